@@ -1,0 +1,108 @@
+"""What a family of distributions must provide to be part of a predictive mixture."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posterity._errors import PosterityError
+
+Array = np.ndarray
+# A parameter may be given as anything array-like; it is stored as a 3-D float64 array.
+Parameter = Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Component:
+    """The distribution of y under each posterior draw, for some rows.
+
+    Parameters, and results unless stated, broadcast to ``(draws, rows, targets)``. They keep
+    their axes of length one, so a scale shared by all rows costs nothing per row.
+    """
+
+    counts: ClassVar[bool] = False
+    minimum: ClassVar[float] = -np.inf
+
+    def __post_init__(self) -> None:
+        for name, value in self.parameters().items():
+            array = np.asarray(value, dtype=np.float64)
+            object.__setattr__(self, name, array.reshape((1,) * (3 - array.ndim) + array.shape))
+
+    def parameters(self) -> dict[str, Array]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def map(self, fn: Callable[[Array], Array]) -> Self:
+        """The same family with ``fn`` applied to each parameter."""
+        return dataclasses.replace(self, **{k: fn(v) for k, v in self.parameters().items()})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(*(value.shape for value in self.parameters().values()))
+
+    @property
+    def size(self) -> int:
+        """The number of elements in the largest array that working on this needs."""
+        return int(np.prod(self.shape))
+
+    def faults(self) -> dict[str, Array]:
+        """Masks of unusable parameters, keyed by a description of the fault."""
+        return {f"non-finite {k}": ~np.isfinite(v) for k, v in self.parameters().items()}
+
+    def affine(self, shift: ArrayLike, factor: ArrayLike) -> "Component":
+        """The distribution of ``shift + factor * y``; both are scalars or ``(targets,)``."""
+        shift, factor = np.asarray(shift, np.float64), np.asarray(factor, np.float64)
+        if not shift.any() and (factor == 1).all():
+            return self
+        return self._affine(shift, factor)
+
+    def _affine(self, shift: Array, factor: Array) -> "Component":
+        raise PosterityError(
+            f"A {type(self).__name__} target cannot be shifted or rescaled in this way. "
+            "Fit it in its own units."
+        )
+
+    def shifted(self, delta: ArrayLike) -> "Component":
+        """Add ``delta`` to the location, on the link scale."""
+        raise PosterityError(
+            f"A {type(self).__name__} distribution has no location to shift. "
+            "Use a built-in likelihood."
+        )
+
+    def log_density(self, y: Array) -> Array:
+        """``(draws, rows)`` from y ``(rows, targets)``: joint over targets."""
+        return np.sum(self.marginal_log_density(y), axis=-1)
+
+    def marginal_log_density(self, y: Array) -> Array:
+        raise NotImplementedError
+
+    def density(self, y: Array) -> Array:
+        """The derivative of the CDF, which is zero between steps."""
+        return np.exp(self.marginal_log_density(y))
+
+    def tail(self, y: Array, upper: bool) -> Array:
+        """P(Y > y) if ``upper``, else P(Y ≤ y); each keeps its precision when small."""
+        raise NotImplementedError
+
+    def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        """Bounds on the point whose `tail` is ``p``."""
+        raise NotImplementedError
+
+    def expectation(self) -> Array:
+        raise NotImplementedError
+
+    def variances(self) -> tuple[Array | float, Array | float]:
+        """The variance of the conditional mean within one draw, and that of the noise."""
+        raise NotImplementedError
+
+    def function(self) -> "Component":
+        """The distribution of the conditional mean of y."""
+        raise NotImplementedError
+
+    def sample(self, rng: np.random.Generator, draws: Array) -> Array:
+        """``(rows, len(draws), targets)``. Rows come first so that chunks continue one stream."""
+        raise NotImplementedError
+
+    def _by_row(self, parameter: Array, draws: Array) -> Array:
+        return np.broadcast_to(parameter, self.shape)[draws].swapaxes(0, 1)

@@ -1,0 +1,50 @@
+"""Split-conformal adjustment of observation intervals."""
+
+import copy
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posterity._errors import PosterityError
+from posterity._predictive import intervals
+from posterity._predictive.component import Array
+from posterity._predictive.mixture import Mixture
+from posterity._predictive.predictive import Predictive
+
+
+def conformal_scores(pred: Predictive, y: ArrayLike) -> Array:
+    """Scores ``(rows[, targets])`` of rows that the fit has not seen, sorted for each target."""
+    pred._need_numbers("Conformal calibration")
+    observed = pred._observed(y)
+
+    def chunk(mixture: Mixture, rows: slice) -> Array:
+        values = observed[rows]
+        # Intervals never leave the likelihood's support, so they could not cover such a y.
+        if (values < mixture.minimum).any() or (mixture.counts and (values % 1).any()):
+            raise PosterityError(
+                "y has values that the likelihood rules out (negative, or fractional counts), so "
+                "coverage cannot be guaranteed. Correct them, or choose another likelihood."
+            )
+        return intervals.score(mixture, values)
+
+    return pred._out(np.sort(pred._chunks.collect(chunk), axis=0))
+
+
+def with_conformal(pred: Predictive, scores: ArrayLike) -> Predictive:
+    """``pred`` with observation intervals that cover with probability at least their level.
+
+    That holds for each target, on average over rows exchangeable with those that gave ``scores``.
+    Moments, quantiles, densities and function intervals stay as they are.
+    """
+    pred._need_numbers("Conformal calibration")
+    array = np.asarray(scores, dtype=np.float64)
+    array = array[:, None] if array.ndim == 1 else array
+    targets = pred._chunks.width or 1
+    if array.shape[1:] != (targets,) or not (np.isfinite(array) & (array >= 0)).all():
+        raise PosterityError(
+            f"Conformal scores must be finite, non-negative and shaped (rows, {targets}); got "
+            f"shape {array.shape}. Calibrate again with this model."
+        )
+    result = copy.copy(pred)
+    result._conformal, result._results = np.sort(array, axis=0), {}
+    return result

@@ -1,0 +1,165 @@
+"""Components with a density."""
+
+import dataclasses
+import functools
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from posterity._predictive.component import Array, Component, Parameter
+from posterity._predictive.sampled import point_masses
+
+_LOG_SQRT_2PI = 0.5 * np.log(2 * np.pi)
+# Stands in for an sd of zero, where the function is known exactly in some rows only.
+_POINT_SD = 1e-300
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Gaussian(Component):
+    """N(loc, scale² + loc_sd²): noise of sd ``scale`` round a function with sd ``loc_sd``."""
+
+    loc: Parameter
+    scale: Parameter
+    loc_sd: Parameter = 0.0
+
+    @functools.cached_property
+    def sd(self) -> Array:
+        return np.hypot(self.scale, self.loc_sd) if self.loc_sd.any() else self.scale
+
+    def faults(self) -> dict[str, Array]:
+        return super().faults() | {
+            "a scale that is not positive": (self.scale < 0) | (self.sd == 0),
+            "negative loc_sd": self.loc_sd < 0,
+        }
+
+    def shifted(self, delta: ArrayLike) -> Self:
+        return dataclasses.replace(self, loc=self.loc + np.asarray(delta))
+
+    def marginal_log_density(self, y: Array) -> Array:
+        return -0.5 * ((y - self.loc) / self.sd) ** 2 - (np.log(self.sd) + _LOG_SQRT_2PI)
+
+    def tail(self, y: Array, upper: bool) -> Array:
+        z = (self.loc - y if upper else y - self.loc) / self.sd
+        return special.ndtr(z, out=z)
+
+    def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        point = self.loc + self.sd * (special.ndtri(p) * (-1 if upper else 1))
+        return point, point
+
+    def sample(self, rng: np.random.Generator, draws: Array) -> Array:
+        return rng.normal(self._by_row(self.loc, draws), self._by_row(self.sd, draws))
+
+
+class Normal(_Gaussian):
+    """Gaussian noise of sd ``scale`` round a function with mean ``loc`` and sd ``loc_sd``."""
+
+    def _affine(self, shift: Array, factor: Array) -> "Normal":
+        return Normal(
+            shift + factor * self.loc, abs(factor) * self.scale, abs(factor) * self.loc_sd
+        )
+
+    def expectation(self) -> Array:
+        return self.loc
+
+    def variances(self) -> tuple[Array, Array]:
+        return self.loc_sd**2, self.scale**2
+
+    def function(self) -> Component:
+        if not self.loc_sd.any():
+            return point_masses(self)
+        return Normal(np.broadcast_to(self.loc, self.shape), np.maximum(self.loc_sd, _POINT_SD))
+
+
+class LogNormal(_Gaussian):
+    """log y is `Normal` with these parameters."""
+
+    minimum: ClassVar[float] = 0.0
+
+    def _affine(self, shift: Array, factor: Array) -> Component:
+        if shift.any() or (factor <= 0).any():
+            return super()._affine(shift, factor)
+        return self.shifted(np.log(factor))
+
+    def marginal_log_density(self, y: Array) -> Array:
+        log_y = np.log(np.where(y > 0, y, 1.0))
+        return np.where(y > 0, super().marginal_log_density(log_y) - log_y, -np.inf)
+
+    def tail(self, y: Array, upper: bool) -> Array:
+        return super().tail(np.log(y, out=np.full(y.shape, -np.inf), where=y > 0), upper)
+
+    def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        point = np.exp(super().bracket(p, upper)[0])
+        return point, point
+
+    def expectation(self) -> Array:
+        return np.exp(self.loc + self.sd**2 / 2)
+
+    def variances(self) -> tuple[Array, Array]:
+        square, function = self.expectation() ** 2, self.loc_sd**2
+        return (
+            np.where(function > 0, square * np.expm1(function), 0.0),
+            square * np.exp(function) * np.expm1(self.scale**2),
+        )
+
+    def function(self) -> Component:
+        if not self.loc_sd.any():
+            return point_masses(self)
+        return LogNormal(self.loc + self.scale**2 / 2, np.maximum(self.loc_sd, _POINT_SD))
+
+    def sample(self, rng: np.random.Generator, draws: Array) -> Array:
+        return np.exp(super().sample(rng, draws))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class StudentT(Component):
+    """``loc + scale * t(df)``. The centre stands for the mean where df ≤ 1."""
+
+    loc: Parameter
+    scale: Parameter
+    df: Parameter
+
+    def faults(self) -> dict[str, Array]:
+        return super().faults() | {
+            "a scale that is not positive": self.scale <= 0,
+            "df that is not positive": self.df <= 0,
+        }
+
+    def _affine(self, shift: Array, factor: Array) -> "StudentT":
+        return StudentT(shift + factor * self.loc, abs(factor) * self.scale, self.df)
+
+    def shifted(self, delta: ArrayLike) -> "StudentT":
+        return StudentT(self.loc + np.asarray(delta), self.scale, self.df)
+
+    def marginal_log_density(self, y: Array) -> Array:
+        constant = special.betaln(0.5, self.df / 2) + np.log(self.df) / 2 + np.log(self.scale)
+        return (
+            -(self.df + 1) / 2 * np.log1p(((y - self.loc) / self.scale) ** 2 / self.df) - constant
+        )
+
+    def tail(self, y: Array, upper: bool) -> Array:
+        return special.stdtr(self.df, (self.loc - y if upper else y - self.loc) / self.scale)
+
+    def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        # The inverse is slow, and monotone in df, so take it at the two extremes only.
+        a, b = (
+            special.stdtrit(df, p) * (-1 if upper else 1) for df in (self.df.min(), self.df.max())
+        )
+        return self.loc + self.scale * np.minimum(a, b), self.loc + self.scale * np.maximum(a, b)
+
+    def expectation(self) -> Array:
+        return self.loc
+
+    def variances(self) -> tuple[float, Array]:
+        ratio = np.divide(
+            self.df, self.df - 2, out=np.full(self.df.shape, np.inf), where=self.df > 2
+        )
+        return 0.0, self.scale**2 * ratio
+
+    def function(self) -> Component:
+        return point_masses(self)
+
+    def sample(self, rng: np.random.Generator, draws: Array) -> Array:
+        noise = rng.standard_t(self._by_row(self.df, draws))
+        return self._by_row(self.loc, draws) + self._by_row(self.scale, draws) * noise

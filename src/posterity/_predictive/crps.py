@@ -1,0 +1,70 @@
+"""The continuous ranked probability score, ∫ (F(x) − [x ≥ y])² dx, of one chunk."""
+
+import numpy as np
+from scipy import special
+
+from posterity._predictive.component import Array
+from posterity._predictive.continuous import Normal
+from posterity._predictive.mixture import Mixture
+from posterity._predictive.quantiles import tail_point
+
+_TAIL = 1e-6  # the integrand is below the square of this outside the range integrated
+# A panel is split while its curvature term, or the most that a step inside it could hide,
+# exceeds these shares of the whole integral.
+_CURVATURE = 2e-4
+_HIDDEN = 1e-2
+
+
+def crps(mixture: Mixture, y: Array) -> Array:
+    """``(rows, targets)``."""
+    part = mixture.parts[0]
+    if len(mixture.parts) == 1 and isinstance(part, Normal) and part.shape[0] == 1:
+        z = ((y - part.loc) / part.sd)[0]
+        bump = np.sqrt(2 / np.pi) * np.exp(-(z**2) / 2)
+        return part.sd[0] * (z * special.erf(z / np.sqrt(2)) + bump - 1 / np.sqrt(np.pi))
+    if mixture.atomic:
+        values, weights = mixture.sorted_atoms()
+        error, rank = values - y[..., None], weights.cumsum(axis=-1) - weights / 2
+        return 2 * np.sum(weights * error * ((error > 0) - rank), axis=-1)
+
+    low, high = (tail_point(mixture, _TAIL, upper=upper) for upper in (False, True))
+    rounding: Array | float = 0.0
+    if mixture.counts:
+        rounding = (np.ceil(y) - y) * (1 - 2 * mixture.tail(y))
+        y, high = np.ceil(y), high + 1
+    split = np.clip(y, low, high)
+    inside = _integrate(mixture.flatten(), low.ravel(), split.ravel(), high.ravel())
+    return inside.reshape(y.shape) + np.abs(y - split) + rounding
+
+
+def _integrate(cells: Mixture, low: Array, y: Array, high: Array) -> Array:
+    """Adaptive Simpson's rule over the panels of all cells at once; for counts, its sum form."""
+    n = len(y)
+
+    def cdf(cell: Array, x: Array) -> Array:
+        batches = (slice(i, i + n) for i in range(0, len(cell), n))  # no larger than the chunk
+        return np.concatenate([cells.take(cell[i]).tail(x[i, None])[:, 0] for i in batches])
+
+    at_low, at_y, at_high = (cells.tail(x[:, None])[:, 0] for x in (low, y, high))
+    cell, step = np.tile(np.arange(n), 2), np.repeat([0.0, 1.0], n)
+    a, b = np.r_[low, y], np.r_[y, high]
+    ga, gb = (np.r_[at_low, at_y] - step) ** 2, (np.r_[at_y, at_high] - step) ** 2
+    total = np.zeros(n)
+    while len(cell):
+        h, m = b - a, np.floor(a / 2 + b / 2) if cells.counts else a / 2 + b / 2
+        gm = (cdf(cell, m) - step) ** 2
+        divisible = (a < m) & (m < b)
+        t = np.divide(m - a, h, out=np.full(len(h), 0.5), where=divisible)
+        bulge = np.where(divisible, (gm - ga - t * (gb - ga)) / (6 * t * (1 - t)), 0.0)
+        area = h * ((ga + gb) / 2 + bulge)
+        if cells.counts:
+            area += (ga - gb) / 2 - bulge / np.maximum(h, 1)
+        whole = (total + np.bincount(cell, area, n))[cell]
+        rough = (h * np.abs(bulge) > _CURVATURE * whole) | (h * np.abs(gb - ga) > _HIDDEN * whole)
+        split = divisible & rough
+        total += np.bincount(cell[~split], area[~split], n)
+        cell, step, a, b, ga, gb = (
+            np.r_[left[split], right[split]]
+            for left, right in ((cell, cell), (step, step), (a, m), (m, b), (ga, gm), (gm, gb))
+        )
+    return total

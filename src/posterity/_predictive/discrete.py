@@ -1,0 +1,138 @@
+"""Components for counts and classes."""
+
+import dataclasses
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from posterity._predictive.component import Array, Component, Parameter
+from posterity._predictive.sampled import point_masses
+
+
+class _Counts(Component):
+    """A distribution on 0, 1, 2, ..."""
+
+    counts: ClassVar[bool] = True
+    minimum: ClassVar[float] = 0.0
+
+    def _log_mass(self, k: Array) -> Array:
+        raise NotImplementedError
+
+    def _tail(self, k: Array, upper: bool) -> Array:
+        raise NotImplementedError
+
+    def marginal_log_density(self, y: Array) -> Array:
+        possible = (y >= 0) & (y == np.floor(y))
+        return np.where(possible, self._log_mass(np.where(possible, y, 0.0)), -np.inf)
+
+    def density(self, y: Array) -> Array:
+        return np.zeros(self.shape)
+
+    def tail(self, y: Array, upper: bool) -> Array:
+        return np.where(y < 0, float(upper), self._tail(np.floor(np.maximum(y, 0)), upper))
+
+    def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        # Cantelli's inequality.
+        odds = np.sqrt((1 - p) / p if upper else p / (1 - p))
+        mean, sd = self.expectation(), np.sqrt(self.variances()[1])
+        return np.maximum(np.floor(mean - sd / odds), 0), np.ceil(mean + sd * odds)
+
+    def function(self) -> Component:
+        return point_masses(self)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Poisson(_Counts):
+    """Counts whose mean and variance are ``rate``."""
+
+    rate: Parameter
+
+    def faults(self) -> dict[str, Array]:
+        return super().faults() | {"a negative rate": self.rate < 0}
+
+    def shifted(self, delta: ArrayLike) -> "Poisson":
+        return Poisson(self.rate * np.exp(delta))
+
+    def _log_mass(self, k: Array) -> Array:
+        return special.xlogy(k, self.rate) - self.rate - special.gammaln(k + 1)
+
+    def _tail(self, k: Array, upper: bool) -> Array:
+        return (special.gammainc if upper else special.gammaincc)(k + 1, self.rate)
+
+    def expectation(self) -> Array:
+        return self.rate
+
+    def variances(self) -> tuple[float, Array]:
+        return 0.0, self.rate
+
+    def sample(self, rng: np.random.Generator, draws: Array) -> Array:
+        return rng.poisson(self._by_row(self.rate, draws))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class NegativeBinomial(_Counts):
+    """Counts with variance ``mean + mean² / concentration``."""
+
+    mean: Parameter
+    concentration: Parameter
+
+    def faults(self) -> dict[str, Array]:
+        return super().faults() | {
+            "a negative mean": self.mean < 0,
+            "a concentration that is not positive": self.concentration <= 0,
+        }
+
+    def shifted(self, delta: ArrayLike) -> "NegativeBinomial":
+        return NegativeBinomial(self.mean * np.exp(delta), self.concentration)
+
+    def _log_mass(self, k: Array) -> Array:
+        m, r = self.mean, self.concentration
+        # Unlike a difference of log-gammas, betaln stays accurate near the Poisson limit.
+        ways = -special.betaln(k + 1, r) - np.log(k + r)
+        return ways - r * np.log1p(m / r) + special.xlogy(k, m / (m + r))
+
+    def _tail(self, k: Array, upper: bool) -> Array:
+        m, r = self.mean, self.concentration
+        if upper:
+            return special.betainc(k + 1, r, m / (m + r))
+        return special.betainc(r, k + 1, r / (m + r))
+
+    def expectation(self) -> Array:
+        return self.mean
+
+    def variances(self) -> tuple[float, Array]:
+        return 0.0, self.mean + self.mean**2 / self.concentration
+
+    def sample(self, rng: np.random.Generator, draws: Array) -> Array:
+        m, r = self._by_row(self.mean, draws), self._by_row(self.concentration, draws)
+        return rng.negative_binomial(r, r / (m + r))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Categorical(Component):
+    """Normalised ``log_probs`` shaped ``(draws, rows, classes)``; y is the index of a class."""
+
+    log_probs: Parameter
+
+    def faults(self) -> dict[str, Array]:
+        total = self.expectation().sum(axis=-1)
+        return {
+            "non-finite log_probs": ~np.isfinite(total),
+            "probabilities that do not sum to 1": np.abs(total - 1) > 1e-3,
+        }
+
+    def shifted(self, delta: ArrayLike) -> "Categorical":
+        return Categorical(special.log_softmax(self.log_probs + np.asarray(delta), axis=-1))
+
+    def log_density(self, y: Array) -> Array:
+        return self.log_probs[:, np.arange(len(y)), y.reshape(-1).astype(int)]
+
+    def expectation(self) -> Array:
+        return np.exp(self.log_probs)
+
+    def sample(self, rng: np.random.Generator, draws: Array) -> Array:
+        cumulative = self._by_row(self.expectation().cumsum(axis=-1), draws)
+        u = rng.random((*cumulative.shape[:2], 1)) * cumulative[..., -1:]
+        return (cumulative[..., :-1] <= u).sum(axis=-1, keepdims=True)

@@ -1,0 +1,133 @@
+"""Scores of a predictive distribution against observations.
+
+Each is a mean over rows; ``pointwise=True`` gives the ``(rows,)`` values instead. With several
+targets the log density is joint, and the other scores are averaged over the targets.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posterity._errors import warn
+from posterity._predictive import checks
+from posterity._predictive.component import Array
+from posterity._predictive.crps import crps as crps_of_chunk
+from posterity._predictive.predictive import Predictive
+from posterity._predictive.sampled import Custom
+
+# A float, or an array with pointwise=True.
+Score = Any
+
+
+def log_density(pred: Predictive, y: ArrayLike, *, pointwise: bool = False) -> Score:
+    """The log predictive density (or mass) of y. Higher is better."""
+    values = pred.log_prob(y)
+    if count := int(np.isneginf(values).sum()):
+        warn(
+            f"The prediction rules out y in {count} of {len(values)} rows, so the log density is "
+            "-inf. Check that the likelihood suits the target."
+        )
+    return _reduce(values, pointwise)
+
+
+def rmse(pred: Predictive, y: ArrayLike) -> float:
+    """The root mean squared error of the predictive mean."""
+    return float(np.sqrt(np.mean(_residuals(pred, y, "rmse") ** 2)))
+
+
+def mae(pred: Predictive, y: ArrayLike, *, pointwise: bool = False) -> Score:
+    """The absolute error of the predictive mean."""
+    return _reduce(np.abs(_residuals(pred, y, "mae")), pointwise)
+
+
+def crps(pred: Predictive, y: ArrayLike, *, pointwise: bool = False) -> Score:
+    """``∫ (F(x) − [x ≥ y])² dx``, in the target's units. Lower is better.
+
+    Exact for one Gaussian; for mixtures, by adaptive quadrature to about 0.1%.
+    """
+    pred._need_numbers("crps")
+    observed = pred._observed(y)
+    values = pred._chunks.collect(lambda mixture, rows: crps_of_chunk(mixture, observed[rows]))
+    return _reduce(values, pointwise)
+
+
+def chi2(pred: Predictive, y: ArrayLike, *, pointwise: bool = False) -> Score:
+    """``((y − mean) / std)²``: near 1 if the sds are right, above it if they are too small."""
+    return _reduce((_residuals(pred, y, "chi2") / pred.std) ** 2, pointwise)
+
+
+def coverage(
+    pred: Predictive, y: ArrayLike, level: float = 0.9, *, pointwise: bool = False
+) -> Score:
+    """The share of y inside ``pred.interval(level)``, ends included."""
+    pred._need_numbers("coverage")
+    observed = pred._out(pred._observed(y))
+    lower, upper = pred.interval(level)
+    return _reduce((lower <= observed) & (observed <= upper), pointwise)
+
+
+def width(pred: Predictive, level: float = 0.9, *, pointwise: bool = False) -> Score:
+    """The width of ``pred.interval(level)``."""
+    pred._need_numbers("width")
+    lower, upper = pred.interval(level)
+    return _reduce(upper - lower, pointwise)
+
+
+def accuracy(pred: Predictive, y: ArrayLike, *, pointwise: bool = False) -> Score:
+    """The share of rows whose most probable class is y."""
+    probs, truth = _classified(pred, y, "accuracy")
+    return _reduce(probs.argmax(axis=1) == truth, pointwise)
+
+
+def brier(pred: Predictive, y: ArrayLike, *, pointwise: bool = False) -> Score:
+    """``Σ_classes (p − [class = y])²``, from 0 to 2. Lower is better."""
+    errors, truth = _classified(pred, y, "brier")
+    errors[np.arange(len(truth)), truth] -= 1
+    return _reduce((errors**2).sum(axis=1), pointwise)
+
+
+def ece(pred: Predictive, y: ArrayLike, *, bins: int = 15) -> float:
+    """Expected calibration error: |accuracy − confidence| over equal-width bins of confidence."""
+    bins = checks.positive_integer(bins, "bins")
+    probs, truth = _classified(pred, y, "ece")
+    confidence, correct = probs.max(axis=1), probs.argmax(axis=1) == truth
+    which = np.clip(np.ceil(confidence * bins).astype(int) - 1, 0, bins - 1)
+    return float(np.abs(np.bincount(which, correct - confidence)).sum() / len(truth))
+
+
+def summary(pred: Predictive, y: ArrayLike, level: float = 0.9) -> dict[str, float]:
+    """Every score that applies, by name."""
+    level = checks.probability(level, "level")
+    result = {"log_density": log_density(pred, y)}
+    if pred._is_classification:
+        return result | {
+            "accuracy": accuracy(pred, y),
+            "brier": brier(pred, y),
+            "ece": ece(pred, y),
+        }
+    if any(isinstance(part, Custom) and part.samples is None for part in pred._chunks.first):
+        return result
+    return result | {
+        "rmse": rmse(pred, y),
+        "mae": mae(pred, y),
+        "crps": crps(pred, y),
+        "chi2": chi2(pred, y),
+        "coverage": coverage(pred, y, level),
+        "width": width(pred, level),
+    }
+
+
+def _residuals(pred: Predictive, y: ArrayLike, score: str) -> Array:
+    pred._need_numbers(score)
+    return pred._out(pred._observed(y)) - pred.mean
+
+
+def _classified(pred: Predictive, y: ArrayLike, score: str) -> tuple[Array, Array]:
+    pred._need_classes(score)
+    return pred.probs, pred._observed(y)[:, 0]
+
+
+def _reduce(values: Array, pointwise: bool) -> Score:
+    by_row = values.reshape(len(values), -1).mean(axis=1)
+    return by_row if pointwise else float(by_row.mean())
