@@ -15,8 +15,9 @@ Source = Callable[[slice], Sequence[Component]]
 
 ELEMENTS = 2**20
 # The size of a row is unknown until the first chunk arrives, so that one leaves room for this
-# many targets, classes or simulations.
+# many targets or classes. It is short even with few draws, which may each have many simulations.
 _ASSUMED_WIDTH = 8
+_FIRST_ROWS = 512
 
 
 class Chunks:
@@ -25,7 +26,8 @@ class Chunks:
     def __init__(self, source: Source, rows: int, weights: Array) -> None:
         self.source, self.rows, self.weights = source, rows, weights
         self._kept: dict[int, list[Component]] = {}
-        self._first_rows = min(rows, max(1, ELEMENTS // (_ASSUMED_WIDTH * len(weights))))
+        room = max(1, ELEMENTS // (_ASSUMED_WIDTH * len(weights)))
+        self._first_rows = min(rows, room, _FIRST_ROWS)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_kept": {}}

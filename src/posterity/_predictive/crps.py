@@ -12,7 +12,7 @@ _TAIL = 1e-6  # the integrand is below the square of this outside the range inte
 # A panel is split while its curvature term, or the most that a step inside it could hide,
 # exceeds these shares of the whole integral.
 _CURVATURE = 2e-4
-_HIDDEN = 1e-2
+_HIDDEN = 3e-3
 
 
 def crps(mixture: Mixture, y: Array) -> Array:
@@ -59,7 +59,9 @@ def _integrate(cells: Mixture, low: Array, y: Array, high: Array) -> Array:
         area = h * ((ga + gb) / 2 + bulge)
         if cells.counts:
             area += (ga - gb) / 2 - bulge / np.maximum(h, 1)
-        whole = (total + np.bincount(cell, area, n))[cell]
+        # A lower bound, as g is monotone in a panel: early estimates can be far too large.
+        least = (m - a) * np.minimum(ga, gm) + (b - m) * np.minimum(gm, gb)
+        whole = (total + np.bincount(cell, least, n))[cell]
         rough = (h * np.abs(bulge) > _CURVATURE * whole) | (h * np.abs(gb - ga) > _HIDDEN * whole)
         split = divisible & rough
         total += np.bincount(cell[~split], area[~split], n)
