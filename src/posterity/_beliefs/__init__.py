@@ -1,0 +1,1 @@
+"""What is learned about the weights: draws, a Gaussian, or a mixture of those."""

@@ -1,0 +1,131 @@
+"""A belief held as draws of the position, grouped in chains."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from posterity._beliefs.base import Belief
+from posterity._compile import compiled
+from posterity._model.data import float_dtype, pad_rows
+from posterity._model.density import Density
+from posterity._model.model import BoundModel, OwnCode
+from posterity._predictive import Component, Predictive
+
+# Every prediction is cut into tiles of one shape, so a new number of rows compiles nothing.
+_ROWS_A_TILE = 256
+_DRAWS_A_TILE = 40
+
+
+def _tile(density: Density, positions: Array, X: Array) -> tuple[Array, dict[str, Array]]:
+    features = density.network._features(X)
+
+    def one(position: Array) -> tuple[Array, dict[str, Array]]:
+        values = density.layout.evaluate(position)[0]
+        return density.outputs(values, features), density.params(values, {})
+
+    return jax.lax.map(one, positions)
+
+
+@dataclass(frozen=True, eq=False)
+class Draws(Belief):
+    """Chains of a sampler, members of an ensemble (one draw each), or one chain of independent
+    draws from an approximation."""
+
+    kind: ClassVar[str] = "draws"
+
+    bound: BoundModel
+    positions: np.ndarray
+    """(chains, draws, unknowns)"""
+    chain_weights: np.ndarray
+    """(chains,), summing to one"""
+
+    @classmethod
+    def of(cls, bound: BoundModel, positions: Any) -> "Draws":
+        positions = np.asarray(positions)
+        return cls(bound, positions, np.full(len(positions), 1 / len(positions)))
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self.bound.input_shape
+
+    @property
+    def flat(self) -> np.ndarray:
+        return self.positions.reshape(-1, self.positions.shape[-1])
+
+    @property
+    def weights(self) -> np.ndarray:
+        draws = self.positions.shape[1]
+        return np.repeat(self.chain_weights / draws, draws)
+
+    def chain(self, index: int) -> "Draws":
+        return Draws.of(self.bound, self.positions[index : index + 1])
+
+    def reweighted(self, chain_weights: np.ndarray) -> "Draws":
+        return replace(self, chain_weights=np.asarray(chain_weights, float))
+
+    def outputs(self, X: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Network outputs (draws, rows, heads) and likelihood quantities (draws, 1, targets)."""
+        density, dtype = self.bound.density, float_dtype()
+        flat, X = self.flat.astype(dtype, copy=False), X.astype(dtype, copy=False)
+        step = _DRAWS_A_TILE if len(flat) > _DRAWS_A_TILE // 2 else 1
+        groups = [pad_rows(flat[i : i + step], step) for i in range(0, len(flat), step)]
+        tile = compiled(_tile, density, groups[0], pad_rows(X[:1], _ROWS_A_TILE))
+        outputs = np.empty((len(flat), sum(density.heads.values()), len(X)))
+        for start in range(0, len(X), _ROWS_A_TILE):
+            rows = X[start : start + _ROWS_A_TILE]
+            padded = pad_rows(rows, _ROWS_A_TILE)
+            results = [tile(group, padded) for group in groups]
+            joined = np.concatenate([np.asarray(values)[..., : len(rows)] for values, _ in results])
+            outputs[..., start : start + len(rows)] = joined[: len(flat)]
+        params = {name: value[None, None] for name, value in self.bound.constants.items()}
+        for name in results[0][1]:
+            learned = np.concatenate([part[name] for _, part in results], dtype=float)
+            params[name] = learned[: len(flat), None]
+        return outputs.transpose(0, 2, 1), params
+
+    def components(self, X: np.ndarray, rows: slice = slice(None)) -> list[Component]:
+        return [self.bound.model.likelihood._component(*self.outputs(X[rows]))]
+
+    def predict(self, X: np.ndarray) -> Predictive:
+        return Predictive(partial(self.components, X), len(X), self.weights)
+
+    def values(self) -> dict[str, np.ndarray]:
+        """Every unknown by name, in its own units, shaped (chains, draws, ...)."""
+        keys = jax.random.split(jax.random.key(0), len(self.flat))
+        values = _values(self.bound.density, self.flat, keys)
+        lead = self.positions.shape[:2]
+        return {name: np.asarray(v).reshape(*lead, *v.shape[1:]) for name, v in values.items()}
+
+    def function(self, seed: int) -> Callable[[Array], Array]:
+        density = self.bound.density
+        position = self.flat[np.random.default_rng(seed).choice(len(self.flat), p=self.weights)]
+        values = density.layout.evaluate(jax.numpy.asarray(position))[0]
+        params = density.params(values, self.bound.constants)
+
+        def mean(X: Array) -> Array:
+            outputs = density.outputs(values, density.network._features(X))
+            return density.likelihood._mean(outputs, params).T
+
+        return mean
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "model": self.bound.to_state(),
+            "positions": self.positions,
+            "chain_weights": self.chain_weights,
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "Draws":
+        bound = BoundModel.from_state(state["model"], own)
+        return cls(bound, state["positions"], state["chain_weights"])
+
+
+@partial(jax.jit, static_argnums=0)
+def _values(density: Density, positions: Array, keys: Array) -> dict[str, Array]:
+    return jax.vmap(density.layout.values_with_scales)(positions, keys)

@@ -1,0 +1,1 @@
+"""One file for each method, from a model and data to a belief; and the chain runner."""

@@ -1,0 +1,31 @@
+"""Open a model file."""
+
+import os
+from typing import Any
+
+from posterity import _storage
+from posterity._errors import PosterityError
+from posterity._model.model import OwnCode
+from posterity._posterior.posterior import posterior_from_state
+
+
+def load(path: str | os.PathLike[str], *, network: Any = None, likelihood: Any = None) -> Any:
+    """Open a saved posterior or estimator. Nothing in the file is ever run as code.
+
+    Args:
+        path: A file that `save` wrote.
+        network: Your own module or function, if the model has one. Its weights come from the file.
+        likelihood: Your own `Custom` likelihood, if the model has one.
+    """
+    state, own = _storage.read(path), OwnCode(network, likelihood)
+    try:
+        if state["object"] == "posterior":
+            return posterior_from_state(state, own)
+        from posterity._estimators.saving import estimator_from_state
+
+        return estimator_from_state(state, own)
+    except (KeyError, TypeError, IndexError) as error:
+        raise PosterityError(
+            f"{os.fspath(path)} does not hold a model that this version of posterity can open "
+            f"({type(error).__name__}: {error}). Upgrade posterity, or fit and save it again."
+        ) from error

@@ -1,0 +1,1 @@
+"""What is assumed: networks, priors, likelihoods, and the log density that they make."""

@@ -1,0 +1,149 @@
+"""What is assumed: a network, a likelihood and a prior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from posterity._errors import PosterityError
+from posterity._model import adapters, specs
+from posterity._model.data import Batch, Dataset, float_dtype
+from posterity._model.density import Data, Density
+from posterity._model.likelihoods import Likelihood, as_likelihood
+from posterity._model.networks import Network
+from posterity._model.priors import Prior
+
+
+@dataclass(frozen=True, init=False)
+class Model:
+    """A network, a likelihood and a prior. Arrays are used as given: nothing is rescaled.
+
+    Args:
+        network: `MLP`, `Linear`, `HSGP`, a Flax or Equinox module, or a function
+            `fn(input, params)` of one example.
+        likelihood: An object from `posterity.likelihoods`, or its name.
+        prior: Maps patterns over weight paths to distributions from `posterity.priors`; the first
+            match wins. By default each layer learns its own scale, and so does each input of an
+            `MLP`. That default suits inputs and targets of about unit size.
+        params: The weights of a function or a Flax Linen module. A fit starts near them.
+    """
+
+    network: Network
+    likelihood: Likelihood
+    prior: Mapping[str, Prior] | None
+
+    def __init__(
+        self,
+        network: Any,
+        likelihood: Likelihood | str = "gaussian",
+        prior: Mapping[str, Prior] | None = None,
+        params: Any = None,
+    ) -> None:
+        if prior is not None and not (
+            isinstance(prior, Mapping)
+            and all(isinstance(k, str) and isinstance(v, Prior) for k, v in prior.items())
+        ):
+            raise PosterityError(
+                'prior must map patterns to posterity.priors, such as {"*": Normal()}; '
+                f"got {prior!r}."
+            )
+        object.__setattr__(self, "network", adapters.adapt(network, params))
+        object.__setattr__(self, "likelihood", as_likelihood(likelihood))
+        object.__setattr__(self, "prior", None if prior is None else dict(prior))
+
+
+@dataclass(frozen=True)
+class BoundModel:
+    """A model with everything that it takes from the training data settled."""
+
+    model: Model
+    input_shape: tuple[int, ...]
+    targets: int
+
+    @classmethod
+    def to(cls, model: Model, dataset: Dataset) -> "BoundModel":
+        """Bind and check. Nothing is compiled."""
+        if not isinstance(model, Model):
+            raise PosterityError(
+                f"Expected a Model, not a {type(model).__name__}. "
+                "Wrap the network: posterity.Model(network, likelihood)."
+            )
+        network = model.network._fitted_to(dataset)
+        likelihood = model.likelihood._fitted_to(dataset)
+        bound = cls(Model(network, likelihood, model.prior), dataset.input_shape, dataset.targets)
+        _ = bound.density.layout, bound.constants
+        return bound
+
+    @cached_property
+    def density(self) -> Density:
+        model = self.model
+        prior = None if model.prior is None else tuple(model.prior.items())
+        likelihood = model.likelihood._structure()
+        return Density(model.network, likelihood, prior, self.input_shape, self.targets)
+
+    @cached_property
+    def constants(self) -> dict[str, np.ndarray]:
+        return self.model.likelihood._constants(self.targets)
+
+    def origin(self) -> np.ndarray:
+        """The default point, or the position of the weights that the user gave."""
+        given = self.model.network._given_weights()
+        layout = self.density.layout
+        return np.zeros(layout.size) if given is None else layout.position_of(given)
+
+    def data(self, batch: Batch) -> Data:
+        dtype = float_dtype()
+        constants = {name: value.astype(dtype) for name, value in self.constants.items()}
+        return jax.device_put(
+            self.density.data(batch.X, batch.y.astype(dtype), batch.weight, constants)
+        )
+
+    def to_state(self) -> dict[str, Any]:
+        network, likelihood, prior = self.model.network, self.model.likelihood, self.model.prior
+        own = isinstance(network, adapters.UserNetwork)
+        return {
+            "network": None if own else specs.to_tree(network),
+            "own_network": network._state() if isinstance(network, adapters.UserNetwork) else None,
+            "likelihood": specs.to_tree(likelihood) if specs.is_registered(likelihood) else None,
+            "heads": [list(head) for head in self.density.heads.items()],
+            "prior": None if prior is None else specs.to_tree(list(prior.items())),
+            "input_shape": list(self.input_shape),
+            "targets": self.targets,
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], own: "OwnCode") -> "BoundModel":
+        if state["own_network"] is None:
+            network = specs.from_tree(state["network"])
+        else:
+            network = adapters.restore(state["own_network"], own.need("network"))
+        likelihood = specs.from_tree(state["likelihood"]) or own.need("likelihood")
+        prior = None if state["prior"] is None else dict(specs.from_tree(state["prior"]))
+        bound = cls(
+            Model(network, likelihood, prior), tuple(state["input_shape"]), state["targets"]
+        )
+        if [list(head) for head in bound.density.heads.items()] != state["heads"]:
+            raise PosterityError(
+                f"The model was fitted with the heads {dict(state['heads'])}, but this likelihood "
+                f"has {bound.density.heads}. Pass the likelihood that it was fitted with."
+            )
+        return bound
+
+
+@dataclass(frozen=True)
+class OwnCode:
+    """The user's code, which a model file never holds and `load` is given again."""
+
+    network: Any = None
+    likelihood: Any = None
+
+    def need(self, what: str) -> Any:
+        if getattr(self, what) is None:
+            raise PosterityError(
+                f"This model uses your own {what}, and a model file holds no code. "
+                f"Pass it again: posterity.load(path, {what}=...)."
+            )
+        return getattr(self, what)

@@ -1,0 +1,1 @@
+"""The public posteriors: thin facades over a belief and its diagnosis."""

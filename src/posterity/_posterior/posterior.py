@@ -1,0 +1,107 @@
+"""The posterior that `fit` returns."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from posterity import _storage
+from posterity._beliefs.base import Belief, on_rows_or_one
+from posterity._beliefs.draws import Draws
+from posterity._diagnostics import verdict
+from posterity._diagnostics.diagnosis import Diagnosis
+from posterity._diagnostics.run import Run
+from posterity._errors import PosterityError
+from posterity._model.data import Dataset, inputs
+from posterity._model.model import OwnCode
+from posterity._predictive import Predictive
+
+
+class Posterior:
+    """What a fit learned. Immutable; made by `fit`, `laplace`, `stack` or `load`."""
+
+    def __init__(
+        self, belief: Belief, run: Run, diagnosis: Diagnosis, training: Dataset | None = None
+    ) -> None:
+        # The training rows serve `to_arviz` and `calibrate`. A model file never holds them.
+        self._training = training
+        self._belief, self._run, self._diagnosis = belief, run, diagnosis
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} by {self.method}: {self._diagnosis.verdict}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_training": None}
+
+    @property
+    def method(self) -> str:
+        """The name of the method that ran; never `"auto"`."""
+        return self._run.method
+
+    @property
+    def seconds(self) -> float:
+        """The wall-clock time of the fit, compilation included."""
+        return self._run.seconds
+
+    def predict(self, X: Any) -> Predictive:
+        """The distribution of a new observation at each row of X."""
+        # Predictions are lazy, so they must not see later changes to the caller's array.
+        return self._belief.predict(inputs(X, self._belief.input_shape).copy())
+
+    def diagnose(self, X: Any = None, y: Any = None) -> Diagnosis:
+        """Whether to trust this fit. Sharper when given rows that it was not trained on."""
+        if X is None and y is None:
+            return self._diagnosis
+        if X is None:
+            raise PosterityError("X is missing. Pass held-out X and y together, or neither.")
+        rows = Dataset.of(X, y).whole()
+        rows = rows._replace(X=inputs(rows.X, self._belief.input_shape))
+        return verdict.on_held_out(self._diagnosis, self._belief, self._run, rows)
+
+    def function(self, seed: int = 0) -> Callable[[Any], Array]:
+        """One draw of the mean of y (for classes, their probabilities) as a JAX function.
+
+        It takes rows, or a single example, and works under `jax.grad`, `jit` and `vmap`.
+        """
+        return on_rows_or_one(self._belief.function(seed), self._belief.input_shape)
+
+    def draws(self) -> dict[str, np.ndarray]:
+        """Weights, learned scales and noise by name, each shaped (chains, draws, ...)."""
+        if not isinstance(self._belief, Draws):
+            raise PosterityError(
+                f"A posterior by {self.method} holds no draws of one model's weights. "
+                "Use predict(X).sample(n) or function(seed)."
+            )
+        return self._belief.values()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, atomically, for `posterity.load`."""
+        _storage.write(path, {"object": "posterior", **self._to_state()})
+
+    def _to_state(self) -> dict[str, Any]:
+        return {
+            "belief": self._belief.tagged_state(),
+            "run": self._run.to_state(),
+            "diagnosis": self._diagnosis._to_state(),
+        }
+
+
+def posterior_of(
+    belief: Belief, run: Run, diagnosis: Diagnosis, training: Dataset | None = None
+) -> Posterior:
+    """The facade that suits this belief."""
+    if belief.kind == "gaussian":
+        from posterity._posterior.laplace import LaplacePosterior
+
+        return LaplacePosterior(belief, run, diagnosis, training)
+    return Posterior(belief, run, diagnosis, training)
+
+
+def posterior_from_state(state: Mapping[str, Any], own: OwnCode) -> Posterior:
+    return posterior_of(
+        Belief.from_tagged_state(state["belief"], own),
+        Run.from_state(state["run"]),
+        Diagnosis._from_state(state["diagnosis"]),
+    )

@@ -1,0 +1,1 @@
+"""The verbs: fit, laplace, compare and stack."""

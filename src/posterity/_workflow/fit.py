@@ -1,0 +1,52 @@
+"""Fit a model to data."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from posterity._diagnostics import verdict
+from posterity._errors import warn
+from posterity._inference.base import Method, Problem
+from posterity._inference.registry import as_method
+from posterity._inference.runner import Execution
+from posterity._model.data import Dataset
+from posterity._model.model import BoundModel, Model
+from posterity._model.specs import check_count
+from posterity._posterior.posterior import Posterior, posterior_of
+
+
+def fit(
+    model: Model,
+    X: Any,
+    y: Any = None,
+    *,
+    method: Method | str = "auto",
+    seed: int = 0,
+    sample_weight: Any = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> Posterior:
+    """Infer the posterior of a model's weights, and diagnose it. A failed fit also warns.
+
+    Args:
+        model: What is assumed.
+        X: Inputs, one example a row; or, without `y`, an iterable of `(X, y)` or
+            `{"input", "target"}` batches.
+        y: Targets, shaped (rows,) or (rows, targets).
+        method: A name, or an object from `posterity.methods` to set options.
+        seed: The same seed gives the same draws, whatever the number of workers.
+        sample_weight: Multiplies each row's log likelihood: a weight of 2 counts the row twice.
+        workers: Chains that run at once. By default, one for each core.
+        progress: Whether to show a bar. By default, only in a terminal or a notebook.
+    """
+    started = time.perf_counter()
+    method, execution = as_method(method), Execution(workers, progress)
+    check_count("seed", seed, least=0)
+    dataset = Dataset.of(X, y, sample_weight)
+    problem = Problem(BoundModel.to(model, dataset), dataset, seed)
+    belief, run, trace = method._run(problem, execution)
+    diagnosis = verdict.at_fit(belief, run, dataset, trace)
+    if diagnosis.verdict == "failed":
+        warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
+    run = replace(run, seconds=time.perf_counter() - started)
+    return posterior_of(belief, run, diagnosis, dataset)
