@@ -92,6 +92,7 @@ class Draws(Belief):
         return [self.bound.model.likelihood._component(*self.outputs(X[rows]))]
 
     def predict(self, X: np.ndarray) -> Predictive:
+        self.bound.model.network._check_inputs(X)
         return Predictive(partial(self.components, X), len(X), self.weights)
 
     def values(self) -> dict[str, np.ndarray]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +50,9 @@ class Network(ABC):
     def _fitted_to(self, dataset: "Dataset") -> "Network":
         """This network with the settings that come from the data filled in."""
         return self
+
+    def _check_inputs(self, X: Any) -> None:  # noqa: B027
+        """Report new inputs at which this network's results do not hold. Runs outside `jit`."""
 
     def _given_weights(self) -> Weights | None:
         """Weights that the user supplied, from which a fit starts."""
