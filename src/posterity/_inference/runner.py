@@ -32,6 +32,8 @@ class Execution:
 
     workers: int | None = None
     progress: bool | None = None
+    checkpoint: Any = None
+    executor: Any = None
 
     def __post_init__(self) -> None:
         if self.workers is not None:

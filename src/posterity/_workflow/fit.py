@@ -1,5 +1,6 @@
 """Fit a model to data."""
 
+import os
 import time
 from dataclasses import replace
 from typing import Any
@@ -25,6 +26,8 @@ def fit(
     sample_weight: Any = None,
     workers: int | None = None,
     progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    executor: Any = None,
 ) -> Posterior:
     """Infer the posterior of a model's weights, and diagnose it. A failed fit also warns.
 
@@ -40,7 +43,7 @@ def fit(
         progress: Whether to show a bar. By default, only in a terminal or a notebook.
     """
     started = time.perf_counter()
-    method, execution = as_method(method), Execution(workers, progress)
+    method, execution = as_method(method), Execution(workers, progress, checkpoint, executor)
     check_count("seed", seed, least=0)
     dataset = Dataset.of(X, y, sample_weight)
     problem = Problem(BoundModel.to(model, dataset), dataset, seed)
