@@ -280,4 +280,5 @@ def _indicator(column: str, gaps: np.ndarray, missing_in_training: int) -> Itera
 
 def _missing_note(column: str, missing: int, filler: str) -> Iterator[str]:
     if missing:
-        yield f"{shown(column)} has {counted(missing, 'empty cell')}, marked and filled with {filler}."
+        cells = counted(missing, "empty cell")
+        yield f"{shown(column)} has {cells}, marked and filled with {filler}."

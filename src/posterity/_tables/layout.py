@@ -18,7 +18,7 @@ Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 _SAMPLE = 200
 _MAX_FOOTER = 20
-_END = "\0end of file\0"
+_END = "\0\uffff"  # a noncharacter, which no text holds
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal|合計|合计|итого):?")
 _AVERAGE = re.compile(r"(mean|average):?")
 
@@ -74,27 +74,37 @@ def _split(lines: Iterable[str], delimiter: str, notes: list[str]) -> Iterator[R
 
 
 def _detect_delimiter(head: list[str]) -> str:
-    """The mark that cuts the most rows into one number of fields. A tie goes against the comma."""
-    best, best_count = None, 0
-    for delimiter in "\t;|,":
-        rows = _trial(head, delimiter)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        if not widths:
-            continue
-        width, count = widths.most_common(1)[0]
-        first = next(i for i, row in enumerate(rows) if len(row) > 1)
-        is_usual = widths.total() >= max(min(2, len(rows)), (len(rows) - first) / 2)
-        # One name above 1,5 and 2,25 is a single column with decimal commas.
-        is_decimal = (delimiter, width) == (",", 2) and first > 0 and _is_value(rows[first][1])
-        if is_usual and not is_decimal and count + widths.total() > best_count:
-            best, best_count = delimiter, count + widths.total()
-    if best:
+    # In a tie the comma loses, being the commonest inside cells.
+    merits = {delimiter: _merit(_trial(head, delimiter), delimiter) for delimiter in "\t;|,"}
+    best = max(merits, key=merits.__getitem__)
+    if merits[best]:
         return best
     spaced = _trial([line.strip() for line in head], " ")
     if len({len(row) for row in spaced}) == 1 and sum(map(_is_value, spaced[-1])) > 1:
         return " "
     # A single column. Its commas, if it has any, are inside the cells.
     return "\x1f" if any(len(row) > 1 for row in _trial(head, ",")) else ","
+
+
+def _merit(rows: list[list[str]], delimiter: str) -> tuple[float, ...]:
+    """Whether a cut yields a header, then how much of it is values, then how regular it is.
+
+    Empty if the delimiter is not on most rows.
+    """
+    cut = [row for row in rows if len(row) > 1]
+    if not cut:
+        return ()
+    first = rows.index(cut[0])
+    width, count = Counter(map(len, cut)).most_common(1)[0]
+    if len(cut) < max(min(2, len(rows)), (len(rows) - first) / 2):
+        return ()
+    # One name above 1,5 and 2,25 is a single column with decimal commas.
+    if (delimiter, width) == (",", 2) and first > 0 and _is_value(cut[0][1]):
+        return ()
+    has_header = any(len(row) >= width - 1 and not any(map(_is_value, row)) for row in cut[:30])
+    cells = [cell for row in cut[-10:] for cell in row[:200]]
+    values = sum(len(cell) for cell in cells if _is_value(cell)) / (sum(map(len, cells)) or 1)
+    return has_header, values, count / len(rows)
 
 
 def _trial(head: list[str], delimiter: str) -> list[list[str]]:
@@ -148,7 +158,7 @@ def find_table(
                 f"{'was' if at == 1 else 'were'} skipped (--header-row changes that)."
             )
         if len(body) > 1 and _is_units_row(body[0][1], numeric):
-            notes.append(f"Line {body.pop(0)[0]} holds units and was skipped.")
+            notes.append(f"Line {body.pop(0)[0]} holds units or a rule, and was skipped.")
     names = _names(header, body, notes)
     regular = _regular(chain(body, rows), header[: len(names)], notes)
     return names, _padded(_without_footer(regular, len(names), notes), len(names), notes)
@@ -211,6 +221,8 @@ def _refuse_headerless(line: int, values: list[str], columns: int) -> None:
 
 def _is_units_row(cells: list[str], numeric: list[int]) -> bool:
     filled = {i: cell.strip() for i, cell in enumerate(cells) if cell.strip()}
+    if len(filled) > 1 and all(not cell.strip("-=") for cell in filled.values()):
+        return True
     if any(map(_is_value, filled.values())) or not any(map(_is_word, filled.values())):
         return False
     if all(cell[0] + cell[-1] in ("()", "[]") for cell in filled.values()):

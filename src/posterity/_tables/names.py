@@ -16,12 +16,12 @@ _ID_NAME = re.compile(
 
 
 def name_key(name: object) -> str:
-    """A name without its letter case and spaces."""
-    return "".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+    """A name without its letter case, spaces and underscores."""
+    return "".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
 
 
 def find_column(columns: Iterable[Any], name: object) -> Any:
-    """The one of `columns` that `name` means, ignoring letter case and spaces."""
+    """The one of `columns` that `name` means, ignoring letter case, spaces and underscores."""
     return find_columns(columns, [name])[0]
 
 

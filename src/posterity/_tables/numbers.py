@@ -15,6 +15,7 @@ _QUANTITY = re.compile(
     rf"(?: ?(?P<suffix>{_CURRENCY}|%|°[CF]?|(?:[a-zµ]|(?<= )[A-Z])[A-Za-z/²³]{{0,7}}))?"
     r"(?P<close>\))?\s*"
 )
+_PLAIN = re.compile(r"[-+]?[9.]+(?:[eE][-+]?9+)?")
 _ORDINALS = ("st", "nd", "rd", "th", "am", "pm", "AM", "PM", "e")
 _INFINITIES = ("inf", "infinity", "∞")
 
@@ -116,7 +117,7 @@ class NumberScan:
         readable = [i for i in self._shapes_in(unit) if decimal in self.shapes[i].marks]
         for i, rows in self.column.groups(readable):
             shape, cells = self.shapes[i], self.column.cells[rows]
-            if decimal != "." or self.column.shapes[i].strip("+-9.eE"):
+            if decimal != "." or not _PLAIN.fullmatch(self.column.shapes[i]):
                 digits = pack([cell[shape.digits] for cell in cells]).translate(plain)
                 magnitudes = np.array(digits.split(JOIN), dtype=float)
             else:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -104,12 +105,12 @@ def _tables(
             source, options, rows, [*(kinds or ()), *(columns or ())], notes
         )
         typer = CellTyper(options, delimiter=delimiter, conventions=conventions)
-        place = {"parquet": "row", "xlsx": "row"}.get(source.format, "line")
+        place = "row" if delimiter is None else "line"
         for lines, cells in blocks:
             if fixed is None:
                 fixed = _fixed_kinds(list(cells), kinds, columns, categorical)
                 typer.earlier = _renamed(typer.earlier, list(cells))
-            typed = typer.convert(cells, fixed, lambda i, at=lines: f"{place} {at[i]}")  # type: ignore[misc]
+            typed = typer.convert(cells, fixed, partial(_locate, place, lines))
             frame = pd.DataFrame(typed, copy=False)
             if rows is not None:
                 fixed = {name: kind_of(series) or "category" for name, series in typed.items()}
@@ -124,6 +125,10 @@ def _tables(
             raise PosterityError(
                 f"{source.name} has a header but no rows of data. Check the export that made it."
             )
+
+
+def _locate(place: str, lines: np.ndarray, position: int) -> str:
+    return f"{place} {lines[position]}"
 
 
 def _fixed_kinds(

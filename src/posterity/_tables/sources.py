@@ -48,6 +48,7 @@ class Source:
     file: IO[bytes]
     format: str
     whole: bool  # whether it is to be held in memory, so that the size limits apply
+    cleanup: ExitStack
 
 
 @contextmanager
@@ -67,7 +68,7 @@ def open_source(
             if whole:
                 _check_size(name, file.seek(0, os.SEEK_END))
             file = _unpacked(file, stack, name, whole)
-            yield Source(name, file, options.format or _format(file, name), whole)
+            yield Source(name, file, options.format or _format(file, name), whole, stack)
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
         raise PosterityError(
@@ -97,7 +98,8 @@ def open_text(source: Source, encoding: str | None, notes: list[str]) -> IO[str]
     source.file.seek(0)
     if codecs.lookup(encoding).name == "utf-8":
         encoding = "utf-8-sig"
-    return io.TextIOWrapper(source.file, encoding=encoding, newline="")  # type: ignore[type-var]
+    text = io.TextIOWrapper(source.file, encoding=encoding, newline="")
+    return source.cleanup.enter_context(text)
 
 
 def _peek(file: IO[bytes], size: int) -> bytes:

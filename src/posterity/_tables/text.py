@@ -28,6 +28,7 @@ _TYPOGRAPHY = dict(
     )
 )
 _TO_SHAPE = str.maketrans("012345678", "9" * 9)
+_BLANK_SHAPES = frozenset(word.translate(_TO_SHAPE) for word in MISSING_IN_VALUES)
 
 
 def pack(cells: Sequence[str]) -> str:
@@ -67,8 +68,7 @@ class TextColumn:
         self.codes, shapes = pd.factorize(unpack(packed.translate(_TO_SHAPE)))
         self.shapes: list[str] = shapes.tolist()
         self.counts = np.bincount(self.codes)
-        self.blank_shapes = np.array([s.strip().casefold() in MISSING_IN_VALUES for s in shapes])
-        self.blank = self.blank_shapes[self.codes]
+        self.blank = np.array([s.strip().casefold() in _BLANK_SHAPES for s in shapes])[self.codes]
 
     def groups(self, wanted: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
         """Each wanted shape with its rows."""
