@@ -43,6 +43,7 @@ SAVED_AS = {
     "spaces round cells": CLEAN.replace(",", " , "),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "commas everywhere": "A, b\nC, d\n" + CLEAN.replace(",", ";").replace(".", ",") + "E, f",
+    "comment": "# made by us, version two, today\n" + CLEAN,
     "rule": f"{HEADER}\n-,-,-\n{BODY}",
     "thousands points": "city;price;km\nZürich;1.234,5;12\nOslo;-0,25;3.400\nBern;20;7",
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("3400", '"3,400"'),
@@ -79,7 +80,16 @@ def test_every_way_of_saving_gives_the_clean_table(read, form):
 
 
 @pytest.mark.parametrize(
-    "form", ["title", "units", "total and footnote", "joined files", "latin-1", "decimal commas"]
+    "form",
+    [
+        "blank rows",
+        "title",
+        "units",
+        "total and footnote",
+        "joined files",
+        "latin-1",
+        "decimal commas",
+    ],
 )
 def test_what_was_skipped_or_detected_is_noted(read, form):
     assert read(SAVED_AS[form]).notes
@@ -192,6 +202,7 @@ def test_words_codes_and_scales_stay_categories(read):
         ("w, kg;h, m\n1,5;2,5\n", {"w, kg": [1.5], "h, m": [2.5]}),
         ("a,b\nx;y,1\nz;w,2\n", {"a": ["x;y", "z;w"], "b": [1, 2]}),
         ("a\tb\n1,22,3,4\t7\n5,66,7,8\t9\n", {"a": ["1,22,3,4", "5,66,7,8"], "b": [7, 9]}),
+        ("g,y\n1a,1\n2a,2\n1b,3\n", {"g": ["1a", "2a", "1b"], "y": [1, 2, 3]}),
         ("g,n\nm,1\nTotal,2\nm,3\nTotal,4", {"g": ["m", "Total"] * 2, "n": [1, 2, 3, 4]}),
         ("g,n\ngood,1\nbad,2\naverage,3", {"g": ["good", "bad", "average"], "n": [1, 2, 3]}),
     ],

@@ -258,6 +258,9 @@ class CellTyper:
         if len(values) + len(words) <= _FEW_LEVELS:
             # 0, 1, 2, "3+" is a scale, if its words are common.
             meant = share >= 0.5 and (share > 0.95 or stray.sum() < 3)
+            # So are the grades 1a, 2a, 1b, in which the letters are no units.
+            if nearly is not None and nearly[stray].all() and str(values[0])[-1].isalpha():
+                meant = False
         else:
             meant = (
                 share >= 0.9

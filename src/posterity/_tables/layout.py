@@ -138,8 +138,8 @@ def find_table(
 
     `known` are names that the header is expected to hold.
     """
-    filled_rows = (row for row in rows if any(cell.strip() for cell in row[1]))
-    sample = list(islice(filled_rows, _SAMPLE + (header_row or 0)))
+    rows = _without_blanks(rows, notes)
+    sample = list(islice(rows, _SAMPLE + (header_row or 0)))
     if not sample:
         raise PosterityError("The file is empty. Check the export that made it.")
     if max(len(cells) for _, cells in sample) > limits.MAX_COLUMNS:
@@ -162,6 +162,21 @@ def find_table(
     names = _names(header, body, notes)
     regular = _regular(chain(body, rows), header[: len(names)], notes)
     return names, _padded(_without_footer(regular, len(names), notes), len(names), notes)
+
+
+def _without_blanks(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:
+    """Blank rows between others are counted: predictions will not line up with the file's lines."""
+    blanks = between = 0
+    started = False
+    for row in rows:
+        cells = row[1]
+        if cells and (cells[0].strip() or _filled(cells)) and cells != ["\x1a"]:
+            started, between = True, blanks
+            yield row
+        else:
+            blanks += started
+    if between:
+        notes.append(f"Skipped {counted(between, 'blank row')}.")
 
 
 def _value_columns(sample: list[Row]) -> list[int]:
@@ -202,6 +217,8 @@ def _header_position(
             return at
         after_gap = at > 0 and line > sample[at - 1][0] + 1
         score = len({cell for cell in cells if _is_word(cell)}) + has_index + after_gap / 2
+        if cells[0].startswith("# "):
+            score = 0  # A comment is the header only if nothing else can be.
         if best is None or (not values and score > best_score):
             best, best_score = at, score
     return best or 0
@@ -247,12 +264,10 @@ def _names(header: list[str], body: list[Row], notes: list[str]) -> list[str]:
 
 
 def _regular(rows: Iterable[Row], header: list[str], notes: list[str]) -> Iterator[Row]:
-    """Without blank rows, repeats of the header, and empty cells past the last column."""
+    """Without repeats of the header and empty cells past the last column."""
     width, repeats = len(header), []
     for row in rows:
         line, cells = row
-        if not cells or (not cells[0].strip() and not _filled(cells)) or cells == ["\x1a"]:
-            continue
         if len(cells) > width:
             if _filled(cells[width:]):
                 extra = next(cell for cell in cells[width:] if cell.strip())
