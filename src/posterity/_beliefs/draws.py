@@ -11,6 +11,7 @@ from jax import Array
 
 from posterity._beliefs.base import Belief
 from posterity._compile import compiled
+from posterity._devices import shard_rows, shardable
 from posterity._model.data import float_dtype, pad_rows
 from posterity._model.density import Density
 from posterity._model.model import BoundModel, OwnCode
@@ -74,11 +75,12 @@ class Draws(Belief):
         flat, X = self.flat.astype(dtype, copy=False), X.astype(dtype, copy=False)
         step = _DRAWS_A_TILE if len(flat) > _DRAWS_A_TILE // 2 else 1
         groups = [pad_rows(flat[i : i + step], step) for i in range(0, len(flat), step)]
-        tile = compiled(_tile, density, groups[0], pad_rows(X[:1], _ROWS_A_TILE))
+        size = shardable(_ROWS_A_TILE)
+        tile = compiled(_tile, density, groups[0], shard_rows(pad_rows(X[:1], size)))
         outputs = np.empty((len(flat), sum(density.heads.values()), len(X)))
-        for start in range(0, len(X), _ROWS_A_TILE):
-            rows = X[start : start + _ROWS_A_TILE]
-            padded = pad_rows(rows, _ROWS_A_TILE)
+        for start in range(0, len(X), size):
+            rows = X[start : start + size]
+            padded = shard_rows(pad_rows(rows, size))
             results = [tile(group, padded) for group in groups]
             joined = np.concatenate([np.asarray(values)[..., : len(rows)] for values, _ in results])
             outputs[..., start : start + len(rows)] = joined[: len(flat)]

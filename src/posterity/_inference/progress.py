@@ -11,7 +11,9 @@ def _in_notebook() -> bool:
 
 
 @contextmanager
-def progress_bar(label: str, total: int, show: bool | None) -> Iterator[Callable[[int], None]]:
+def progress_bar(
+    label: str, total: int, show: bool | None, initial: int = 0
+) -> Iterator[Callable[[int], None]]:
     """Yields a function that takes the work done so far. `show=None`: only if someone watches."""
     if show is None:
         show = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
@@ -23,6 +25,7 @@ def progress_bar(label: str, total: int, show: bool | None) -> Iterator[Callable
     # Plain text redraws in place in terminals and notebooks alike, and needs no widgets.
     with tqdm(
         total=total,
+        initial=initial,
         desc=label,
         file=sys.stdout if _in_notebook() else sys.stderr,
         bar_format="{desc} {percentage:3.0f}% |{bar:30}| {elapsed}<{remaining}",

@@ -8,6 +8,7 @@ from typing import Any
 from posterity._diagnostics import verdict
 from posterity._errors import warn
 from posterity._inference.base import Method, Problem
+from posterity._inference.checkpoint import checkpointing
 from posterity._inference.registry import as_method
 from posterity._inference.runner import Execution
 from posterity._model.data import Dataset
@@ -41,14 +42,19 @@ def fit(
         sample_weight: Multiplies each row's log likelihood: a weight of 2 counts the row twice.
         workers: Chains that run at once. By default, one for each core.
         progress: Whether to show a bar. By default, only in a terminal or a notebook.
+        checkpoint: A file in which progress is saved, twice a minute and on Ctrl-C. The same call
+            then resumes from it, to the draws of an unbroken run. It is removed when the fit ends.
+        executor: A Dask client or a `concurrent.futures` executor that runs the chains or
+            ensemble members. The draws are those of a local run.
     """
     started = time.perf_counter()
-    method, execution = as_method(method), Execution(workers, progress, checkpoint, executor)
+    method, execution = as_method(method), Execution(workers, progress, executor=executor)
     check_count("seed", seed, least=0)
     dataset = Dataset.of(X, y, sample_weight)
     problem = Problem(BoundModel.to(model, dataset), dataset, seed)
-    belief, run, trace = method._run(problem, execution)
-    diagnosis = verdict.at_fit(belief, run, dataset, trace)
+    with checkpointing(checkpoint, problem.bound, dataset, method, seed) as saved:
+        belief, run, trace = method._run(problem, replace(execution, checkpoint=saved))
+        diagnosis = verdict.at_fit(belief, run, dataset, trace)
     if diagnosis.verdict == "failed":
         warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
     run = replace(run, seconds=time.perf_counter() - started)
