@@ -57,7 +57,7 @@ def _kernel(density: Density, state: State, inputs: Any, data: Data) -> tuple[St
     def block(state: State, move: Any) -> tuple[State, Record]:
         scale = jax.lax.rsqrt(state["gradient_squares"] + 1e-20)
         scale = scale * jnp.exp(-jnp.mean(jnp.log(scale)))
-        step = state["step_size"] * move["jitter"]
+        step = state["step_size"] * state["caution"] * move["jitter"]
         velocity = state["memory"] * state["velocity"] + move["noise"]
         velocity = velocity * jax.lax.rsqrt(jnp.sum(velocity**2))
 
@@ -85,7 +85,7 @@ def _kernel(density: Density, state: State, inputs: Any, data: Data) -> tuple[St
         # Far from the target its logarithm leads there fastest; near it, the ratio itself makes
         # the mean error, rare spikes included, meet the target.
         miss = jnp.where(move["searching"], jnp.log(ratio).clip(-4, 4), jnp.minimum(ratio - 1, 10))
-        miss = jnp.where(sound, miss, 10.0)
+        miss = jnp.where(sound, miss * (state["caution"] == 1), 10.0)
         learning = jnp.where(sound, move["scale_rate"], 0)
         squares = jnp.where(sound, squares / BLOCK, 0)
         state = {
@@ -96,6 +96,8 @@ def _kernel(density: Density, state: State, inputs: Any, data: Data) -> tuple[St
             "lp": jnp.where(sound, lp, state["lp"]),
             "step_size": state["step_size"] * jnp.exp(-move["step_rate"] * miss / 6),
             "gradient_squares": (1 - learning) * state["gradient_squares"] + learning * squares,
+            # A chain in a stiff corner would fail for ever at the tuned step, so it edges out.
+            "caution": jnp.clip(state["caution"] * jnp.where(sound, 1.25, 0.5), 1e-3, 1),
             "undone": state["undone"] + (~sound & move["sampling"]),
         }
         return state, {"position": state["position"][:size], "lp": state["lp"], "diverging": ~sound}
@@ -133,6 +135,7 @@ class _Chains(Sampler):
             "gradient_squares": np.ones(self.dimension),
             "lp": -np.inf,
             "step_size": 0.01,
+            "caution": 1,
             "undone": 0,
             "target": self.options.energy_error,
             "memory": self.memory,

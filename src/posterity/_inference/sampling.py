@@ -28,9 +28,16 @@ def evenly(total: int, wanted: int) -> np.ndarray:
 
 
 def _warm_start(density: Density, state: State, inputs: Any, data: Data) -> tuple[State, Record]:
-    """Full-batch Adam at a linearly falling rate, on the entries that `free` marks."""
-    size = density.size
-    gradient = jax.grad(lambda position: density.log_density(position[:size], data))
+    """Full-batch Adam at a linearly falling rate, on the entries that `free` marks.
+
+    A unit normal stands in for the prior. Under a learned scale the densest point often has a
+    whole layer at zero, and a chain that starts there is slow to find the signal.
+    """
+
+    @jax.grad
+    def gradient(position: Array) -> Array:
+        values = density.layout.evaluate(position[: density.size])[0]
+        return jnp.sum(data.weight * density.pointwise(values, data)) - jnp.sum(position**2) / 2
 
     def step(index: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
         position, first, second = carry

@@ -78,8 +78,10 @@ class Density:
         return log_prior + jnp.sum(data.weight * self.pointwise(values, data))
 
     def noise_head(self) -> np.ndarray:
-        """Marks the entries of the position that belong to the `log_sd` head."""
+        """Marks the entries of the position through which the noise depends on the input."""
         marked = np.zeros(self.size, bool)
         for site in self.layout.sites:
-            marked[self.layout.slices[site.name]] = site.name.startswith("log_sd.")
+            marked[self.layout.slices[site.name]] = (
+                site.name.startswith("log_sd.") and site.name != "log_sd.bias"
+            )
         return marked
