@@ -97,6 +97,14 @@ class Encoder:
                         )
         return features
 
+    def unseen(self, features: np.ndarray) -> np.ndarray:
+        """Marks the encoded rows in which a category is none of its training levels."""
+        marked = np.zeros(len(features), bool)
+        for name, coder in self.coders.items():
+            if coder.kind == "category":
+                marked |= ~features[:, self.groups[name]].any(axis=1)
+        return marked
+
     def _positions(self, frame: pd.DataFrame) -> dict[str, int]:
         names, named = _names(frame)
         if named and self.named:

@@ -1,0 +1,1 @@
+"""The scikit-learn door: raw columns in, the target's own units out."""
