@@ -14,7 +14,7 @@ from posterity._diagnostics.run import Run
 from posterity._errors import PosterityError
 from posterity._inference import lbfgs, stages
 from posterity._inference.base import Fitted, Method, Problem
-from posterity._inference.minibatch import Feeder, check_batch_size, log_posterior
+from posterity._inference.minibatch import Feeder, log_posterior
 from posterity._inference.runner import Execution, Record, State, run_chains
 from posterity._inference.stages import Stage, Staged
 from posterity._model.density import Data, Density
@@ -24,7 +24,6 @@ _LBFGS_STEPS = 2000
 _FIRST_ORDER_STEPS = 5000
 _MOST_MINIBATCH_STEPS = 100_000
 _PASSES = 100
-_SINGLE_SPREAD = 0.5
 # A log posterior that rose by less than this over the last steps has settled, for any purpose.
 _SETTLED_GAIN = 0.5
 
@@ -37,15 +36,23 @@ def _lbfgs(
     def loss(position: Array) -> Array:
         return -density.log_density(position, data, jacobian=jacobian)
 
-    def going(state: State) -> Array:
-        return (state["iterations"] < inputs["first"] + inputs["count"]) & ~lbfgs.stopped(state)
-
-    def step(state: State) -> State:
-        early = state["iterations"] <= (1 - stages.WATCHED) * inputs["total"]
+    def step(state: State, number: Array) -> State:
+        early = number <= (1 - stages.WATCHED) * inputs["total"]
         before = jnp.where(early, state["loss"], state["earlier_loss"])
-        return {**lbfgs.step(loss, state), "earlier_loss": before}
+        return {**lbfgs.step(loss, state)[0], "earlier_loss": before}
 
-    return jax.lax.while_loop(going, step, lbfgs.begin(loss, state, inputs["first"] == 0)), {}
+    state = lbfgs.aimed(state, inputs["first"] == 0, state["position"])
+    return lbfgs.until_stopped(step, state, inputs), {}
+
+
+def _packed(memory: Any) -> State:
+    """An optimiser's state as flat entries of a chain's."""
+    return {f"optimizer.{i}": leaf for i, leaf in enumerate(jax.tree.leaves(memory))}
+
+
+def _unpacked(optimizer: Any, state: State) -> Any:
+    structure = jax.tree.structure(jax.eval_shape(optimizer.init, state["position"]))
+    return structure.unflatten(state[f"optimizer.{i}"] for i in range(structure.num_leaves))
 
 
 def _optax(
@@ -58,7 +65,7 @@ def _optax(
         def loss(position: Array) -> Array:
             return -density.log_density(position, rows, jacobian=jacobian)
 
-        position, memory = state["position"], lbfgs.unpacked(optimizer, state)
+        position, memory = state["position"], _unpacked(optimizer, state)
         value, slope = jax.value_and_grad(loss)(position)
         sound, slope = stages.finite_or_zero(value, slope)
         move, moved = optimizer.update(
@@ -67,7 +74,7 @@ def _optax(
         early = number <= (1 - stages.WATCHED) * inputs["total"]
         return {
             **state,
-            **lbfgs.packed(lbfgs.select(sound, moved, memory)),
+            **_packed(lbfgs.select(sound, moved, memory)),
             **stages.watch(state, slope, sound, number, inputs["total"]),
             "position": jnp.where(sound, position + move, (state["last_sound"] + position) / 2),
             "last_sound": jnp.where(sound, position, state["last_sound"]),
@@ -76,17 +83,15 @@ def _optax(
         }
 
     fresh = optimizer.init(state["position"])
-    memory = lbfgs.select(inputs["first"] == 0, fresh, lbfgs.unpacked(optimizer, state))
-    return stages.steps(step, density, state | lbfgs.packed(memory), inputs, data), {}
+    memory = lbfgs.select(inputs["first"] == 0, fresh, _unpacked(optimizer, state))
+    return stages.steps(step, density, state | _packed(memory), inputs, data), {}
 
 
 class _Members(Staged):
     label = "Optimising"
 
     def __init__(self, options: "_Optimised", problem: Problem, spread: float) -> None:
-        warmup = options.warm_start
-        if warmup is None:
-            warmup = 1000 if spread else 0
+        warmup = stages.warm_start_steps(options.warm_start, given=spread == 0)
         feeder = Feeder(problem, options.batch_size, warmup + (options.steps or _LBFGS_STEPS))
         self.optimizer, self.spread = options.optimizer, spread
         self.quasi_newton = self.optimizer is None and feeder.whole
@@ -104,18 +109,13 @@ class _Members(Staged):
 
     def start(self, rng: np.random.Generator) -> State:
         position = self.scattered(rng, self.spread).astype(self.dtype)
-        state = self.typed(
-            {
-                **stages.adam_state(len(position)),
-                "position": position,
-                "last_sound": self.origin,
-                "loss": np.inf,
-                "earlier_loss": np.inf,
-            }
-        )
+        state = self.typed(self.adam_state(position) | {"loss": np.inf, "earlier_loss": np.inf})
         if self.quasi_newton:
-            return state | lbfgs.initial(position)
-        return state if self.optimizer is None else state | lbfgs.blank(self.optimizer, position)
+            state |= self.typed(lbfgs.initial(len(position)))
+        if self.optimizer is not None:
+            shapes = _packed(jax.eval_shape(self.optimizer.init, position))
+            state |= {name: np.zeros(leaf.shape, leaf.dtype) for name, leaf in shapes.items()}
+        return state
 
     def unsettled(self, state: State) -> np.ndarray:
         if not self.feeder.whole:
@@ -134,11 +134,9 @@ class _Optimised(Method):
     jacobian: bool = False
 
     def __post_init__(self) -> None:
-        check_batch_size(self.batch_size)
-        if self.steps is not None:
-            check_count("steps", self.steps)
-        if self.warm_start is not None:
-            check_count("warm_start", self.warm_start, least=0)
+        stages.check_optional("batch_size", self.batch_size)
+        stages.check_optional("steps", self.steps)
+        stages.check_optional("warm_start", self.warm_start, least=0)
         if not (self.optimizer is None or isinstance(self.optimizer, optax.GradientTransformation)):
             raise PosterityError(
                 "optimizer must be an Optax optimiser such as optax.adam(1e-2), or None for "
@@ -154,7 +152,7 @@ class _Optimised(Method):
         heights = log_posterior(problem, positions, jacobian=self.jacobian)
         finite = np.isfinite(heights) & np.isfinite(positions).all(axis=1)
         notes, faults = list(program.feeder.notes), []
-        remedy = "Standardise X and y, and check that the network and the likelihood are finite."
+        remedy = stages.NON_FINITE_REMEDY
         if not finite.any():
             faults.append(f"The log posterior is NaN or infinite where the fit ended. {remedy}")
         elif not finite.all():
@@ -202,8 +200,7 @@ class MAP(_Optimised):
     _name: ClassVar[str] = "map"
 
     def _run(self, problem: Problem, execution: Execution) -> Fitted:
-        own_weights = problem.bound.model.network._given_weights() is not None
-        return self._optimise(problem, execution, 1, 0.0 if own_weights else _SINGLE_SPREAD)
+        return self._optimise(problem, execution, 1, stages.start_spread(problem))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,6 @@ from posterity._inference.base import Problem
 from posterity._inference.spool import Spool, row_type
 from posterity._model.data import float_dtype
 from posterity._model.density import Data, Density
-from posterity._model.specs import check_count
 
 BATCH_SIZE = 256
 _MOST_BUFFERED_BYTES = 2**29
@@ -26,11 +25,6 @@ _MOST_STEPS_A_SEGMENT = 4096
 # In units of `Problem.cost`: about half a minute on one core.
 _MOST_FULL_BATCH_COST = 2e11
 _ROWS_A_PASS_STEP = 4096
-
-
-def check_batch_size(batch_size: int | None) -> None:
-    if batch_size is not None:
-        check_count("batch_size", batch_size)
 
 
 def too_big_to_buffer(problem: Problem) -> bool:
@@ -69,18 +63,26 @@ class Feeder:
         batch_size: Rows a step. As many as there are, or more, means all of them every step.
         gradients: What the method would spend on full batches. Where `batch_size` is None, it
             decides whether they are affordable.
+        most_steps: A limit on the steps in a segment, for methods that add inputs of their own.
     """
 
-    def __init__(self, problem: Problem, batch_size: int | None, gradients: float) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        batch_size: int | None,
+        gradients: float,
+        most_steps: int = _MOST_STEPS_A_SEGMENT,
+    ) -> None:
         self.rows, self.dtype = problem.dataset.rows, float_dtype()
         self.notes: list[str] = []
+        most_steps = int(np.clip(most_steps, 1, _MOST_STEPS_A_SEGMENT))
         streamed = too_big_to_buffer(problem)
         costly = self.rows > 16 * BATCH_SIZE and gradients * problem.cost > _MOST_FULL_BATCH_COST
         self.size = min(self.rows, batch_size or (BATCH_SIZE if streamed or costly else self.rows))
         self.source: _Table | Spool | None = None
         if self.size == self.rows:
             self.data, self.cost = problem.data, problem.cost
-            self.capacity = int(np.clip(_SEGMENT_COST / self.cost, 1, _MOST_STEPS_A_SEGMENT))
+            self.capacity = int(np.clip(_SEGMENT_COST / self.cost, 1, most_steps))
             return
         self.source = Spool(problem.dataset) if streamed else _Table(problem)
         total = self.source.total if isinstance(self.source, _Table) else self.rows
@@ -88,11 +90,11 @@ class Feeder:
         self.data = Data(None, None, np.full(self.size, total / self.size, self.dtype), constants)
         self.cost = self.size * problem.density.size + 30_000
         fits = max(1, _SEGMENT_BYTES // (self.size * row_type(problem.dataset).itemsize))
-        wanted = np.clip(_SEGMENT_COST / self.cost, 1, min(fits, _MOST_STEPS_A_SEGMENT))
+        wanted = np.clip(_SEGMENT_COST / self.cost, 1, min(fits, most_steps))
         # A segment holds whole passes wherever one fits in memory and takes a few seconds at most.
         passes = max(1, int(wanted / self.steps_a_pass))
-        whole = self.steps_a_pass <= min(fits, 8 * _SEGMENT_COST / self.cost)
-        self.capacity = int(passes * self.steps_a_pass if whole else wanted)
+        whole = self.steps_a_pass <= min(fits, 8 * wanted)
+        self.capacity = round(passes * self.steps_a_pass if whole else wanted)
         if batch_size is None:
             self.notes.append(
                 f"Each step used a random batch of {self.size} of the {self.rows:,} rows. Set "

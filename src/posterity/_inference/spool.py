@@ -1,7 +1,7 @@
 """Random rows of a loader that is too big for memory, by way of a temporary file.
 
 A loader can only be read in its own order, which may be sorted. So it is read once, in blocks that
-are each shuffled and written out. A run of rows from every block is then a fair sample of the whole.
+are each shuffled and written out. A run of rows from every block is then a fair sample of all.
 """
 
 import tempfile

@@ -8,17 +8,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from posterity._errors import PosterityError
 from posterity._inference.base import Problem
 from posterity._inference.minibatch import Feeder, rows_at
 from posterity._inference.runner import Kernel, Program, Record, Segment, State
+from posterity._model.data import float_dtype
 from posterity._model.density import Data, Density
+from posterity._model.specs import check_count
 
 ADAM_RATE = 0.02
 WATCHED = 0.1
 """The last part of a stage, over which convergence is judged."""
+NON_FINITE_REMEDY = "Standardise X and y, and check that the network and the likelihood are finite."
 
 _MOST_DRIFT = 0.5
-_WARM_DATA_WEIGHT = 10.0
+_WARM_ROWS_AN_UNKNOWN = 30
+_MOST_WARM_DATA_WEIGHT = 100.0
+_MOST_BYTES = 2**31
 
 
 class Stage(NamedTuple):
@@ -69,6 +75,39 @@ class Staged(Program):
         free = self.stages[0].settings.get("free", 1.0)
         return self.origin + spread * free * rng.normal(size=len(self.origin))
 
+    def adam_state(self, position: np.ndarray) -> State:
+        """The entries that the Adam stage and `watch` use."""
+        names = ("adam_first", "adam_second", "pull", "pull_squares")
+        zeros = {name: np.zeros(len(position)) for name in names}
+        return {"position": position, "last_sound": self.origin, "skipped": np.int32(0), **zeros}
+
+
+def check_optional(what: str, value: int | None, *, least: int = 1) -> None:
+    if value is not None:
+        check_count(what, value, least=least)
+
+
+def check_memory(what: str, values: float, alternative: str) -> None:
+    """Refuse work that would hold this many numbers, before any is allocated."""
+    size = values * float_dtype().itemsize
+    if size > _MOST_BYTES:
+        raise PosterityError(
+            f"{what} would need about {size / 1e9:,.1f} GB, and the limit is "
+            f"{_MOST_BYTES / 1e9:.1f} GB. {alternative}"
+        )
+
+
+def start_spread(problem: Problem) -> float:
+    """The sd of a single start about the origin: zero if that is the user's own weights."""
+    return 0.5 if problem.bound.model.network._given_weights() is None else 0.0
+
+
+def warm_start_steps(asked: int | None, *, given: bool) -> int:
+    """By default, a start that the user gave is not disturbed."""
+    if asked is None:
+        return 0 if given else 1000
+    return asked
+
 
 def steps(
     step: Callable[[State, Array, Data], State],
@@ -95,15 +134,6 @@ def adam_move(
     second = 0.99 * kept * second + 0.01 * gradient**2
     move = first / (1 - 0.9**count) / (jnp.sqrt(second / (1 - 0.99**count)) + 1e-8)
     return move, first, second
-
-
-def adam_state(size: int) -> State:
-    zeros = np.zeros(size)
-    return {"adam_first": zeros, "adam_second": zeros, **watch_state(size)}
-
-
-def watch_state(size: int) -> State:
-    return {"pull": np.zeros(size), "pull_squares": np.zeros(size), "skipped": np.int32(0)}
 
 
 def watch(state: State, gradient: Array, sound: Array, number: Array, total: Array) -> State:
@@ -172,5 +202,9 @@ def warm_start(problem: Problem, count: int, *, jacobian: bool) -> list[Stage]:
     if count == 0:
         return []
     stage = adam(problem.density, count, jacobian=jacobian)
-    held = {"free": 1.0 - problem.density.noise_head(), "data_weight": _WARM_DATA_WEIGHT}
+    weight = _WARM_ROWS_AN_UNKNOWN * problem.density.size / problem.dataset.rows
+    held = {
+        "free": 1.0 - problem.density.noise_head(),
+        "data_weight": np.clip(weight, 1.0, _MOST_WARM_DATA_WEIGHT),
+    }
     return [stage._replace(settings=stage.settings | held)]
