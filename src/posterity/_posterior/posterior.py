@@ -13,9 +13,10 @@ from posterity._beliefs.draws import Draws
 from posterity._diagnostics import verdict
 from posterity._diagnostics.diagnosis import Diagnosis
 from posterity._diagnostics.run import Run
-from posterity._errors import PosterityError
-from posterity._model.data import Dataset, inputs
+from posterity._errors import PosterityError, warn
+from posterity._model.data import Batch, Dataset, inputs
 from posterity._model.model import OwnCode
+from posterity._posterior.arviz import data_tree
 from posterity._predictive import Predictive
 
 
@@ -51,14 +52,16 @@ class Posterior:
         return self._belief.predict(inputs(X, self._belief.input_shape).copy())
 
     def diagnose(self, X: Any = None, y: Any = None) -> Diagnosis:
-        """Whether to trust this fit. Sharper when given rows that it was not trained on."""
+        """Whether to trust this fit. Sharper when given rows that it was not trained on.
+
+        With X alone, `rhat`, `ess` and `mixing` are those of the predictions at X.
+        """
         if X is None and y is None:
             return self._diagnosis
-        if X is None:
-            raise PosterityError("X is missing. Pass held-out X and y together, or neither.")
-        rows = Dataset.of(X, y).whole()
-        rows = rows._replace(X=inputs(rows.X, self._belief.input_shape))
-        return verdict.on_held_out(self._diagnosis, self._belief, self._run, rows)
+        if y is None and _is_array(X):
+            X = inputs(X, self._belief.input_shape)
+            return verdict.at_inputs(self._diagnosis, self._belief, self._run, X)
+        return verdict.on_held_out(self._diagnosis, self._belief, self._run, self._rows(X, y))
 
     def function(self, seed: int = 0) -> Callable[[Any], Array]:
         """One draw of the mean of y (for classes, their probabilities) as a JAX function.
@@ -74,11 +77,43 @@ class Posterior:
                 f"A posterior by {self.method} holds no draws of one model's weights. "
                 "Use predict(X).sample(n) or function(seed)."
             )
+        if np.ptp(self._belief.chain_weights) > 0:
+            warn(
+                "These chains have unequal weights, which the draws do not show. Weight any "
+                'summary by diagnose().chains["weight"].'
+            )
         return self._belief.values()
+
+    def to_arviz(self, X: Any = None, y: Any = None) -> Any:
+        """An `xarray.DataTree` for ArviZ, with `posterior` and the sampler's `sample_stats`.
+
+        `log_likelihood` and `observed_data` are of X and y, by default the training rows. A loaded
+        posterior has no rows, and leaves those groups out unless it is given them.
+        """
+        belief = self._belief
+        if not isinstance(belief, Draws):
+            raise PosterityError(
+                f"A posterior by {self.method} holds no draws of one model's weights, which is "
+                "what ArviZ reads. Fit with a sampler, or export the members of a stack one by one."
+            )
+        if np.ptp(belief.chain_weights) > 0:
+            raise PosterityError(
+                "These chains have unequal weights, and ArviZ would count them equally. "
+                "Export the posterior that was stacked."
+            )
+        if X is not None or y is not None:
+            return data_tree(belief, self._run, self._rows(X, y))
+        return data_tree(belief, self._run, self._training.whole() if self._training else None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `posterity.load`."""
         _storage.write(path, {"object": "posterior", **self._to_state()})
+
+    def _rows(self, X: Any, y: Any) -> Batch:
+        if X is None:
+            raise PosterityError("X is missing. Pass X and y together.")
+        rows = Dataset.of(X, y).whole()
+        return rows._replace(X=inputs(rows.X, self._belief.input_shape))
 
     def _to_state(self) -> dict[str, Any]:
         return {
@@ -86,6 +121,15 @@ class Posterior:
             "run": self._run.to_state(),
             "diagnosis": self._diagnosis._to_state(),
         }
+
+
+def _is_array(X: Any) -> bool:
+    """Whether X holds inputs, rather than batches of inputs and targets."""
+    if not isinstance(X, list | tuple) or not X:
+        return hasattr(X, "shape")
+    first = X[0]
+    pair = isinstance(first, list | tuple) and len(first) == 2 and np.ndim(first[0]) > 0
+    return not (pair or isinstance(first, Mapping))
 
 
 def posterior_of(

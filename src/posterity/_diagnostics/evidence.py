@@ -1,0 +1,173 @@
+"""What a prediction says about observed rows, reduced to the few arrays that the checks need."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from posterity._beliefs.draws import Draws
+from posterity._errors import PosterityError
+from posterity._predictive import Component, Custom, Predictive
+from posterity._predictive.mixture import Mixture
+
+LEVEL = 0.9
+_MOST_SURPRISE = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Arrays are (rows, targets) unless stated. For classes, the columns are the classes."""
+
+    y: np.ndarray
+    """One-hot for classes."""
+    weight: np.ndarray
+    """(rows,)"""
+    log_density: np.ndarray
+    """(rows,)"""
+    mean: np.ndarray
+    epistemic: np.ndarray
+    """The variance of the conditional mean."""
+    noise: np.ndarray | None = None
+    """The noise variance, where y has a density."""
+    pit: np.ndarray | None = None
+    """The CDF at y, randomised within a step. None for classes."""
+    inside: np.ndarray | None = None
+    """Whether y is in its interval, where that is not the one that the CDF gives."""
+    surprise: np.ndarray | None = None
+    """(rows, 2): the log density of a simulated y less that of the real one, and less that of a
+    second simulated one. The two columns have the same distribution if the prediction is right."""
+
+    @property
+    def covered(self) -> np.ndarray | None:
+        if self.inside is not None or self.pit is None:
+            return self.inside
+        return np.abs(self.pit - 0.5) <= LEVEL / 2
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.mean.argmax(axis=1) == self.y.argmax(axis=1)
+
+    @property
+    def effective_rows(self) -> float:
+        return float(self.weight.sum() ** 2 / np.sum(self.weight**2))
+
+    def average(self, values: np.ndarray) -> np.ndarray:
+        """The weighted mean over rows."""
+        return np.average(values, axis=0, weights=self.weight)
+
+    def scores(self) -> dict[str, float]:
+        result = {"log_density": float(self.average(self.log_density))}
+        if (covered := self.covered) is None:
+            return result | {"accuracy": float(self.average(self.correct))}
+        with np.errstate(over="ignore"):
+            rmse = float(np.sqrt(self.average((self.y - self.mean) ** 2).mean()))
+        return result | {"rmse": rmse, "coverage": float(self.average(covered).mean())}
+
+    def take(self, rows: np.ndarray) -> "Evidence":
+        return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
+
+
+def gather(pred: Predictive, y: Any, weight: np.ndarray | None = None) -> Evidence:
+    observed, classes = pred._observed(y), pred.classes
+    weight = np.ones(len(pred)) if weight is None else np.asarray(weight, float)
+    log_density = pred.log_prob(y)
+    if classes is not None:
+        mean, spread = np.moveaxis(pred._chunks.collect(_class_moments), -1, 0)
+        return Evidence(
+            1.0 * (observed == np.arange(len(classes))), weight, log_density, mean, spread
+        )
+    steps = any(part.counts or isinstance(part, Custom) for part in pred._chunks.first)
+    # Rows share a stream with no user's seed, so data simulated from seed 0 are independent of it.
+    uniform = np.random.default_rng([0, 0x917]).random(observed.shape)
+
+    def summarise(mixture: Mixture, rows: slice) -> np.ndarray:
+        pit = mixture.tail(observed[rows])
+        if steps:
+            pit -= uniform[rows] * (pit - mixture.tail(np.nextafter(observed[rows], -np.inf)))
+        return np.stack([*mixture.moments, pit], axis=-1)
+
+    mean, spread, noise, pit = np.moveaxis(pred._chunks.collect(summarise), -1, 0)
+    return Evidence(observed, weight, log_density, mean, spread, None if steps else noise, pit)
+
+
+def gather_held_out(pred: Predictive, y: Any, seed: int = 0) -> Evidence:
+    """With the parts that only make sense on rows that the fit has not seen."""
+    found = gather(pred, y)
+    first, second = map(pred.log_prob, pred.sample(2, seed=0x917 + seed))
+    with np.errstate(invalid="ignore"):
+        surprise = np.nan_to_num(np.stack([first - found.log_density, first - second], axis=1))
+    # One wild row should not decide the verdict.
+    most = _MOST_SURPRISE * (1 if found.pit is None else found.y.shape[1])
+    inside = found.covered
+    if inside is not None and pred._conformal is not None:
+        lower, upper = (end.reshape(found.y.shape) for end in pred.interval(LEVEL))
+        inside = (lower <= found.y) & (found.y <= upper)
+    return replace(found, surprise=surprise.clip(-most, most), inside=inside)
+
+
+def _class_moments(mixture: Mixture, rows: slice) -> np.ndarray:
+    mean = mixture.average(lambda part: part.expectation())
+    return np.stack([mean, mixture.average(lambda part: (part.expectation() - mean) ** 2)], axis=-1)
+
+
+def breakdown(pred: Predictive) -> str | None:
+    """Why the prediction itself is unusable, whatever y is; None if it is sound."""
+    try:
+        for _ in pred._chunks.components():
+            pass
+    except PosterityError as error:
+        return str(error).split(". ")[0]
+    return None
+
+
+def by_chain(draws: Draws, X: np.ndarray) -> Iterator[Predictive]:
+    """Each chain's prediction, from one pass through the network."""
+    chains, length, _ = draws.positions.shape
+    outputs, params = draws.outputs(X)
+
+    def source(own: slice, rows: slice) -> list[Component]:
+        mine = {name: value if len(value) == 1 else value[own] for name, value in params.items()}
+        return [draws.bound.model.likelihood._component(outputs[own, rows], mine)]
+
+    for chain in range(chains):
+        own = slice(chain * length, (chain + 1) * length)
+        yield Predictive(partial(source, own), len(X), np.ones(length))
+
+
+def pooled(members: Sequence[Evidence], weights: np.ndarray) -> Evidence:
+    """The evidence of a mixture, from that of its members on the same rows."""
+    members = [member for member, weight in zip(members, weights, strict=True) if weight > 0]
+    weights = weights[weights > 0]
+
+    def mixed(values: list[Any]) -> Any:
+        return None if values[0] is None else np.average(values, axis=0, weights=weights)
+
+    mean = mixed([member.mean for member in members])
+    log_densities = np.array([member.log_density for member in members])
+    return replace(
+        members[0],
+        log_density=special.logsumexp(log_densities + np.log(weights)[:, None], axis=0),
+        mean=mean,
+        epistemic=mixed([member.epistemic + (member.mean - mean) ** 2 for member in members]),
+        noise=mixed([member.noise for member in members]),
+        pit=mixed([member.pit for member in members]),
+    )
+
+
+def joined(parts: Sequence[Evidence]) -> Evidence:
+    """The evidence of several sets of rows, end to end."""
+    columns: dict[str, Any] = {
+        field.name: [getattr(part, field.name) for part in parts] for field in fields(Evidence)
+    }
+    known = {k: np.concatenate(v) for k, v in columns.items() if all(a is not None for a in v)}
+    return Evidence(**known)
+
+
+def score_columns(members: Sequence[Evidence | None], prefix: str) -> dict[str, np.ndarray]:
+    """One column a score; NaN for a member whose prediction broke down."""
+    scores = [{} if member is None else member.scores() for member in members]
+    names = dict.fromkeys(name for one in scores for name in one)
+    return {f"{prefix}_{k}": np.array([one.get(k, np.nan) for one in scores]) for k in names}
