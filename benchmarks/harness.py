@@ -151,6 +151,11 @@ def settings() -> dict[str, Any]:
 
 def report(**values: Any) -> None:
     """In a worker: hand numbers, lists and arrays back to `run_worker`."""
+    # Linux counts the parent's memory at the fork in ru_maxrss, but not in VmHWM.
+    status = Path("/proc/self/status")
+    for line in status.read_text().splitlines() if status.exists() else ():
+        if line.startswith("VmHWM"):
+            values.setdefault("peak_mb", int(line.split()[1]) / 2**10)
     Path(os.environ[_RESULT]).write_text(json.dumps(values, default=lambda x: x.tolist()))
 
 

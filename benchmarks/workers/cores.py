@@ -1,0 +1,29 @@
+"""Sampling alone, on the cores that this process was given: no compilation and no diagnosis."""
+
+import time
+
+from benchmarks.harness import report, settings
+from benchmarks.speed_studies import load
+from benchmarks.workers.studies import posterity_model
+from posterity import methods
+from posterity._inference.base import Problem
+from posterity._inference.runner import Execution
+from posterity._model.data import Dataset
+from posterity._model.model import BoundModel
+
+
+def main():
+    given, seconds = settings(), {}
+    for study, steps in given["options"].items():
+        rows = load(study)
+        dataset = Dataset.of(rows.X, rows.y)
+        problem = Problem(BoundModel.to(posterity_model(study), dataset), dataset, given["seed"])
+        methods.MCLMC(steps=200)._run(problem, Execution())
+        started = time.perf_counter()
+        methods.MCLMC(steps=steps)._run(problem, Execution())
+        seconds[study] = time.perf_counter() - started
+    report(**seconds)
+
+
+if __name__ == "__main__":
+    main()
