@@ -179,7 +179,9 @@ def point_mass(found: Evidence) -> str | None:
         if len(values) > 1:
             steps = np.diff(values)
             step = np.fmin(np.r_[np.nan, steps], np.r_[steps, np.nan])[which]
-            repeated &= sd < np.maximum(0.1 * step, 0.02 * y.std())
+            # Among otherwise continuous values the step is tiny, so the spread is the measure.
+            share_of_spread = np.where(counts[which] >= 0.2 * len(y), 0.02, 0.002)
+            repeated &= sd < np.maximum(0.1 * step, share_of_spread * y.std())
         if found.average(repeated) >= 0.05:
             mode = int(np.bincount(which[repeated]).argmax())
             place = {0: "its smallest value", len(values) - 1: "its largest value"}

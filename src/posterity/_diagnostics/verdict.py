@@ -273,7 +273,6 @@ def _limits(belief: Belief, run: Run, divergences: int, divergent: Table) -> Ite
         )
     if isinstance(belief, Draws) and belief.positions.shape[1] == 1 and not run.markov:
         yield (
-            "Uncertainty about the weights is left out"
-            + (", beyond the spread of the members" if len(belief.positions) > 1 else "")
-            + ", and training rows cannot show what that costs. Pass held-out rows to diagnose."
+            "Training rows cannot show what it costs that uncertainty about the weights is left "
+            "out. Pass held-out rows to diagnose."
         )

@@ -1,5 +1,6 @@
-"""Draws as the DataTree that ArviZ reads."""
+"""Draws in the container that ArviZ reads."""
 
+from importlib import import_module, metadata
 from typing import Any
 
 import numpy as np
@@ -43,4 +44,14 @@ def data_tree(draws: Draws, run: Run, rows: Batch | None) -> Any:
         groups["observed_data"] = xarray.Dataset(
             {"y": (("y_dim_0", "target")[: y.ndim], y.copy())}, {"y_dim_0": np.arange(len(y))}
         )
+    if _has_old_arviz():
+        return import_module("arviz").InferenceData(**groups)
     return xarray.DataTree.from_dict(groups)
+
+
+def _has_old_arviz() -> bool:
+    """ArviZ before 1.0, which is all that Python 3.11 gets, cannot read a DataTree."""
+    try:
+        return metadata.version("arviz").startswith("0.")
+    except metadata.PackageNotFoundError:
+        return False

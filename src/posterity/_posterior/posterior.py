@@ -88,7 +88,8 @@ class Posterior:
         """An `xarray.DataTree` for ArviZ, with `posterior` and the sampler's `sample_stats`.
 
         `log_likelihood` and `observed_data` are of X and y, by default the training rows. A loaded
-        posterior has no rows, and leaves those groups out unless it is given them.
+        posterior has no rows, and leaves those groups out unless it is given them. Where the
+        installed ArviZ is older than 1.0, the same groups come as its own `InferenceData`.
         """
         belief = self._belief
         if not isinstance(belief, Draws):
