@@ -52,8 +52,8 @@ class HSGP(Network):
     """A Gaussian process for each output of the likelihood, approximated by sines on a box.
 
     Each head has `amplitude`, `lengthscale` (one an input), `weight` and `bias`, as in
-    `mean.amplitude` or `log_sd.weight`. The weights' prior sd is multiplied by the root of the
-    kernel's spectral density. Predicting near or beyond the box's walls warns.
+    `mean.amplitude` or `log_sd.weight`. The amplitude and the kernel's spectral density
+    multiply the weights' prior sd. Predicting near or beyond the box's walls warns.
 
     Args:
         kernel: `"matern52"`, `"matern32"` or `"squared_exponential"`.
@@ -257,7 +257,21 @@ class HSGP(Network):
         function, column = np.nonzero(basis.orders.T)
         sines = jnp.sin(basis.orders[column, function, None] * (inside[column] + 1) * (math.pi / 2))
         products = sines.reshape(basis.orders.shape[1], -1, len(X)).prod(axis=1)
-        return jnp.concatenate([products, lines])
+        return jnp.concatenate([products * jnp.exp(self._typical_log_sd()).T, lines])
+
+    def _log_sd(self, lengthscale: Array) -> Array:
+        """(outputs, sine functions): the log sd of each one's coefficient, at unit amplitude."""
+        basis = self._basis
+        per_box = lengthscale * (self._units / basis.half_box[basis.curved])[None]
+        present = basis.orders > 0
+        squared = dense(per_box**2, None, jnp.asarray((math.pi / 2 * basis.orders) ** 2))
+        log_variance = KERNELS[self.kernel].log_spectrum(squared, int(present[:, 0].sum()))
+        log_variance += dense(jnp.log(per_box), None, jnp.asarray(present * 1.0))
+        return jnp.maximum(log_variance, _LEAST_LOG_VARIANCE) / 2
+
+    def _typical_log_sd(self) -> Array:
+        """The sines carry this factor, so that even centred weights are of about unit size."""
+        return self._log_sd(jnp.full((1, len(self._basis.curved)), self.lengthscale_prior._typical))
 
     def _prior_scale(self, path: str, positives: Weights) -> Array | None:
         head, _, part = path.rpartition(".")
@@ -266,14 +280,9 @@ class HSGP(Network):
         basis, amplitude = self._basis, jnp.asarray(positives[f"{head}.amplitude"])
         sds, owners = [jnp.ones((len(amplitude), len(basis.straight)))], [basis.straight]
         if len(basis.curved):
-            per_box = (self._units / basis.half_box[basis.curved])[None]
-            lengthscale = jnp.asarray(positives[f"{head}.lengthscale"]) * per_box
-            present = basis.orders > 0
-            squared = dense(lengthscale**2, None, jnp.asarray((math.pi / 2 * basis.orders) ** 2))
-            log_variance = KERNELS[self.kernel].log_spectrum(squared, int(present[:, 0].sum()))
-            log_variance += dense(jnp.log(lengthscale), None, jnp.asarray(present * 1.0))
-            sds.insert(0, jnp.exp(jnp.maximum(log_variance, _LEAST_LOG_VARIANCE) / 2))
-            owners.insert(0, basis.curved[present.argmax(axis=0)])
+            log_sd = self._log_sd(jnp.asarray(positives[f"{head}.lengthscale"]))
+            sds.insert(0, jnp.exp(log_sd - self._typical_log_sd()))
+            owners.insert(0, basis.curved[(basis.orders > 0).argmax(axis=0)])
         if self.additive:
             amplitude = amplitude[:, np.concatenate(owners)]
         return amplitude * jnp.concatenate(sds, axis=1)
