@@ -1,0 +1,117 @@
+"""Figures as SVG images in data addresses. An image can run no script and load nothing."""
+
+import base64
+import io
+import unicodedata
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import matplotlib.style
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from posterity import plots
+from posterity._report.wording import Tree
+from posterity.plots import _style
+
+_STYLE: dict[Any, Any] = {
+    # Text stays text, so the browser's fonts cover every script.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "posterity",
+    "font.size": 9.5,
+    "axes.edgecolor": _style.GREY,
+    "xtick.color": "#555555",
+    "ytick.color": "#555555",
+    "axes.formatter.useoffset": False,
+}
+_LONGEST_LEVEL = 18
+_LONGEST_AXIS_LABEL = 26
+
+
+@contextmanager
+def _axes(width: float, height: float) -> Iterator[Axes]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield _style.axes(Figure(figsize=(width, height), layout="constrained").subplots())
+
+
+def _address(ax: Axes) -> str:
+    figure, svg = ax.get_figure(root=True), io.BytesIO()
+    assert figure is not None
+    figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def _label(text: str, longest: int = _LONGEST_AXIS_LABEL) -> str:
+    """Short, and without the characters that XML forbids."""
+    text = "".join(" " if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in text)
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def calibration(curves: Mapping[str, Tree], classifies: bool) -> str:
+    """Observed against stated probabilities, with the range of chance for the first curve."""
+    with _axes(4.0, 3.7) as ax:
+        entries, first = [], next(iter(curves.values()))
+        for index, (name, curve) in enumerate(curves.items()):
+            style = {"color": _style.colour(index), "zorder": 10 - index / 10, "clip_on": False}
+            (line,) = ax.plot(curve["stated"], curve["observed"], "o-", ms=3.5, lw=1.4, **style)
+            entries.append((line, name))
+        if len(first["stated"]) > 1:
+            chance = ax.fill_between(
+                first["stated"], first["lower"], first["upper"], color="#E3E3E3", lw=0
+            )
+        else:
+            chance = ax.vlines(first["stated"], first["lower"], first["upper"], "#E3E3E3", lw=8)
+        ax.plot([0, 1], [0, 1], color=_style.GREY, linestyle="--", linewidth=1)
+        lowest = min(min(*c["stated"], *c["observed"], *first["lower"]) for c in curves.values())
+        limits = (max(0, lowest - 0.05) if classifies else 0, 1)
+        ax.set(xlim=limits, ylim=limits)
+        ax.set_xlabel("stated probability" if classifies else "level of the interval")
+        ax.set_ylabel("share predicted rightly" if classifies else "share of rows inside it")
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
+            axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+        _style.legend(ax, [*entries, (chance, "range of chance")])
+        return _address(ax)
+
+
+def effects(records: Sequence[Tree], target: str) -> list[dict[str, str]]:
+    """One figure a column, all on one vertical scale so that their sizes can be compared."""
+    curves = pd.concat(pd.DataFrame(curve) for record in records for curve in record["curves"])
+    values = curves[["mean", "lower", "upper"]]
+    low, high = values.min().min(), values.max().max()
+    limits = (low - 0.05 * (high - low), high + 0.05 * (high - low))
+    return [{"column": r["column"], "image": _effect(r, target, limits)} for r in records]
+
+
+def _effect(record: Tree, target: str, limits: tuple[float, float]) -> str:
+    grid: Any = record["grid"]
+    if record["kind"] == "date":
+        grid = pd.to_datetime(grid, format="ISO8601")
+    elif record["kind"] != "number":
+        grid = [_label(level, _LONGEST_LEVEL) for level in grid]
+    frames = {
+        # The position keeps apart labels that are shortened alike.
+        _label(curve["class"] or "", _LONGEST_LEVEL) + " " * position: pd.DataFrame(
+            curve, index=pd.Index(grid, name="")
+        )
+        for position, curve in enumerate(record["curves"])
+    }
+    with _axes(3.7, 2.7) as ax:
+        plots.effect(frames, ax=ax)
+        label = record["curves"][0]["class"]
+        if label is not None:
+            target = "probability" if len(frames) > 1 else f"probability of {label}"
+        ax.set_ylabel(_style.plain(_label(target)))
+        if limits[0] < limits[1] < float("inf"):
+            ax.set_ylim(limits)
+        ax.grid(axis="y", color=_style.LIGHT)
+        ax.set_axisbelow(True)
+        if record["kind"] == "number":
+            ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        return _address(ax)
