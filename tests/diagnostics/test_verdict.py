@@ -4,6 +4,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -282,3 +283,37 @@ def test_the_diagnosis_of_a_fit_imports_nothing_slow():
         "assert not {'pandas', 'scipy.stats', 'sklearn', 'xarray'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[1])
+
+
+def test_a_chain_is_not_blamed_for_declining_to_memorise_noise():
+    X, y = line(80, slope=0.0, columns=60)
+    positions = exact_positions(X, y, shape=(4, 100))
+    positions[0] = near(np.zeros(61), 0.001, (100,))
+    assert posterior(linear(), X, y, positions).diagnose().verdict == "ensemble"
+
+
+OWN = likelihoods.Custom(
+    lambda outputs, y: -2 * (y - outputs[0]) ** 2 - np.log(0.5 * np.sqrt(2 * np.pi)),
+    lambda key, outputs: outputs[0] + 0.5 * jax.random.normal(key),
+)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "position"),
+    [
+        (likelihoods.StudentT(noise_sd=0.5, df=4), [1.0, 0.0]),
+        (likelihoods.LogNormal(noise_sd=0.3), [1.0, 0.0]),
+        (likelihoods.NegativeBinomial(), [1.0, 1.0, 0.0]),
+        (likelihoods.Categorical(3), [2.0, 0.0, -2.0, 0.0, 0.5, 0.0]),
+        (OWN, [1.0, 0.0]),
+    ],
+)
+def test_each_likelihood_passes_on_its_own_data_and_fails_when_flat(likelihood, position):
+    X, model = line(512)[0], linear(likelihood)
+    bound = BoundModel.to(model, Dataset.of(X, np.ones(512)))
+    y = Draws.of(bound, [[position] * 40]).predict(X).sample(1, seed=5)[0]
+    fit = partial(posterior, model, X[:256], y[:256], markov=False)
+    right = fit(near(position, shape=(1, 40)))
+    assert right.diagnose(X[256:], y[256:]).verdict == "approximate"
+    flat = fit(near(np.zeros(len(position)), shape=(1, 40)))
+    assert "ignores signal" in flat.diagnose().reasons[0]

@@ -57,6 +57,10 @@ class Yardstick:
     def errors(self, mean: np.ndarray) -> np.ndarray:
         return self._summed((self._y - mean.clip(self._low, self._high)) ** 2) / self._unit
 
+    def _optimism(self, found: Evidence) -> np.ndarray:
+        """Training errors flatter by twice the function's variance, as in Mallows's Cp."""
+        return np.clip(2 * self._summed(np.nan_to_num(found.epistemic)) / self._unit, 0, 1)
+
     def _beats(self, errors: np.ndarray, other: np.ndarray, chance: float) -> np.ndarray:
         """A paired t-test in which rows with the same inputs count as one observation."""
         gain, groups = other - errors, self._group.max() + 1
@@ -74,7 +78,9 @@ class Yardstick:
         twice its error. An honest but simple model is neither.
         """
         errors = self.errors(found.mean)
-        other = self._reference if rival is None else self.errors(rival.mean)
+        other = self._reference
+        if rival is not None:  # A rival that has only memorised noise must not set the standard.
+            other = self.errors(rival.mean) + self._optimism(rival)
         fit, best = 1 - self._share @ errors, 1 - self._share @ other
         missed = (best > _LEAST_GAP) & (fit < best / 2) & (best - fit > _LEAST_GAP)
         doubled = (1 - fit > 2 * (1 - best)) & (best - fit > _LARGE_GAP)
@@ -88,8 +94,7 @@ class Yardstick:
         """Whether the fit is no better than a constant, on every target that varies."""
         errors = self.errors(found.mean)
         if training:
-            # Training errors flatter by twice the function's variance, as in Mallows's Cp.
-            optimism = 2 * self._summed(np.nan_to_num(found.epistemic)) / self._unit
-            errors = errors + optimism.clip(0, 1) * (self._share @ self._reference > 1 - _LEAST_GAP)
+            no_signal = self._share @ self._reference > 1 - _LEAST_GAP
+            errors = errors + self._optimism(found) * no_signal
         better = (self._share @ errors < 1 - _LARGE_GAP) | self._beats(errors, self._constant, 0.01)
         return bool(self._varies.any() and not (better & self._varies).any())

@@ -21,6 +21,7 @@ from posterity._model.data import Batch, Dataset
 from posterity._predictive import Predictive
 
 _CHECKED_DRAWS = 200
+_LEAST_DRAWS_A_CHAIN = 10
 _CHECKED_OUTPUTS = 4_000_000
 _ROWS_WITHOUT_DRAWS = 500
 _MOST_GIVEN_INPUTS = 1000
@@ -196,7 +197,8 @@ def _check_training_rows(belief: Belief, run: Run, rows: Batch, found: Findings)
     if isinstance(belief, Draws):
         weights, (count, length, _) = belief.chain_weights, belief.positions.shape
         # Drawn at random, as a fixed stride could fall in step with the order of the draws.
-        kept = np.random.default_rng(0).permutation(length)[: -(-_CHECKED_DRAWS // count)]
+        each = max(_LEAST_DRAWS_A_CHAIN, -(-_CHECKED_DRAWS // count))
+        kept = np.random.default_rng(0).permutation(length)[:each]
         finite = np.isfinite(belief.positions).all(axis=2)
         kept[0] = kept[0] if finite.all() else finite.all(axis=0).argmin()
         belief = replace(belief, positions=belief.positions[:, kept])

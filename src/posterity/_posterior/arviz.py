@@ -20,14 +20,14 @@ def data_tree(draws: Draws, run: Run, rows: Batch | None) -> Any:
     coords = {"chain": np.arange(lead[0]), "draw": np.arange(lead[1])}
 
     def by_draw(arrays: dict[str, np.ndarray]) -> Any:
-        variables, own = {}, {}
+        variables, own = {}, dict(coords)
         for name, values in arrays.items():
             name = name.replace("/", ".")  # A slash would name a node of the tree.
             extra = {f"{name}_dim_{axis}": np.arange(n) for axis, n in enumerate(values.shape[2:])}
             variables[name] = ((*coords, *extra), np.array(values))
             own |= extra
         attributes = {"inference_library": "posterity", "method": run.method}
-        return xarray.Dataset(variables, coords | own, attributes)
+        return xarray.Dataset(variables, own, attributes)
 
     groups = {"posterior": by_draw(draws.values())}
     if stats := {k: v for k, v in run.by_draw.items() if np.shape(v)[:2] == lead}:
