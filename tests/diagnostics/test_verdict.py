@@ -132,6 +132,14 @@ def test_an_ensemble_that_covers_only_19_of_33_rows_is_overconfident():
     assert post.diagnose().verdict == "approximate"
 
 
+def test_low_coverage_that_chance_can_explain_is_pointed_out_but_does_not_fail():
+    X, _ = line(33, seed=1)
+    y = X[:, 0] + np.where(np.arange(33) < 8, 1.0, 0.3)
+    found = posterior(linear(), *line(100), near([1.0, 0.0])).diagnose(X, y)
+    assert found.verdict == "converged"
+    assert said(found, "76% of 33 held-out rows, which is low")
+
+
 def test_wild_misses_fail_by_log_density_when_coverage_is_fine_but_one_does_not():
     post, (X, y) = quick(*line(200)), line(200, seed=1, sd=0.35)
     y[0] += 100

@@ -92,6 +92,8 @@ def _of_intervals(found: Evidence, training: bool) -> Findings:
             '(noise_sd="input"), or calibrate on held-out rows.'
         )
         return Findings([], [note])
+    if coverage[worst] < _PLAIN_COVERAGE:
+        fact += ", which is low, but within chance on so few. Check it on more rows"
     return Findings([], [] if training else [f"Its {fact}."])
 
 
