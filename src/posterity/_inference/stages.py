@@ -17,6 +17,7 @@ from posterity._model.density import Data, Density
 from posterity._model.specs import check_count
 
 ADAM_RATE = 0.02
+START_SPREAD = 0.5
 WATCHED = 0.1
 """The last part of a stage, over which convergence is judged."""
 NON_FINITE_REMEDY = "Standardise X and y, and check that the network and the likelihood are finite."
@@ -99,7 +100,7 @@ def check_memory(what: str, values: float, alternative: str) -> None:
 
 def start_spread(problem: Problem) -> float:
     """The sd of a single start about the origin: zero if that is the user's own weights."""
-    return 0.5 if problem.bound.model.network._given_weights() is None else 0.0
+    return START_SPREAD if problem.bound.model.network._given_weights() is None else 0.0
 
 
 def warm_start_steps(asked: int | None, *, given: bool) -> int:
