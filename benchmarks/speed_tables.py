@@ -164,14 +164,14 @@ def plot_default(results: Results, path: Path) -> None:
         ours += [point] * (library == "posterity")
     if ours:
         axes.plot(*np.transpose(ours), color="C0", linewidth=1, label="posterity, by effort")
-        axes.legend(loc="lower right", frameon=False)
+        axes.legend(loc="best", frameon=False)
     axes.set(
         xscale="log",
         xlabel="seconds to fit and predict, compilation included",
         ylabel="test log density (higher is better)",
         title=f"Concrete, {splits} splits, with standard errors",
     )
-    axes.set_xlim(axes.get_xlim()[0], 2.5 * axes.get_xlim()[1])
+    axes.set_xlim(axes.get_xlim()[0], 4 * axes.get_xlim()[1])
     axes.margins(y=0.15)
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))

@@ -4,7 +4,6 @@ import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from posterity import _devices
@@ -78,8 +77,8 @@ def run_chains(program: Program, count: int, seed: int, execution: Execution) ->
             # Each of these replaces the items of `chains` as they advance, and ticks in between.
             if execution.executor is not None:
                 remote.run(program, seed, chains, tick, workers, execution.executor)
-            elif _devices.on_accelerator() or min(workers, jax.local_device_count()) > 1:
-                sharded.run(program, seed, chains, tick, workers)
+            elif _devices.on_accelerator():
+                sharded.run(program, seed, chains, tick)
             else:
                 workers = min(workers, execution.workers or available_cores())
                 threads.run(program, seed, chains, tick, workers)

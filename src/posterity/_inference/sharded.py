@@ -1,4 +1,8 @@
-"""All chains in one compiled call: split over the devices, and vectorised on an accelerator."""
+"""Chains on accelerators: one compiled call, split over the devices and vectorised on each.
+
+Several CPU devices are only the same cores under other names. They are left to threads, since a
+sharded program rounds differently, and the draws would depend on the number of devices.
+"""
 
 from collections.abc import Callable, Hashable
 from operator import itemgetter
@@ -21,7 +25,6 @@ class _Plan(NamedTuple):
     structure: Any
     """That of one chain's inputs."""
     mesh: Mesh
-    vectorised: bool
 
 
 def _all_chains(plan: _Plan, states: State, own: Any, common: Any, data: Any) -> Any:
@@ -30,7 +33,7 @@ def _all_chains(plan: _Plan, states: State, own: Any, common: Any, data: Any) ->
             leaves = [b if a is None else a for a, b in zip(chain[1], common, strict=True)]
             return plan.kernel(plan.static, chain[0], plan.structure.unflatten(leaves), data)
 
-        return jax.vmap(one)((states, own)) if plan.vectorised else jax.lax.map(one, (states, own))
+        return jax.vmap(one)((states, own))
 
     # Each device runs its own loops: nothing is exchanged within a segment.
     return jax.shard_map(
@@ -57,10 +60,8 @@ def _split_inputs(inputs: list[Any]) -> tuple[list[Any], list[Any]]:
     return own, common
 
 
-def run(
-    program: Program, seed: int, chains: list[Chain], tick: Callable[[], None], workers: int
-) -> None:
-    mesh = _devices.mesh(workers)
+def run(program: Program, seed: int, chains: list[Chain], tick: Callable[[], None]) -> None:
+    mesh = _devices.mesh(len(chains))
     slots = -(-len(chains) // mesh.size) * mesh.size
     data = jax.device_put(program.data, NamedSharding(mesh, _WHOLE))
     while (index := min(chain.done for chain in chains)) < program.length:
@@ -73,7 +74,7 @@ def run(
         states = [chain.state for chain in due + due[:1] * spare]
         stacked = jax.tree.map(lambda *values: np.stack(values), *states)
         arguments = (*jax.device_put((stacked, own), NamedSharding(mesh, _SPLIT)), common, data)
-        plan = _Plan(kernel, static, jax.tree.structure(first), mesh, _devices.on_accelerator())
+        plan = _Plan(kernel, static, jax.tree.structure(first), mesh)
         results = jax.device_get(compiled(_all_chains, plan, *arguments)(*arguments))
         for slot, chain in enumerate(due):
             state, record = jax.tree.map(itemgetter((slot, ...)), results)

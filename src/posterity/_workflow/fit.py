@@ -40,7 +40,8 @@ def fit(
         method: A name, or an object from `posterity.methods` to set options.
         seed: The same seed gives the same draws, whatever the number of workers.
         sample_weight: Multiplies each row's log likelihood: a weight of 2 counts the row twice.
-        workers: Chains that run at once. By default, one for each core.
+        workers: Chains that run at once on a CPU or an executor. By default, one for each core,
+            or all of them on an executor.
         progress: Whether to show a bar. By default, only in a terminal or a notebook.
         checkpoint: A file in which progress is saved, twice a minute and on Ctrl-C. The same call
             then resumes from it, to the draws of an unbroken run. It is removed when the fit ends.
