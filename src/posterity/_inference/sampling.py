@@ -18,7 +18,7 @@ SEGMENT_COST = 2e9
 """Work in one segment, in units of `Problem.cost`: a few tenths of a second at most."""
 
 _ADAM_RATE = 0.02
-_START_SPREAD = 0.5
+_START_SPREAD = 1.0
 
 
 def evenly(total: int, wanted: int) -> np.ndarray:
@@ -30,14 +30,16 @@ def evenly(total: int, wanted: int) -> np.ndarray:
 def _warm_start(density: Density, state: State, inputs: Any, data: Data) -> tuple[State, Record]:
     """Full-batch Adam at a linearly falling rate, on the entries that `free` marks.
 
-    A unit normal stands in for the prior. Under a learned scale the densest point often has a
-    whole layer at zero, and a chain that starts there is slow to find the signal.
+    A unit normal around the chain's random start stands in for the prior, so the result is like a
+    draw rather than a mode. At the mode idle weights are zero, their learned scale shrinks with
+    them, and a chain can take very long to climb out.
     """
 
     @jax.grad
     def gradient(position: Array) -> Array:
         values = density.layout.evaluate(position[: density.size])[0]
-        return jnp.sum(data.weight * density.pointwise(values, data)) - jnp.sum(position**2) / 2
+        pull = jnp.sum((position - state["anchor"]) ** 2) / 2
+        return jnp.sum(data.weight * density.pointwise(values, data)) - pull
 
     def step(index: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
         position, first, second = carry
@@ -121,7 +123,7 @@ class Sampler(Program):
         position = np.pad(self.origin, (0, self.dimension - len(self.origin)))
         position += _START_SPREAD * rng.normal(size=self.dimension) * self._free()
         zeros = np.zeros(self.dimension)
-        state = {"position": position, "adam_first": zeros, "adam_second": zeros}
+        state = {"position": position, "anchor": position, "adam_first": zeros, "adam_second": zeros}
         return {k: np.asarray(v, self.dtype) for k, v in (state | self.initial(rng)).items()}
 
     def segment(self, index: int, rng: np.random.Generator) -> Segment:
