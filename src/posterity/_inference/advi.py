@@ -161,7 +161,7 @@ class ADVI(Method):
                 f"{skipped:,} of {self.steps:,} steps met NaN or infinite values, and each "
                 f"narrowed the approximation. {stages.NON_FINITE_REMEDY}"
             )
-        if stages.still_drifting(state, self.steps)[0]:
+        if stages.still_drifting(state, self.steps, np.exp(state["log_sd"]))[0]:
             faults.append(
                 f"The approximation was still moving after {self.steps:,} steps. Raise steps, "
                 'standardise X and y, or pass start=fit(model, X, y, method="map").'

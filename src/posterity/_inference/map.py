@@ -26,6 +26,12 @@ _MOST_MINIBATCH_STEPS = 100_000
 _PASSES = 100
 # A log posterior that rose by less than this over the last steps has settled, for any purpose.
 _SETTLED_GAIN = 0.5
+_LEAST_WATCHED = 20
+
+
+def _early(number: Array, total: Array) -> Array:
+    """Whether a step comes before those over which the gain is judged."""
+    return number <= total - jnp.maximum(stages.WATCHED * total, _LEAST_WATCHED)
 
 
 def _lbfgs(
@@ -37,8 +43,7 @@ def _lbfgs(
         return -density.log_density(position, data, jacobian=jacobian)
 
     def step(state: State, number: Array) -> State:
-        early = number <= (1 - stages.WATCHED) * inputs["total"]
-        before = jnp.where(early, state["loss"], state["earlier_loss"])
+        before = jnp.where(_early(number, inputs["total"]), state["loss"], state["earlier_loss"])
         return {**lbfgs.step(loss, state)[0], "earlier_loss": before}
 
     state = lbfgs.aimed(state, inputs["first"] == 0, state["position"])
@@ -51,7 +56,7 @@ def _packed(memory: Any) -> State:
 
 
 def _unpacked(optimizer: Any, state: State) -> Any:
-    structure = jax.tree.structure(jax.eval_shape(optimizer.init, state["position"]))
+    structure: Any = jax.tree.structure(jax.eval_shape(optimizer.init, state["position"]))
     return structure.unflatten(state[f"optimizer.{i}"] for i in range(structure.num_leaves))
 
 
@@ -71,7 +76,7 @@ def _optax(
         move, moved = optimizer.update(
             slope, memory, position, value=value, grad=slope, value_fn=loss
         )
-        early = number <= (1 - stages.WATCHED) * inputs["total"]
+        early = _early(number, inputs["total"])
         return {
             **state,
             **_packed(lbfgs.select(sound, moved, memory)),

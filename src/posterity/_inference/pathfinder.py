@@ -129,10 +129,11 @@ class _Paths(Staged):
     def start(self, rng: np.random.Generator) -> State:
         size = len(self.origin)
         zeros, history = np.zeros(size), np.zeros((lbfgs.MEMORY, size))
-        z = rng.normal(size=(_ELBO_PAIRS, size))
+        # Orthogonal z have the right covariance exactly in few dimensions, and on average in many.
+        left, _, right = np.linalg.svd(rng.normal(size=(_ELBO_PAIRS, size)), full_matrices=False)
         best = {"mean": zeros, "scale": zeros, "u": history, "w": history, "log_determinant": 0.0}
         own = {
-            "z": z / np.sqrt(np.mean(z**2, axis=0)),
+            "z": left @ right * math.sqrt(max(_ELBO_PAIRS, size)),
             "nudge": _NUDGE * rng.normal(size=size),
             "diagonal": np.ones(size),
             "elbo": -np.inf,
@@ -184,12 +185,12 @@ class Pathfinder(Method):
         state = run_chains(_Paths(self, problem), self.paths, problem.seed, execution).state
         usable = np.flatnonzero(np.isfinite(state["elbo"]))
         if len(usable) == 0:
-            fault = f"No path found a finite approximation. {stages.NON_FINITE_REMEDY}"
+            fault = f"Every path's ELBO was NaN or infinite. {stages.NON_FINITE_REMEDY}"
             ends = Draws.of(problem.bound, state["position"][None])
             return Fitted(ends, Run(self._name, faults=(fault,)))
 
         rng = np.random.default_rng(problem.seed)
-        proposals = [_propose(state, path, proposed, rng) for path in usable]
+        proposals = [_propose(state, int(path), proposed, rng) for path in usable]
         positions, log_q = map(np.concatenate, zip(*proposals, strict=True))
         ratios = log_posterior(problem, positions) - log_q
         log_weights, k = psis.smooth(ratios)

@@ -44,7 +44,7 @@ _PASSES, _USUAL_STEPS, _LEAST_STEPS = 300, 30_000, 2000
 _MOST_COST, _STEP_OVERHEAD = 4.5e11, 100_000
 _MOST_RECORDED_VALUES = 2**24
 _MOST_SKIPPED = 0.01
-_MOST_DRIFT = 0.8
+_MOST_DRIFT = 0.5
 
 
 def _kernel(
@@ -223,7 +223,8 @@ def _remarks(
     program: _Chains, skipped: np.ndarray, pull: np.ndarray
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Notes and faults."""
-    feeder, faults = program.feeder, []
+    feeder = program.feeder
+    faults: list[str] = []
     notes = [
         f"Each chain took {program.steps:,} steps on batches of {feeder.size:,} of the "
         f"{feeder.rows:,} rows. No step is accepted or rejected, so the draws are approximate: "
@@ -242,7 +243,9 @@ def _remarks(
             f"{skipped.sum():,} steps after burn-in met NaN or infinite values and were undone. "
             f"{stages.NON_FINITE_REMEDY}"
         )
-    drifting = np.abs(pull).max(axis=1) > _MOST_DRIFT * program.sampling
+    # Forces have unit size, and at equilibrium they cancel over some tens of steps.
+    chance = 10 / math.sqrt(program.sampling)
+    drifting = np.abs(pull).max(axis=1) / program.sampling > min(0.9, _MOST_DRIFT + chance)
     if drifting.any():
         faults.append(
             f"Chain(s) {np.flatnonzero(drifting).tolist()} were pulled one way throughout, so they "

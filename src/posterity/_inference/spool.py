@@ -63,7 +63,13 @@ class Spool:
             return np.frombuffer(self._file.read(count * self.row.itemsize), self.row)
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """X and y of `count` rows in random order; none twice, if there are that many."""
+        """X and y of `count` rows in shuffled passes."""
+        total = self.dataset.rows
+        passes = [self._pass(min(total, count - done), rng) for done in range(0, count, total)]
+        rows = passes[0] if len(passes) == 1 else np.concatenate(passes)
+        return rows["X"], rows["y"]
+
+    def _pass(self, count: int, rng: np.random.Generator) -> np.ndarray:
         total = self.dataset.rows
         edges = np.append(np.arange(0, total, self.block), total)
         shares = np.diff((edges.astype(object) * count + int(rng.integers(total))) // total)
@@ -73,5 +79,4 @@ class Spool:
             while wanted:
                 parts.append(self._read(start + offset, min(wanted, size - offset)))
                 wanted, offset = wanted - len(parts[-1]), 0
-        rows = np.concatenate(parts)[rng.permutation(count)]
-        return rows["X"], rows["y"]
+        return np.concatenate(parts)[rng.permutation(count)]

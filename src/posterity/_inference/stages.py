@@ -16,16 +16,16 @@ from posterity._model.data import float_dtype
 from posterity._model.density import Data, Density
 from posterity._model.specs import check_count
 
-ADAM_RATE = 0.02
 START_SPREAD = 0.5
 WATCHED = 0.1
 """The last part of a stage, over which convergence is judged."""
 NON_FINITE_REMEDY = "Standardise X and y, and check that the network and the likelihood are finite."
 
-_MOST_DRIFT = 0.5
+_MOST_DRIFT, _LEAST_PULL = 0.5, 0.25
 _WARM_ROWS_AN_UNKNOWN = 30
 _MOST_WARM_DATA_WEIGHT = 100.0
 _MOST_BYTES = 2**31
+_ADAM_RATE = 0.02
 
 
 class Stage(NamedTuple):
@@ -147,11 +147,15 @@ def watch(state: State, gradient: Array, sound: Array, number: Array, total: Arr
     }
 
 
-def still_drifting(state: State, total: int) -> np.ndarray:
-    """For each chain, whether noisy gradients kept pulling some unknown the same way to the end."""
+def still_drifting(state: State, total: int, sd: Any = 1.0) -> np.ndarray:
+    """For each chain, whether noisy gradients kept pulling some unknown the same way to the end.
+
+    A pull too weak to matter over a distance of `sd` does not count.
+    """
     watched = max(1, int(WATCHED * total))
-    drift = np.abs(state["pull"]) / np.sqrt(watched * state["pull_squares"].astype(float) + 1e-30)
-    return drift.max(axis=-1) > _MOST_DRIFT + 4 / np.sqrt(watched)
+    pull, size = np.abs(state["pull"]) / watched, np.sqrt(state["pull_squares"] / watched)
+    steady = pull > (_MOST_DRIFT + 4 / np.sqrt(watched)) * size
+    return (steady & (pull * sd > _LEAST_PULL)).any(axis=-1)
 
 
 def finite_or_zero(value: Array, gradient: Array) -> tuple[Array, Array]:
@@ -172,7 +176,7 @@ def _adam(
         )
         sound, gradient = finite_or_zero(value, inputs["free"] * gradient)
         move, first, second = adam_move(gradient, state["adam_first"], state["adam_second"], number)
-        rate = inputs["rate"] * (1 - number / inputs["total"])
+        rate = _ADAM_RATE * (1 - number / inputs["total"]) ** inputs["decay"]
         # From a point where the model is not finite, the way out is the way that it came.
         retreat = (state["last_sound"] + state["position"]) / 2
         return {
@@ -187,9 +191,9 @@ def _adam(
     return steps(step, density, state, inputs, data), {}
 
 
-def adam(density: Density, count: int, *, jacobian: bool, rate: float = ADAM_RATE) -> Stage:
-    """Adam on the log posterior, at a rate that falls linearly to zero."""
-    settings = {"free": np.ones(density.size), "data_weight": 1.0, "rate": rate}
+def adam(density: Density, count: int, *, jacobian: bool) -> Stage:
+    """Adam on the log posterior, at a rate that lingers near zero to average out the batches."""
+    settings = {"free": np.ones(density.size), "data_weight": 1.0, "decay": 3.0}
     return Stage(_adam, (density, jacobian), count, settings)
 
 
@@ -205,6 +209,7 @@ def warm_start(problem: Problem, count: int, *, jacobian: bool) -> list[Stage]:
     stage = adam(problem.density, count, jacobian=jacobian)
     weight = _WARM_ROWS_AN_UNKNOWN * problem.density.size / problem.dataset.rows
     held = {
+        "decay": 1.0,
         "free": 1.0 - problem.density.noise_head(),
         "data_weight": np.clip(weight, 1.0, _MOST_WARM_DATA_WEIGHT),
     }
