@@ -108,6 +108,8 @@ def _show(found: dict[str, Any]) -> None:
         show_table(wording.score_table(found), text_columns=1 + (len(found["targets"]) > 1))
         show()
         show(" ".join([*wording.against_baselines(held_out), *held_out["notes"]]))
+        for caution in held_out["cautions"]:
+            show(f"Take care: {caution}")
     else:
         show(found["untested"])
     show()

@@ -1,5 +1,6 @@
 """From a file and the flags to training rows and an estimator, for `fit` and `compare`."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -121,6 +122,8 @@ def read(
     )
     whole = frame.set_axis(table.lines)[kept]
     y = y.infer_objects().set_axis(whole.index)
+    if likelihood is not None and not classifies:
+        _check_support(likelihood, y)
     X = whole[inputs]
     X.attrs = frame.attrs
     categorical = [name for name in categorical if name in inputs]
@@ -170,6 +173,15 @@ def _inputs(
     raise PosterityError(
         f"No column is left to predict {listed(targets)} from. The table has {listed(names, 20)}."
     )
+
+
+def _check_support(likelihood: str, y: pd.DataFrame) -> None:
+    """The likelihood's own refusal, with the file's line in place of the row's position."""
+    try:
+        as_likelihood(likelihood)._check(y.to_numpy())
+    except PosterityError as error:
+        message = re.sub(r"\brow (\d+)", lambda found: f"line {y.index[int(found[1])]}", str(error))
+        raise PosterityError(message) from error
 
 
 def _weights(table: _tables.Table, name: str, kept: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """How an estimator does on rows that it was not trained on, beside two baselines."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +24,8 @@ _ECE_BINS = 15
 _ROUGH_BELOW_ROWS = 50
 # A Gaussian's log density falls this far at ten sds.
 _RULED_OUT = 50.0
+# In coverage, beyond the whole width of the range of chance.
+_NOTABLE_GAP = 0.05
 
 Tell = Callable[[str], None]
 
@@ -71,16 +73,6 @@ def evaluate(
             for train, test in split.pairs
         ]
     )
-    if len(found.y) < _ROUGH_BELOW_ROWS:
-        notes.append(f"These figures rest on only {len(found.y)} rows, so they are rough.")
-    if wild := int(np.sum(found.log_density < np.median(found.log_density) - _RULED_OUT)):
-        notes.append(
-            f"The fit all but ruled out the target in {counted(wild, 'row')}, which weighs heavily "
-            "on its log density."
-            + " The student_t likelihood allows outliers."
-            * (not rows.classifies)
-        )
-
     findings = checks.calibration(found, training=False)
     some = np.random.default_rng(0).permutation(len(found.y))[: signal.MOST_ROWS]
     features, sample = fitted._encoder.transform(rows.X.iloc[split.tested[some]]), found.take(some)
@@ -90,6 +82,7 @@ def evaluate(
         "rows": len(found.y),
         "level": LEVEL,
         "notes": list(dict.fromkeys(notes)),
+        "cautions": list(_cautions(found)),
         "scores": [
             {"model": name, "target": str(target), **_scores(outcome, index)}
             for index, target in enumerate(rows.y.columns)
@@ -99,6 +92,27 @@ def evaluate(
         "calibration": {n: calibration(o.found) for n, o in outcomes.items() if n != "constant"},
     }
     return tree, verdict.with_findings(fitted.diagnose(), findings)
+
+
+def _cautions(found: Evidence) -> Iterator[str]:
+    """What a reader must know beside a verdict, even a good one."""
+    if len(found.y) < _ROUGH_BELOW_ROWS:
+        yield f"These figures rest on only {len(found.y)} rows, so they are rough."
+    if wild := int(np.sum(found.log_density < np.median(found.log_density) - _RULED_OUT)):
+        yield (
+            f"In {counted(wild, 'held-out row')} the fit all but ruled out the true value, which "
+            "weighs heavily on its log density."
+            + ("" if found.pit is None else " The student_t likelihood allows for outliers.")
+        )
+    if found.pit is not None:
+        curve = calibration(found)
+        stated, observed = np.array(curve["stated"]), np.array(curve["observed"])
+        excess = np.abs(observed - stated) - (np.array(curve["upper"]) - curve["lower"])
+        if excess[worst := excess.argmax()] > _NOTABLE_GAP:
+            yield (
+                f"The error bars do not hold at every level: {stated[worst]:.0%} intervals "
+                f"contained {observed[worst]:.0%} of the held-out rows."
+            )
 
 
 def linear(estimator: TableEstimator) -> TableEstimator:

@@ -111,7 +111,7 @@ def _explanations(fitted: TableEstimator, rows: Rows, patient: bool) -> list[dic
 def _effect(fitted: TableEstimator, rows: Rows, column: str, target: Any) -> dict[str, Any]:
     kind = fitted._encoder.kinds[column]
     points = _MOST_LEVELS if kind == "category" else 25
-    frame = effect(fitted, rows.X, column, grid=points, target=target, rows=32, draws=_DRAWS)
+    frame = effect(fitted, rows.X, column, grid=points, target=target, rows=64, draws=_DRAWS)
     parts: list[tuple[Any, pd.DataFrame]] = [(None, frame)]
     if rows.classifies:
         parts = [(str(label), part) for label, part in frame.groupby("target", sort=False)]

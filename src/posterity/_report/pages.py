@@ -39,6 +39,7 @@ def fit_page(summary: Tree) -> str:
                 "target": part["target"],
                 "bars": _bars(part["importance"][:_MOST_BARS]),
                 "columns": len(part["importance"]),
+                "several_classes": len(part["effects"][0]["curves"]) > 1,
                 "effects": figures.effects(part["effects"], part["target"]),
             }
             for part in summary["explanations"]

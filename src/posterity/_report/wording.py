@@ -131,10 +131,10 @@ def outcome(summary: Tree) -> list[str]:
     """Who won the comparison, and how clearly."""
     best, *others = summary["candidates"]
     sentences = [f"The best score is that of “{best['name']}”."]
+    if best["verdict"] == "failed":
+        sentences.append("Yet it failed its checks, so do not rely on it for rows like these.")
     if level := [f"“{entry['name']}”" for entry in others if entry["standing"] != "worse"]:
         sentences.append(f"These rows cannot tell it from {' or '.join(level)}.")
     elif others:
         sentences.append("Every other candidate is behind by more than two standard errors.")
-    if best["verdict"] == "failed":
-        sentences.append("Even so it failed its checks, so do not rely on it for rows like these.")
     return sentences

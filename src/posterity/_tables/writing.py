@@ -116,7 +116,10 @@ class TableWriter:
         elif hasattr(sys.stdout, "buffer"):
             # UTF-8 whatever the locale, as in a file.
             sys.stdout.flush()
-            sys.stdout.buffer.write(text.encode())
+            # A pipe may take only part of it, and reports that it has closed at the next write.
+            rest = memoryview(text.encode())
+            while rest:
+                rest = rest[sys.stdout.buffer.write(rest) :]
             sys.stdout.buffer.flush()
         else:
             sys.stdout.write(text)

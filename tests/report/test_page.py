@@ -1,0 +1,157 @@
+"""The page, from summaries in which every piece of the user's text is hostile."""
+
+import base64
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib
+import pytest
+
+from posterity import _report
+from posterity._report import wording
+
+HOSTILE = [
+    "<script>document.title='pwned'</script>",
+    '"><img src=x onerror="document.title=\'pwned\'">',
+    "</title></style><b>bold</b>",
+    "{{ 7 * 7 }} &amp; =1+1 [red]",
+]
+MATHS, LEVEL = r"$x^2$ $\frac{$", "<b>日本\x1b\ufffe"
+CURVE = {"stated": [0.5, 0.9], "observed": [0.4, 0.9], "lower": [0.4, 0.8], "upper": [0.6, 1.0]}
+BAND = {"class": None, "mean": [1.0, 2.0], "lower": [0.5, 1.5], "upper": [1.5, 2.5]}
+SCORES = {"rmse": 1234.5, "mae": 987.6, "coverage": 0.88, "width": 4000.0, "log_density": -8.5}
+GRIDS = {
+    "number": [0.0, 1.0],
+    "category": [MATHS, LEVEL],
+    "date": ["2024-01-01 00:00:00", "2024-06-01 12:00:00"],
+    "boolean": ["False", "True"],
+}
+COMMON = {"task": "regression", "rows": 500, "columns": HOSTILE[1], "notes": HOSTILE}
+HELD_OUT = {"how": HOSTILE[0], "rows": 100, "level": 0.9, "notes": HOSTILE}
+
+
+def fit_summary(**changes):
+    explanation = {
+        "target": MATHS,
+        "importance": [{"column": c, "importance": 2, "lower": 1, "upper": 3} for c in HOSTILE],
+        "effects": [
+            {"column": column, "kind": kind, "grid": grid, "curves": [BAND]}
+            for column, (kind, grid) in zip(HOSTILE, GRIDS.items(), strict=True)
+        ],
+    }
+    held_out = HELD_OUT | {
+        "cautions": ["These figures are rough."],
+        "scores": [{"model": "network", "target": name, **SCORES} for name in HOSTILE[2:]],
+        "gain": {"linear": {"difference": -0.5, "difference_se": 0.1, "standing": "worse"}},
+        "calibration": {"network": CURVE},
+    }
+    return (
+        COMMON
+        | {"targets": HOSTILE[2:], "method": "mclmc", "seconds": 1.0, "held_out": held_out}
+        | {"verdict": "ensemble", "reasons": HOSTILE, "chains": [], "explanations": [explanation]}
+        | changes
+    )
+
+
+def compare_summary():
+    entry = SCORES | {"difference": 0.0, "difference_se": 0.0, "standing": "level", "seconds": 1.0}
+    entry |= {"verdict": "failed", "reasons": HOSTILE, "warnings": HOSTILE, "calibration": CURVE}
+    return COMMON | {
+        "targets": HOSTILE[2:],
+        "held_out": HELD_OUT,
+        "candidates": [entry | {"name": "GP"}, entry | {"name": "GLM"}],
+        "not_run": [{"name": "network, map", "reason": HOSTILE[1]}],
+    }
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, name):
+        return [attributes[name] for _, attributes in self.elements if name in attributes]
+
+
+@pytest.fixture(scope="module")
+def pages():
+    before = dict(matplotlib.rcParams.copy())
+    made = {
+        "fit": _report.fit_page(fit_summary()),
+        "compare": _report.compare_page(compare_summary()),
+    }
+    assert dict(matplotlib.rcParams.copy()) == before
+    return made
+
+
+def test_the_verdict_comes_first_and_the_data_last(pages):
+    order = ["verdict", "accuracy", "calibration", "importance", "effects", "diagnostics", "data"]
+    assert Page(pages["fit"]).values("id") == order
+    top = pages["fit"].partition('id="accuracy"')[0]
+    assert "worse than a linear model" in top
+    assert "These figures are rough." in top
+
+
+def test_a_failed_fit_gives_its_reason_at_the_top():
+    summary = fit_summary(verdict="failed", reasons=["Chains are stuck."], explanations=[])
+    top = _report.fit_page(summary | {"unexplained": ""}).partition('id="accuracy"')[0]
+    assert "Do not rely on this fit" in top
+    assert "Chains are stuck." in top
+
+
+@pytest.mark.parametrize("kind", ["fit", "compare"])
+def test_the_page_loads_nothing_from_elsewhere(pages, kind):
+    page = Page(pages[kind])
+    assert page.values("src")
+    assert all(source.startswith("data:image/svg+xml") for source in page.values("src"))
+    assert not page.values("href")
+    assert "url(" not in pages[kind]
+
+
+def test_figures_are_valid_and_show_names_as_they_are(pages):
+    texts = set()
+    for source in Page(pages["fit"]).values("src"):
+        svg = ElementTree.fromstring(base64.b64decode(source.partition(",")[2]))
+        texts |= {node.text for node in svg.iterfind(".//{*}text")}
+    assert {MATHS, "<b>日本"} <= texts
+
+
+@pytest.mark.parametrize("kind", ["fit", "compare"])
+def test_hostile_names_stay_text_in_a_browser(pages, kind, tmp_path):
+    browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+    if browser is None:
+        assert not os.environ.get("CI"), "CI must have chromium on PATH."
+        pytest.skip("chromium is not on PATH")
+    path = tmp_path / "page.html"
+    _report.write(path, pages[kind])
+    flags = [
+        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+        *("--disable-background-networking", "--disable-component-update"),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
+    ]
+    command = [browser, *flags, "--dump-dom", path.as_uri()]
+    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    page = Page(dom)
+    assert all(text in page.text for text in HOSTILE)
+    assert not {tag for tag, _ in page.elements} & {"script", "b"}
+    assert not page.values("onerror")
+    assert "<title>pwned" not in dom
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(4998.4, "4,998"), (4.0321, "4.03"), (0.05, "0.0500"), (2e-7, "2e-07"), (float("nan"), "n/a")],
+)
+def test_numbers_are_readable_at_any_scale(value, text):
+    assert wording.number(value) == text
