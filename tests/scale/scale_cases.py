@@ -37,6 +37,20 @@ def draws(**changes):
     return fit(**changes)._belief.positions
 
 
+def laplace_sd(curvature):
+    """The function's sd at X under MODEL's posterior, which Laplace gives exactly."""
+    posterior = po.laplace(
+        lambda x, params: params["w"][0] * x + params["w"][1],
+        X,
+        y,
+        params={"w": np.zeros(2)},
+        curvature=curvature,
+        prior_precision=1.0,
+        noise_sd=0.3,
+    )
+    return posterior.predict(X).epistemic_std
+
+
 @cache
 def unbroken():
     return draws(workers=1)

@@ -9,6 +9,8 @@ from posterity._compile import lowered
 from posterity._inference.runner import Execution, run_chains
 
 NEW = np.linspace(-3, 3, 700)[:, None]
+DESIGN = np.column_stack([X, np.ones(len(X))])
+COVARIANCE = np.linalg.inv(DESIGN.T @ DESIGN / 0.09 + np.eye(2))
 ON_THREE_DEVICES = """
 import jax
 from posterity import _devices
@@ -30,6 +32,7 @@ np.savez(
     sharded=draws(),
     outputs=posterior._belief.outputs(np.linspace(-3, 3, 700)[:, None])[0],
     walk=runner.run_chains(Walk(), 4, 0, runner.Execution()).records["position"],
+    laplace=[laplace_sd("full"), laplace_sd("lanczos")],
     spans=list(spans),
     shards=[[len(part.data) for part in rows.addressable_shards] for rows in (even, odd)],
     sums=[even.sum(), odd.sum()],
@@ -53,10 +56,8 @@ def vectorised(monkeypatch):
 
 def assert_exact_posterior(positions):
     """`vmap` rounds differently and MCLMC amplifies that: draws agree only in distribution."""
-    design = np.column_stack([X, np.ones(len(X))])
-    covariance = np.linalg.inv(design.T @ design / 0.09 + np.eye(2))
     flat = positions.reshape(-1, 2)
-    z = (flat - covariance @ design.T @ y / 0.09) / np.sqrt(np.diag(covariance))
+    z = (flat - COVARIANCE @ DESIGN.T @ y / 0.09) / np.sqrt(np.diag(COVARIANCE))
     # The draws are 750 steps apart, and so about independent.
     assert np.abs(z.mean(axis=0)).max() < 4 / np.sqrt(len(z))
     assert np.abs(z.std(axis=0) - 1).max() < 4 / np.sqrt(2 * len(z))
@@ -78,6 +79,11 @@ def test_prediction_on_three_devices_is_the_network_of_each_draw(three):
     slope, bias = three["draws"].reshape(-1, 2).T
     expected = slope[:, None] * NEW[:, 0] + bias[:, None]
     np.testing.assert_allclose(three["outputs"][..., 0], expected, atol=1e-6)
+
+
+def test_laplace_on_three_devices_is_exact_for_a_line(three):
+    exact = np.sqrt(np.diag(DESIGN @ COVARIANCE @ DESIGN.T))
+    np.testing.assert_allclose(three["laplace"], [exact, exact], rtol=1e-4)
 
 
 def test_rows_are_shared_where_they_divide_and_copied_where_they_do_not(three):
