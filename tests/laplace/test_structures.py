@@ -245,7 +245,7 @@ def test_many_outputs_stay_in_budget_on_the_diagonal_and_are_refused_in_full():
     }
     tracemalloc.start()
     try:
-        with pytest.raises(po.PosterityError, match=r'about 80 GB.*"diagonal"'):
+        with pytest.raises(po.PosterityError, match=r'about 100 GB.*"diagonal"'):
             po.laplace(wide, rows, y, curvature="full", **settings)
         assert tracemalloc.get_traced_memory()[1] < 2e7
         post = po.laplace(wide, rows, y, curvature="diagonal", **settings)

@@ -10,6 +10,7 @@ from scipy import optimize
 from posterity._beliefs.evidence import DECADES, Array
 from posterity._beliefs.gaussian import Gaussian
 from posterity._beliefs.objectives import Loss, minus_evidence
+from posterity._beliefs.separation import narrowed
 from posterity._curvature.operator import tiles
 from posterity._curvature.structure import RESOLUTION
 from posterity._curvature.subset import Subset
@@ -95,6 +96,9 @@ def calibrated(
             belief, edges = _search(belief.at_noise(noise_sd, training), loss, precisions)
     if by_layer:
         belief, edges = _search_layers(belief, loss)
+    if loss is minus_evidence and training and precisions is None:
+        belief, reasons = narrowed(belief, training)
+        edges = reasons or edges
     return belief, [*edges, *cautions(belief)]
 
 
@@ -162,8 +166,9 @@ def _best_noise(
 def _edge(what: str, best: float, low: float, high: float, shown: Any) -> list[str]:
     if low == high or low + 0.01 < best < high - 0.01:
         return []
+    side = "lower" if best < (low + high) / 2 else "upper"
     return [
-        f"The best {what}, {shown:.3g}, is at the {'lower' if best < (low + high) / 2 else 'upper'} "
+        f"The best {what}, {shown:.3g}, is at the {side} "
         "edge of the range searched, so the objective does not settle it. Give the value "
         "yourself, or try a wider grid or another objective."
     ]

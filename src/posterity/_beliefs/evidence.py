@@ -127,7 +127,7 @@ class Whitened:
         return self.expansion.basis @ self.expansion.gradient, basis @ self.offset, basis @ basis.T
 
     def _mode(self, precision: float, noise: float) -> tuple[float, Array]:
-        """The rise of the log posterior from the weights to the mode, and the move's coordinates."""
+        """The rise of the log posterior from the weights to the mode, and the move there."""
         e = self.expansion
         if e.basis is None:
             gradient, offset = self._projected

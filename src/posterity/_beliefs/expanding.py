@@ -41,7 +41,7 @@ class Recipe:
 def expand(
     recipe: Recipe, operator: Operator, offset: Array, scale: Array | None, precision: float | None
 ) -> tuple[Whitened, str]:
-    """The expansion, and a description of its curvature. `precision` is the one in use, if known."""
+    """The expansion, and a description of its curvature. Give the `precision` if it is known."""
     structure, exact, description = registry.decompose(operator, recipe.curvature, recipe.rank)
     seen, log_likelihood, squares, count = operator._observation, 0.0, 0.0, 0.0
     gradient = np.zeros(operator.size)
@@ -88,7 +88,9 @@ def _directions(whitened: Whitened, operator: Operator, exact: bool) -> Array:
         )
     basis = orthonormal(np.concatenate(found) * whitened.unit)
     newest = orthonormal(pulls * whitened.unit)
-    while not exact and 0 < len(newest) <= count - len(basis):
+    for _ in range(0 if exact else 2**28 // (rows * size)):  # each is a pass over the rows
+        if not 0 < len(newest) <= count - len(basis):
+            break
         newest = operator._times(newest) * whitened.unit**2
         for _ in range(2):
             newest = orthonormal(newest - (newest @ basis.T) @ basis)

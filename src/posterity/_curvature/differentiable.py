@@ -1,4 +1,4 @@
-"""The log evidence in plain JAX, for `jax.grad`. Nothing here is cached: arguments may be traced."""
+"""The log evidence in plain JAX, for `jax.grad`. Arguments may be traced, so nothing is cached."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -8,7 +8,7 @@ from posterity._curvature.structure import LowRank, Structure, eigh, of_root, re
 
 def numbers(operator: Operator) -> int:
     rank = operator._most_rank
-    return 4 * rank**2 if rank == operator.size else 2 * rank * operator.size + 3 * rank**2
+    return 5 * rank**2 + (0 if rank == operator.size else 2 * rank * (operator.size - rank // 2))
 
 
 def build(operator: Operator, rank: int | None) -> Structure:

@@ -142,7 +142,7 @@ def _sides(operator: Operator) -> Mapping[str, tuple[int, ...]]:
 
 def numbers(operator: Operator) -> int:
     squares = [side**2 for sides in _sides(operator).values() for side in sides]
-    return sum(squares) + 3 * max(squares, default=0) + 4 * operator.size
+    return sum(squares) + 4 * max(squares, default=0) + 4 * operator.size
 
 
 def _sums(block: Block, sides: tuple[int, ...], weight: Array) -> list[Array]:

@@ -15,6 +15,7 @@ from posterity._compile import compiled
 from posterity._curvature.jacobian import Block, Jacobian, Outer
 from posterity._curvature.memory import WORKING_NUMBERS
 from posterity._curvature.subset import Subset, choose_subset
+from posterity._devices import shard_rows, shardable
 from posterity._model.data import float_dtype, pad_rows
 from posterity._model.density import Density
 from posterity._model.model import BoundModel, OwnCode
@@ -38,7 +39,7 @@ def _wiring(density: Density, dtype: np.dtype) -> Wiring:
 def _differentiate(
     static: tuple[Density, tuple[str, ...]], weights: dict[str, Array], X: Array
 ) -> tuple[Array, Any, Any]:
-    """Outputs; their gradients in dense layers' results and in other weights; those layers' inputs."""
+    """Outputs, their gradients in dense layers' results and other weights, and layers' inputs."""
     density, paths = static
     wiring = _wiring(density, X.dtype)
     layers = [wiring.dense[path] for path in paths if path in wiring.dense]
@@ -105,10 +106,12 @@ class Linearisation:
         moved = {**self.weights, **{path: self.weights[path] + v for path, v in moves.items()}}
         return jax.device_put({k: np.asarray(v, float_dtype()) for k, v in moved.items()})
 
-    def outputs(self, X: np.ndarray, weights: Mapping[str, Array]) -> np.ndarray:
+    def outputs(
+        self, X: np.ndarray, weights: Mapping[str, Array], tile: int = _MOST_ROWS
+    ) -> np.ndarray:
         """(rows, outputs), from weights on the device."""
         parts = []
-        for count, padded in _tiles(X, _MOST_ROWS):
+        for count, padded in _tiles(X, tile):
             program = compiled(forward, self.bound.density, weights, padded)
             parts.append(np.asarray(program(weights, padded), float)[:count])
         return np.concatenate(parts)
@@ -154,7 +157,7 @@ class Linearisation:
         return cls(bound, dict(state["weights"]), Subset.from_state(state["subset"]))
 
 
-def _tiles(X: np.ndarray, size: int) -> Iterator[tuple[int, np.ndarray]]:
+def _tiles(X: np.ndarray, size: int) -> Iterator[tuple[int, Any]]:
     for start in range(0, len(X), size):
         rows = X[start : start + size].astype(float_dtype(), copy=False)
-        yield len(rows), pad_rows(rows, size)
+        yield len(rows), shard_rows(pad_rows(rows, shardable(size)))

@@ -16,6 +16,7 @@ from posterity._curvature.jacobian import Jacobian
 from posterity._curvature.linearisation import Linearisation, forward
 from posterity._curvature.subset import by_path, own_path
 from posterity._curvature.terms import Observation
+from posterity._devices import shard_rows
 from posterity._errors import PosterityError
 from posterity._model.data import Batch, Dataset, float_dtype, pad_rows
 from posterity._model.density import Density
@@ -200,12 +201,13 @@ class Operator:
         dtype, tile = float_dtype(), self._point.tile
         for index, padded in enumerate(self._dataset.batches(tile)):
             if self.kind == "hessian":
-                yield padded._replace(y=padded.y.astype(dtype)), self._observation.narrowed()
+                narrow = padded._replace(y=padded.y.astype(dtype))
+                yield shard_rows(narrow), self._observation.narrowed()
                 continue
             rows = padded.take(padded.weight > 0)
-            roots = self._output_roots(index, rows, self._point.outputs(rows.X, weights))
+            roots = self._output_roots(index, rows, self._point.outputs(rows.X, weights, tile))
             roots = pad_rows(roots, tile) * (padded.weight > 0)[:, None, None]
-            yield padded.X, roots.astype(dtype)
+            yield shard_rows((padded.X, roots.astype(dtype)))
 
     @cached_property
     def _kept(self) -> list[tuple[Any, Any]] | None:

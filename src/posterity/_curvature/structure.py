@@ -148,9 +148,10 @@ def check_finite(values: Array) -> None:
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
-    """Ascending eigenvalues, and their vectors as columns. The matrix is overwritten."""
+    """Ascending eigenvalues, and their vectors as columns."""
     check_finite(matrix)
-    return linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
+    # NumPy's, like the products around it: SciPy's BLAS has its own threads, and the two compete.
+    return np.linalg.eigh(matrix)
 
 
 def resolved(values: Array, vectors: Array) -> tuple[Array, Array]:

@@ -96,4 +96,4 @@ class Observation:
         y = component.sample(rng, np.zeros(samples, int)).reshape(len(outputs) * samples, -1)
         scores = self.terms(np.repeat(outputs, samples, axis=0), y.astype(float)).score
         scores = scores.reshape(len(outputs), samples, -1) / np.sqrt(samples)
-        return np.linalg.qr(scores, mode="r").swapaxes(1, 2)
+        return np.asarray(np.linalg.qr(scores, mode="r")).swapaxes(1, 2)

@@ -43,7 +43,7 @@ def bind(
     bound = BoundModel.to(Model(network, likelihood), dataset)
     weights = network._given_weights() or params
     for path, spec in bound.density.specs.items():
-        if not isinstance(weights, Mapping) or np.shape(weights.get(path)) != spec.shape:
+        if not isinstance(weights, Mapping) or np.shape(weights.get(path, [])) != spec.shape:
             raise PosterityError(
                 f"params must map {path} to a trained array of shape {spec.shape}. To train the "
                 'network too, use fit(model, X, y, method="laplace").'

@@ -78,7 +78,7 @@ class Laplace(Method):
         if density.layout.positives or density.layout.integrated or "log_sd" in density.heads:
             notes.append("The scales and the noise are held at the mode, without uncertainty.")
         belief = replace(belief, notes=(*belief.notes, *notes))
-        for caution in (found := list(cautions(belief))):
+        for caution in (found := list(cautions(replace(belief, noise_known=True)))):
             warn(caution)
         belief = replace(belief, noise_known="noise_sd" in bound.constants)
         return Fitted(belief, Run(self._name, notes=(*belief.notes, *found)))

@@ -137,7 +137,7 @@ class LaplacePosterior(Posterior):
             link: As in `predict`.
         """
         started, belief = time.perf_counter(), self._with_noise(noise_sd)
-        rows = None if X is None else self._held_out(X, y)
+        rows = None if X is None and y is None else self._rows(X, y)
         objective = objective or ("evidence" if rows is None else "nll")
         belief, cautions = calibration.calibrated(
             belief,
@@ -155,11 +155,11 @@ class LaplacePosterior(Posterior):
         diagnosis = verdict.with_reasons(replace(self._diagnosis, reasons=kept), [*cautions, note])
         return LaplacePosterior(belief, run, diagnosis)
 
-    def _held_out(self, X: Any, y: Any) -> Batch:
-        dataset, likelihood = Dataset.of(X, y), self._belief.base.likelihood
-        rows = (with_labels(dataset) if likelihood._classifies else dataset).whole()
-        likelihood._check(rows.y)
-        return rows._replace(X=inputs(rows.X, self._belief.input_shape))
+    def _rows(self, X: Any, y: Any) -> Batch:
+        rows = super()._rows(X, y)
+        if self._belief.base.likelihood._classifies:
+            return with_labels(Dataset.holding(rows)).whole()
+        return rows
 
     def _with_noise(self, noise_sd: Any) -> Gaussian:
         belief = self._belief
