@@ -38,6 +38,9 @@ def ours():
 
 def theirs():
     import laplax
+    from laplax.curv.cov import set_posterior_fn
+    from laplax.curv.full import create_full_curvature
+    from laplax.curv.ggn import create_ggn_mv
     from laplax.eval import pushforward
 
     setup = {"loss_fn": "mse", "curv_type": "full"}
@@ -54,7 +57,10 @@ def theirs():
 
     @jax.jit
     def whole(params, train, X):
-        return predict(fit(params, train)[0], params, {"prior_prec": 1.0}, X)
+        # The steps of laplax.laplace, which cannot itself be traced.
+        curvature = create_full_curvature(create_ggn_mv(network, params, train, "mse"), params)
+        posterior_fn = set_posterior_fn("full", curvature, layout=params)
+        return predict(posterior_fn, params, {"prior_prec": 1.0}, X)
 
     def calibrated():
         posterior_fn, curvature = fit(PARAMS, train)
