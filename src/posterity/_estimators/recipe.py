@@ -1,6 +1,6 @@
 """The default fit: the network and the method's settings, from the table's size and the effort."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from posterity._inference.base import Method
@@ -36,8 +36,9 @@ def default_method(method: Method | str, effort: str, rows: int) -> Method:
         chains=level.chains,
         steps=level.steps,
         draws=level.draws,
-        energy_error=0.02,
-        keep_adapting=True,
+        energy_error=0.002,
+        warm_start=3000,
+        explore=True,
     )
 
 

@@ -14,7 +14,9 @@ from jax import Array
 
 from posterity._beliefs.draws import Draws
 from posterity._diagnostics.run import Run
+from posterity._inference import preconditioner
 from posterity._inference.base import Fitted, Method, Problem
+from posterity._inference.preconditioner import Preconditioner
 from posterity._inference.runner import Execution, Kernel, Record, State, run_chains
 from posterity._inference.sampling import Sampler, evenly, loop
 from posterity._model.density import Data, Density
@@ -25,6 +27,8 @@ BLOCK = 20
 # standard normal coordinates.
 _LEAST_DIMENSION = 16
 _DIVERGENCE_FACTOR = 1000.0
+_SLACK = 10.0
+_RANK = 16
 _MOST_UNDONE = 0.1
 _MOST_RECORDED_VALUES = 2**24
 
@@ -55,47 +59,46 @@ def _kernel(density: Density, state: State, inputs: Any, data: Data) -> tuple[St
         return density.log_density(position[:size], data) - jnp.sum(position[size:] ** 2) / 2
 
     def block(state: State, move: Any) -> tuple[State, Record]:
-        scale = jax.lax.rsqrt(state["gradient_squares"] + 1e-20)
-        scale = scale * jnp.exp(-jnp.mean(jnp.log(scale)))
+        metric = Preconditioner.of(state)
         step = state["step_size"] * state["caution"] * move["jitter"]
-        velocity = state["memory"] * state["velocity"] + move["noise"]
+        velocity = move["memory"] * state["velocity"] + move["noise"]
         velocity = velocity * jax.lax.rsqrt(jnp.sum(velocity**2))
 
-        def leapfrog(carry: tuple[Array, ...], kick: Array) -> tuple[tuple[Array, ...], Array]:
-            position, velocity, _, squares, energy = carry
-            position = position + step * scale * velocity
+        def leapfrog(carry: tuple[Array, ...], kick: Array) -> tuple[tuple[Array, ...], Any]:
+            position, velocity, energy = carry
+            position = position + step * metric.move(velocity)
             lp, gradient = jax.value_and_grad(log_density)(position)
             # One turn closes this step and opens the next; the energy is read between the two.
-            velocity, before, after = _turn(velocity, scale * gradient, kick * step, step / 2)
-            carry = (position, velocity, gradient, squares + gradient**2, lp + after)
-            return carry, jnp.stack([energy + before - lp, lp])
+            velocity, before, after = _turn(velocity, metric.force(gradient), kick * step, step / 2)
+            return (position, velocity, lp + after), (
+                jnp.stack([energy + before - lp, lp]),
+                gradient,
+            )
 
-        turned, opened, _ = _turn(velocity, scale * state["gradient"], step / 2, step / 2)
-        carry = (state["position"], turned, state["gradient"], 0 * scale, state["lp"] + opened)
+        turned, opened, _ = _turn(velocity, metric.force(state["gradient"]), step / 2, step / 2)
+        carry = (state["position"], turned, state["lp"] + opened)
         kicks = np.append(np.ones(BLOCK - 1), 0.5).astype(step.dtype)
-        (position, turned, gradient, squares, _), trail = jax.lax.scan(leapfrog, carry, kicks)
+        (position, turned, _), (trail, gradients) = jax.lax.scan(leapfrog, carry, kicks)
         errors, lp = trail[:, 0], trail[-1, 1]
 
+        # The first block has a step of zero, and serves only to evaluate the starting point.
+        error = jnp.where(move["jitter"] == 0, 0.0, jnp.mean(errors**2))
         # Below this the measured error is the rounding of the log density, not the integrator's.
         rounding = (8 * jnp.finfo(lp.dtype).eps * lp) ** 2
-        ratio = jnp.mean(errors**2) / (state["target"] * dimension + rounding)
-        # The first block has a step of zero, and serves only to evaluate the starting point.
-        ratio = jnp.where(move["jitter"] == 0, 1.0, ratio)
-        sound = (ratio < _DIVERGENCE_FACTOR) & jnp.isfinite(lp + jnp.sum(squares + turned))
+        ratio = error / (move["target"] * dimension + rounding)
+        moved = {"position": position, "gradient": gradients[-1], "lp": lp, "velocity": turned}
+        moved |= metric.learn(state, gradients, move["scale_rate"], move["direction_rate"])
+        finite = jnp.isfinite(sum(jnp.sum(value) for value in moved.values()))
+        sound = finite & (ratio < move["tolerance"])
+        undone = state | {"velocity": -velocity}
         # Far from the target its logarithm leads there fastest; near it, the ratio itself makes
         # the mean error, rare spikes included, meet the target.
         miss = jnp.where(move["searching"], jnp.log(ratio).clip(-4, 4), jnp.minimum(ratio - 1, 10))
         miss = jnp.where(sound, miss * (state["caution"] == 1), 10.0)
-        learning = jnp.where(sound, move["scale_rate"], 0)
-        squares = jnp.where(sound, squares / BLOCK, 0)
         state = {
             **state,
-            "position": jnp.where(sound, position, state["position"]),
-            "velocity": jnp.where(sound, turned, -velocity),
-            "gradient": jnp.where(sound, gradient, state["gradient"]),
-            "lp": jnp.where(sound, lp, state["lp"]),
+            **{name: jnp.where(sound, value, undone[name]) for name, value in moved.items()},
             "step_size": state["step_size"] * jnp.exp(-move["step_rate"] * miss / 6),
-            "gradient_squares": (1 - learning) * state["gradient_squares"] + learning * squares,
             # A chain in a stiff corner would fail for ever at the tuned step, so it edges out.
             "caution": jnp.clip(state["caution"] * jnp.where(sound, 1.25, 0.5), 1e-3, 1),
             "undone": state["undone"] + (~sound & move["sampling"]),
@@ -123,38 +126,46 @@ class _Chains(Sampler):
             dimension=max(problem.density.size, _LEAST_DIMENSION),
         )
         self.options = options
-        self.memory = np.exp(-BLOCK / options.decoherence)
 
     def kernel(self) -> tuple[Kernel, Any]:
         return _kernel, self.density
 
     def initial(self, rng: np.random.Generator) -> State:
+        rank = min(_RANK, self.dimension // 4) if self.options.explore else 0
         return {
             "velocity": rng.normal(size=self.dimension) / np.sqrt(self.dimension),
             "gradient": np.zeros(self.dimension),
-            "gradient_squares": np.ones(self.dimension),
             "lp": -np.inf,
             "step_size": 0.01,
             "caution": 1,
             "undone": 0,
-            "target": self.options.energy_error,
-            "memory": self.memory,
+            **preconditioner.initial(self.dimension, rank, rng),
         }
 
     def moves(self, numbers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        fraction = numbers / self.warmup
-        late_rate = 0.01 if self.options.keep_adapting else 0.0
+        fraction, explore = numbers / self.warmup, self.options.explore
+        learning = (numbers > 0) & (fraction < 0.9)
+        # Warm-up needs no accuracy, so it takes longer steps and tightens toward its end.
+        if explore:
+            slack = _SLACK ** np.clip((1 - fraction) / 0.3, 0, 1)
+            step_rate = np.select([fraction < 0.5, fraction < 1], [0.5, 0.1], 0.01)
+        else:
+            slack = _SLACK ** np.clip((0.5 - fraction) / 0.1, 0, 1)
+            settling = np.maximum(0.01, 3 / np.maximum(3 + numbers - 0.5 * self.warmup, 30))
+            step_rate = np.select([fraction < 0.5, fraction < 1], [0.5, settling], 0.0)
+        memory = np.exp(-BLOCK / self.options.decoherence)
         noise = rng.standard_normal((len(numbers), self.dimension), self.dtype)
-        settling = np.maximum(0.01, 3 / np.maximum(3 + numbers - 0.5 * self.warmup, 30))
         return {
-            "noise": noise * float(np.sqrt((1 - self.memory**2) / self.dimension)),
+            "memory": np.full(len(numbers), memory),
+            "noise": noise * float(np.sqrt((1 - memory**2) / self.dimension)),
             # Blocks of one fixed length would resonate with some directions.
             "jitter": np.where(numbers == 0, 0.0, rng.uniform(0.9, 1.1, len(numbers))),
+            "target": self.options.energy_error * slack,
+            "tolerance": _DIVERGENCE_FACTOR * (_SLACK / slack if explore else np.ones(len(slack))),
             "searching": fraction < 0.5,
-            "step_rate": np.select([fraction < 0.5, fraction < 1], [0.5, settling], late_rate),
-            "scale_rate": np.where(
-                (numbers > 0) & (fraction < 0.9), np.clip(4 / (numbers + 1), 0, 0.2), 0.0
-            ),
+            "step_rate": step_rate * (numbers > 0),
+            "scale_rate": learning * np.minimum(4 / (numbers + 1), 0.2),
+            "direction_rate": 0.1 * (numbers > 0 if explore else learning),
             "sampling": fraction >= 1,
         }
 
@@ -172,8 +183,9 @@ class MCLMC(Method):
             tuned. Posterior variances are biased by up to about its cube root.
         decoherence: The steps over which the velocity forgets its direction.
         warm_start: Adam steps before sampling.
-        keep_adapting: Go on tuning the step size, slowly, after warm-up. This suits chains that
-            are still exploring, and gives up the aim of one exact posterior.
+        explore: Go on adapting the step size and the preconditioner after warm-up. A deep
+            network's chains then cover far more ground, at the price of a bias that
+            `energy_error` does not bound. The estimators use it.
     """
 
     _name: ClassVar[str] = "mclmc"
@@ -184,7 +196,7 @@ class MCLMC(Method):
     energy_error: float = 5e-4
     decoherence: float = 200.0
     warm_start: int = 1000
-    keep_adapting: bool = False
+    explore: bool = False
 
     def __post_init__(self) -> None:
         check_count("chains", self.chains)
