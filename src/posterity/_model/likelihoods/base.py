@@ -47,7 +47,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def _component(self, outputs: np.ndarray, params: Params) -> Component:
-        """y's distribution, in float64: outputs (draws, rows, heads), params (draws, 1, targets)."""
+        """The law of y in float64: outputs (draws, rows, heads), params (draws, 1, targets)."""
 
     def _settings(self) -> dict[str, Setting]:
         """Each quantity as it was given: numbers, a prior, or "input" for a head."""

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs dist studies sbc
+
+demo: .venv/.runtime  ## Fit the concrete table and predict from the saved model.
+	mkdir -p build
+	$(BIN)/posterity fit examples/concrete.csv --target strength --out build/concrete.posterity
+	$(BIN)/posterity predict build/concrete.posterity examples/concrete.csv --out build/concrete.csv
+	head -n 4 build/concrete.csv
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/.dev  ## Build the manual into site/.
+	$(BIN)/mkdocs build --strict
+
+dist: .venv/.dev  ## Build the sdist, and the wheel from it, into dist/.
+	$(BIN)/python -m build
+
+studies: .venv/.dev  ## Rewrite the studies' tables and figures in docs/studies.
+	$(BIN)/python examples/motorcycle.py
+	$(BIN)/python examples/concrete.py
+	$(BIN)/python examples/sine_laplace.py
+
+sbc: .venv/.runtime  ## Simulation-based calibration of both samplers.
+	$(BIN)/python -m benchmarks.sbc
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("posterity needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@ .venv/.runtime

@@ -1,0 +1,84 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import posterity as po
+from posterity import likelihoods
+from posterity._predictive import Predictive
+
+FLOOR = 0.6**2 / 12
+CASES = {
+    "gaussian": (likelihoods.Gaussian(0.5), [0.3], stats.norm(0.3, 0.5)),
+    "floor": (
+        likelihoods.Gaussian("input", resolution=0.6),
+        [0.3, -1.5],
+        stats.norm(0.3, np.sqrt(np.exp(-3) + FLOOR)),
+    ),
+    "student": (likelihoods.StudentT("input", df=5), [0.3, -1.0], stats.t(5, 0.3, np.exp(-1))),
+    "lognormal": (likelihoods.LogNormal(0.5), [0.3], stats.lognorm(0.5, scale=np.exp(0.3))),
+    "poisson": (likelihoods.Poisson(), [1.2], stats.poisson(np.exp(1.2))),
+    "large counts": (likelihoods.Poisson(), [12.0], stats.poisson(np.exp(12))),
+    "negative binomial": (
+        likelihoods.NegativeBinomial(2.0),
+        [1.2],
+        stats.nbinom(2, 2 / (2 + np.exp(1.2))),
+    ),
+    "bernoulli": (likelihoods.Bernoulli(), [0.7], stats.bernoulli(special.expit(0.7))),
+    "categorical": (
+        likelihoods.Categorical(3),
+        [0.7, 0.0, -1.0],
+        stats.rv_discrete(values=([0, 1, 2], special.softmax([0.7, 0.0, -1.0]))),
+    ),
+    "custom": (
+        likelihoods.Custom(
+            lambda out, y: jax.scipy.stats.laplace.logpdf(y, out[0], jnp.exp(out[1])),
+            lambda key, out: out[0] + jnp.exp(out[1]) * jax.random.laplace(key),
+            heads=("mean", "log_sd"),
+        ),
+        [0.3, -1.0],
+        stats.laplace(0.3, np.exp(-1)),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_fitting_and_predicting_use_the_textbook_density(name):
+    likelihood, outputs, law = CASES[name]
+    y = law.ppf([0.02, 0.5, 0.98])
+    expected = law.logpdf(y) if hasattr(law, "logpdf") else law.logpmf(y)
+    params = likelihood._constants(1)
+    tiled = np.tile(outputs, (3, 1))
+    fitting = likelihood._structure()._log_prob(jnp.asarray(tiled.T), jnp.asarray(y[None]), params)
+    np.testing.assert_allclose(fitting, expected, rtol=2e-4)
+    component = likelihood._component(tiled[None], {k: v[None, None] for k, v in params.items()})
+    predicting = Predictive(lambda rows: [component], 3, [1.0]).log_prob(y)
+    np.testing.assert_allclose(predicting, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "custom"])
+def test_fisher_information_is_the_variance_of_the_score(name):
+    likelihood, outputs, law = CASES[name]
+    outputs, params = jnp.asarray(outputs), likelihood._constants(1)
+    y = jnp.asarray(law.ppf((np.arange(4000) + 0.5) / 4000))
+    score = jax.grad(lambda out, y: likelihood._log_prob(out[:, None], y[None, None], params)[0])
+    scores = np.asarray(jax.jit(jax.vmap(score, (None, 0)))(outputs, y), float)
+    root = np.asarray(likelihood._fisher_root(outputs, params))
+    np.testing.assert_allclose(root @ root.T, scores.T @ scores / len(y), rtol=0.01, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "y", "message"),
+    [
+        ("poisson", [1, 2.5, 3], "whole numbers.*row 1 holds 2.5"),
+        ("lognormal", [1, 2, 0], "above zero.*row 2"),
+        ("bernoulli", [-1, 1, 1], "from 0 to 1"),
+        ("categorical", np.eye(3), "argmax"),
+        (likelihoods.Gaussian([1, 2]), [1, 2, 3], "2 values for 1 target"),
+        ("normal", [1, 2, 3], "Unknown likelihood 'normal'.*gaussian"),
+    ],
+)
+def test_a_target_that_the_likelihood_rules_out_is_refused(likelihood, y, message):
+    with pytest.raises(po.PosterityError, match=message):
+        po.fit(po.Model(po.Linear(), likelihood), [1, 2, 3], y)
