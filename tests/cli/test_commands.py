@@ -66,6 +66,18 @@ def test_held_out_scores_find_the_noise_and_rank_the_baselines(fitted):
     assert fitted.summary["verdict"] != "failed"
 
 
+def test_pure_noise_in_large_units_is_as_good_as_the_constant_and_said_to_be(table):
+    noise = 1e6 + 1000 * np.random.default_rng(3).normal(size=ROWS)
+    sine_table(ROWS).assign(y=noise.round(1)).to_csv(table, index=False)
+    result = run("fit", table, "--target", "y", *QUICK)
+    summary = po.load("data.posterity")._summary
+    network, _, constant = summary["held_out"]["scores"]
+    assert network["rmse"] == pytest.approx(constant["rmse"], rel=0.1)
+    assert network["log_density"] == pytest.approx(constant["log_density"], abs=0.1)
+    assert "no better than the constant" in result.out
+    assert summary["verdict"] != "failed"
+
+
 def test_the_saved_model_has_seen_every_row(fitted):
     assert po.load(fitted.model).diagnose()._seen.training[0].rows == ROWS
 

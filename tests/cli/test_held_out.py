@@ -98,6 +98,7 @@ def test_scores_of_classes_count_a_row_as_its_weight_says():
     assert evaluation._scores(outcome, 0) == pytest.approx(
         {name: expected[name] for name in ("accuracy", "ece")}
         | {"log_loss": -expected["log_density"]}
+        | {"expected_accuracy": np.average(pred(logits).probs.max(axis=1), weights=weight)}
     )
 
 

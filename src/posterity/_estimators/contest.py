@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from posterity._diagnostics import evidence
@@ -12,6 +14,7 @@ from posterity._estimators import evaluation
 from posterity._estimators.base import TableEstimator
 from posterity._estimators.holdout import Rows, Split
 from posterity._model.hsgp import HSGP
+from posterity._tables import Encoder
 from posterity._workflow.compare import compare
 
 GP, GLM = "GP", "GLM"
@@ -22,6 +25,15 @@ def candidates(estimator: TableEstimator, methods: Sequence[str]) -> dict[str, T
     networks = {f"network, {m}": clone(estimator).set_params(method=m) for m in methods}
     gp = clone(estimator).set_params(network=HSGP())
     return networks | {GP: gp, GLM: evaluation.linear(estimator)}
+
+
+def _cover(estimator: TableEstimator, seen: Rows, unseen: Rows) -> None:
+    """Stretch a GP's box over the test inputs. Beyond its walls it would be no GP at all."""
+    if isinstance(estimator.network, HSGP):
+        encoder = Encoder.fit(seen.X, categorical=estimator.categorical or ())
+        features = encoder.transform(unseen.X)
+        domain = np.column_stack([features.min(axis=0), features.max(axis=0)])
+        estimator.set_params(network=replace(estimator.network, domain=domain))
 
 
 def run(
@@ -41,11 +53,15 @@ def run(
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", PosterityWarning)
             try:
+                _cover(estimator, seen, unseen)
                 estimator.fit(seen.X, seen.target, executor=executor)  # type: ignore[attr-defined]
                 found = evidence.gather(estimator.predict_dist(unseen.X), unseen.target)
             except (PosterityError, MemoryError) as error:
                 not_run.append({"name": name, "reason": str(error) or "It ran out of memory."})
                 continue
+        if estimator.method == "auto" and estimator.network is None:
+            chosen = f"network, {estimator.posterior_.method}"
+            name = name if chosen in entrants else chosen
         fitted[name], curves[name] = estimator, evaluation.calibration(found)
         warned[name] = list(dict.fromkeys(str(warning.message) for warning in caught))
     if not fitted:

@@ -98,7 +98,8 @@ def _cautions(found: Evidence) -> Iterator[str]:
     """What a reader must know beside a verdict, even a good one."""
     if len(found.y) < _ROUGH_BELOW_ROWS:
         yield f"These figures rest on only {len(found.y)} rows, so they are rough."
-    if wild := int(np.sum(found.log_density < np.median(found.log_density) - _RULED_OUT)):
+    wild = int(np.sum(found.log_density < np.median(found.log_density) - _RULED_OUT))
+    if 0 < wild <= 0.1 * len(found.y):  # More are no outliers, and show in the coverage.
         yield (
             f"In {counted(wild, 'held-out row')} the fit all but ruled out the true value, which "
             "weighs heavily on its log density."
@@ -167,6 +168,7 @@ def _scores(outcome: Outcome, target: int) -> dict[str, float]:
         gaps = np.bincount(which, found.weight * (found.correct - confidence))
         return {
             "accuracy": float(found.average(found.correct)),
+            "expected_accuracy": float(found.average(confidence)),
             "log_loss": -float(found.average(found.log_density)),
             "ece": float(np.abs(gaps).sum() / found.weight.sum()),
         }

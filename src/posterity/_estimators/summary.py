@@ -6,7 +6,6 @@ The tree is saved with the model, so it holds summaries and never rows.
 import warnings
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from posterity._diagnostics.diagnosis import Diagnosis
@@ -20,8 +19,8 @@ from posterity._workflow.effects import effect, importance
 _MOST_COLUMNS = {"quick": 40, "patient": 300}
 _MOST_TARGETS = 3
 _MOST_EFFECTS = 6
-_MOST_CLASS_CURVES = 4
-_MOST_LEVELS = 12
+_MOST_CLASS_CURVES = 5
+_GRID_POINTS = {"number": 25, "date": 60, "category": 12, "boolean": 2}
 _DRAWS = 40
 
 
@@ -57,7 +56,7 @@ def measured(
     tell: evaluation.Tell,
     executor: Any = None,
 ) -> dict[str, Any]:
-    """`described`, with what the training rows add. `patient` explains wide tables too."""
+    """`described`, with what the training rows add. `patient` allows slow explanations."""
     tree = described(fitted) | {"targets": list(map(str, rows.y.columns)), "rows": len(rows)}
     try:
         split = holdout.at_random(rows, fitted._encoder, seed)
@@ -95,6 +94,8 @@ def _explanations(fitted: TableEstimator, rows: Rows, patient: bool) -> list[dic
             f"The model has {count:,} columns. The limit is {_MOST_COLUMNS['quick']}, or "
             f"{_MOST_COLUMNS['patient']} when fitting with --report."
         )
+    if fitted.posterior_._belief.kind == "gaussian" and not patient:
+        raise PosterityError("For this method they take several seconds. Fit with --report.")
     targets = list(map(str, rows.y.columns))
     results = []
     for name in targets[:_MOST_TARGETS]:
@@ -110,13 +111,14 @@ def _explanations(fitted: TableEstimator, rows: Rows, patient: bool) -> list[dic
 
 def _effect(fitted: TableEstimator, rows: Rows, column: str, target: Any) -> dict[str, Any]:
     kind = fitted._encoder.kinds[column]
-    points = _MOST_LEVELS if kind == "category" else 25
+    points = _GRID_POINTS[kind]
     frame = effect(fitted, rows.X, column, grid=points, target=target, rows=64, draws=_DRAWS)
     parts: list[tuple[Any, pd.DataFrame]] = [(None, frame)]
     if rows.classifies:
         parts = [(str(label), part) for label, part in frame.groupby("target", sort=False)]
-        moving = np.argsort([-np.ptp(part["mean"].to_numpy()) for _, part in parts], kind="stable")
-        parts = [parts[i] for i in ([1] if len(parts) == 2 else moving[:_MOST_CLASS_CURVES])]
+        # The same classes for every column, so that each keeps its colour in the figures.
+        commonest = set(map(str, rows.target.value_counts().index[:_MOST_CLASS_CURVES]))
+        parts = parts[1:] if len(parts) == 2 else [p for p in parts if p[0] in commonest]
     grid = parts[0][1].index
     return {
         "column": column,

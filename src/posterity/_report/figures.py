@@ -53,9 +53,31 @@ def _label(text: str, longest: int = _LONGEST_AXIS_LABEL) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
+def _legend_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
+    """Outside the axes, where it can hide no curve."""
+    artists, labels = zip(*entries, strict=True)
+    box = ax.figure.legend(
+        artists,
+        [" "] * len(labels),
+        loc="outside upper center",
+        ncols=3 if max(map(len, labels)) <= 16 else 2,
+        fontsize="small",
+        frameon=False,
+        columnspacing=1,
+        handlelength=1.4,
+    )
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set_text(_style.plain(label))
+
+
+def _compact(value: float, position: int) -> str:
+    """2,500,000 as 2.5M, in place of Matplotlib's easily missed 1e6 in a corner."""
+    return f"{value / 1e6:,.10g}M" if value else "0"
+
+
 def calibration(curves: Mapping[str, Tree], classifies: bool) -> str:
     """Observed against stated probabilities, with the range of chance for the first curve."""
-    with _axes(4.0, 3.7) as ax:
+    with _axes(4.0, 3.7 + 0.2 * (len(curves) // 3 + 1)) as ax:
         entries, first = [], next(iter(curves.values()))
         for index, (name, curve) in enumerate(curves.items()):
             style = {"color": _style.colour(index), "zorder": 10 - index / 10, "clip_on": False}
@@ -76,7 +98,7 @@ def calibration(curves: Mapping[str, Tree], classifies: bool) -> str:
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
             axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
-        _style.legend(ax, [*entries, (chance, "range of chance")])
+        _legend_above(ax, [*entries, (chance, "range of chance")])
         return _address(ax)
 
 
@@ -102,8 +124,11 @@ def _effect(record: Tree, target: str, limits: tuple[float, float]) -> str:
         )
         for position, curve in enumerate(record["curves"])
     }
-    with _axes(3.7, 2.7) as ax:
+    with _axes(3.7, 2.7 if len(frames) == 1 else 3.1) as ax:
         plots.effect(frames, ax=ax)
+        if inside := ax.get_legend():
+            inside.remove()
+            _legend_above(ax, list(zip(ax.get_lines(), frames, strict=True)))
         label = record["curves"][0]["class"]
         if label is not None:
             target = "probability" if len(frames) > 1 else f"probability of {label}"
@@ -114,4 +139,7 @@ def _effect(record: Tree, target: str, limits: tuple[float, float]) -> str:
         ax.set_axisbelow(True)
         if record["kind"] == "number":
             ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        for axis in (ax.xaxis, ax.yaxis):
+            if 1e6 <= abs(axis.get_view_interval()).max() < 1e11:
+                axis.set_major_formatter(_compact)
         return _address(ax)

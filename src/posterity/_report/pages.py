@@ -110,6 +110,8 @@ def _chain_table(records: Sequence[Tree]) -> list[list[str]] | None:
     if len(records) < 2:
         return None
     columns = {key: column for key, column in _CHAIN_COLUMNS.items() if key in records[0]}
+    if len({record.get("weight") for record in records}) == 1:
+        columns.pop("weight", None)
     return [[title for title, _ in columns.values()]] + [
         [form(record[key]) for key, (_, form) in columns.items()] for record in records
     ]

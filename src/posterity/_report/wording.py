@@ -93,21 +93,23 @@ def difference(entry: Tree) -> str:
 
 def against_baselines(held_out: Tree, *, figures: bool = True) -> list[str]:
     """The linear model is always named; the constant only if the network does not beat it."""
-    return [
-        f"{_STANDINGS[gain['standing']]} {_BASELINES[name]}"
-        + (f" (log density {difference(gain)} a row)." if figures else ".")
-        for name, gain in held_out["gain"].items()
-        if gain["standing"] and (name, gain["standing"]) != ("constant", "better")
-    ]
+    rivals: dict[str, list[str]] = {}
+    for name, gain in held_out["gain"].items():
+        if gain["standing"] and (name, gain["standing"]) != ("constant", "better"):
+            detail = f" (log density {difference(gain)} a row)" if figures else ""
+            rivals.setdefault(gain["standing"], []).append(_BASELINES[name] + detail)
+    return [f"{_STANDINGS[standing]} {' or '.join(names)}." for standing, names in rivals.items()]
 
 
 def reasons(summary: Tree) -> list[str]:
     """The diagnosis, less its advice to test on held-out rows where that has been done."""
-    done = (" Pass held-out rows to diagnose.", " Judge its intervals on held-out rows.")
-    sentences = list(summary["reasons"])
-    for advice in done if summary["held_out"] else ():
-        sentences = [sentence.removesuffix(advice) for sentence in sentences]
-    return sentences
+    if not summary["held_out"]:
+        return list(summary["reasons"])
+    return [
+        sentence.removesuffix(" Judge its intervals on held-out rows.")
+        for sentence in summary["reasons"]
+        if not sentence.endswith("Pass held-out rows to diagnose.")
+    ]
 
 
 def scoreboard(summary: Tree) -> list[list[str]]:
