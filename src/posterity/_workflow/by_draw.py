@@ -3,59 +3,69 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from jax import Array
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
+from posterity._beliefs.gaussian import Gaussian
+from posterity._beliefs.links import Link
 from posterity._beliefs.mixture import Mixture
+from posterity._compile import compiled
+from posterity._curvature.linearisation import forward
 from posterity._errors import PosterityError
-from posterity._model.data import pad_rows
+from posterity._model.data import float_dtype, pad_rows
+from posterity._model.density import Density
 from posterity._model.model import OwnCode
+from posterity._model.networks import Weights
 from posterity._model.specs import check_count
 from posterity._posterior.posterior import Posterior
-from posterity._predictive import Categorical, Component, Normal, Predictive, is_classification
+from posterity._predictive import Component, Predictive
 
-_ROWS_A_TILE = 2048
+_ROWS_A_TILE = 256
+
+
+def _tile(density: Density, weights: Weights, moves: Weights, X: Array) -> tuple[Array, Array]:
+    chosen = {path: weights[path] for path in moves}
+    value, change = jax.linearize(lambda w: forward(density, {**weights, **w}, X), chosen)
+    return value, jax.lax.map(change, moves)
 
 
 @dataclass(frozen=True, eq=False)
-class _Functions(Belief):
-    """Draws of E[y] from a belief that holds none, such as a Gaussian. It has no noise."""
+class _Linearised(Belief):
+    """Function draws of a Gaussian belief, whose own predictions hold only each row's marginal."""
 
-    source: Belief
-    functions: tuple[Callable[[Array], Array], ...]
+    source: Gaussian
+    moves: Weights
+    """Draws of the weights less their trained values, each shaped (draws, ...)."""
 
     @property
     def input_shape(self) -> tuple[int, ...]:
         return self.source.input_shape
 
     def predict(self, X: np.ndarray) -> Predictive:
-        classifies = is_classification(self.source.predict(X[:1]))
+        self.source.bound.model.network._check_inputs(X)
+        count = len(next(iter(self.moves.values())))
+        return Predictive(partial(self._components, X), len(X), np.full(count, 1 / count))
 
-        def components(rows: slice) -> list[Component]:
-            means = self._means(X[rows])
-            if classifies:
-                return [Categorical(np.log(np.maximum(means, np.finfo(float).tiny)))]
-            return [Normal(means, 1.0)]
-
-        count = len(self.functions)
-        return Predictive(components, len(X), np.full(count, 1 / count))
-
-    def _means(self, X: np.ndarray) -> np.ndarray:
-        # Tiles of one shape, because JAX compiles each operation again for every new shape.
-        tiles = [
-            jnp.asarray(pad_rows(X[start : start + _ROWS_A_TILE], _ROWS_A_TILE))
-            for start in range(0, len(X), _ROWS_A_TILE)
-        ]
-        means = [np.concatenate([f(tile) for tile in tiles])[: len(X)] for f in self.functions]
-        return np.array(means, float)
+    def _components(self, X: np.ndarray, rows: slice) -> list[Component]:
+        density, weights = self.source.bound.density, self.source.point.on_device()
+        X, tiles = X[rows].astype(float_dtype()), []
+        for start in range(0, len(X), _ROWS_A_TILE):
+            arguments = weights, self.moves, pad_rows(X[start : start + _ROWS_A_TILE], _ROWS_A_TILE)
+            value, changes = map(np.array, compiled(_tile, density, *arguments)(*arguments))
+            if "log_sd" in density.heads:  # As in its predictions, the noise stays as trained.
+                changes[..., density.heads["mean"] :] = 0
+            tiles.append(value + changes)
+        outputs = np.concatenate(tiles, axis=1, dtype=float)[:, : len(X)]
+        return [Link(self.source.observation).given(outputs)]
 
     def function(self, seed: int) -> Callable[[Array], Array]:
-        return self.functions[seed % len(self.functions)]
+        return self.source.function(seed)
 
     def to_state(self) -> dict[str, Any]:
         raise TypeError("Function draws are never saved.")
@@ -77,9 +87,10 @@ def posterior_in(fitted: Any) -> Posterior:
 
 def thinned(belief: Belief, draws: int, rng: np.random.Generator) -> Belief:
     """`draws` equally weighted draws of a belief."""
-    if not isinstance(belief, Draws | Mixture):
-        seeds = rng.integers(2**31, size=draws).tolist()
-        return _Functions(belief, tuple(map(belief.function, seeds)))
+    if isinstance(belief, Gaussian):
+        shifts = belief.shifts(draws, rng).astype(float_dtype())
+        return _Linearised(belief, jax.device_put(belief.point.subset.unflatten(shifts)))
+    assert isinstance(belief, Draws | Mixture)
     ends = np.cumsum(belief.weights)
     chosen = np.searchsorted(ends / ends[-1], (np.arange(draws) + rng.random()) / draws)
     if isinstance(belief, Draws):

@@ -93,7 +93,7 @@ def bands(
         seen = _column("The data's X", data[0], x_units)
         ax.scatter(seen, _column("The data's y", data[1], y_units), s=8, color=DARK, linewidth=0)
         _shade_outside(ax, x, seen)
-    ax.legend(fontsize="small", frameon=False)
+    ax.legend(**_style.LEGEND)
     return ax
 
 
@@ -129,7 +129,7 @@ def noise(
         _shade_outside(ax, x, _column("The data's X", data[0], x_units))
     ax.set_ylabel("noise sd")
     ax.set_ylim(bottom=0)
-    ax.legend(fontsize="small", frameon=False)
+    ax.legend(**_style.LEGEND)
     return ax
 
 

@@ -64,9 +64,9 @@ def importance(table: pd.DataFrame, *, top: int = 20, ax: Axes | None = None) ->
     shown, ax = table.head(checks.positive_integer(top, "top")), _style.axes(ax)
     centre, lower, upper = (shown[name] for name in columns)
     _style.interval_rows(ax, shown.index, centre, lower, upper, BLUE)
-    label = "non-linearity (ARD scale)" if scales else "sd of the prediction due to the column"
+    label = "non-linearity (ARD scale)" if scales else "importance (sd of the prediction)"
     if len(shown) < len(table):
-        label += f" (top {len(shown)} of {len(table)})"
+        label += f", top {len(shown)} of {len(table)}"
     ax.set_xlabel(label)
     ax.set_xlim(left=0)
     return ax

@@ -13,6 +13,7 @@ BLUE, RED, GREEN = "#0072B2", "#D55E00", "#009E73"
 GREY, LIGHT, DARK = "#8A8A8A", "#EDEDED", "#222222"
 _COLOURS = (BLUE, RED, GREEN, "#CC79A7", "#E69F00", "#56B4E9", DARK, GREY)
 _LONGEST_LABEL = 40
+LEGEND: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.7}
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -45,7 +46,7 @@ def percent(level: float) -> str:
 def legend(ax: Axes, entries: Iterable[tuple[Any, Any]]) -> None:
     """From (artist, label) pairs, because Matplotlib would hide a label that starts with _."""
     artists, labels = zip(*entries, strict=True)
-    box = ax.legend(artists, [" "] * len(labels), fontsize="small", frameon=False)
+    box = ax.legend(artists, [" "] * len(labels), **LEGEND)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set_text(plain(label))
 
