@@ -23,15 +23,17 @@ _RADIUS_MARGIN = 1.25
 class Support:
     stretches: list[np.ndarray]
     """For each feature, the ends of the stretches that hold data: low, high, low, high, ..."""
+    spacings: np.ndarray
+    """For each feature, the distance within which nine training values in ten have another."""
     tolerances: np.ndarray
-    """For each feature, how far from the others a training value can itself lie."""
+    """For each feature, how far from the others the loneliest training value lies."""
     centres: np.ndarray
     radii: np.ndarray
 
     @classmethod
     def of(cls, features: np.ndarray) -> "Support":
-        stretches, tolerances = zip(*map(_stretches, features.T), strict=True)
-        return cls(list(stretches), np.array(tolerances), *_clusters(features))
+        stretches, spacings, tolerances = zip(*map(_stretches, features.T), strict=True)
+        return cls(list(stretches), np.array(spacings), np.array(tolerances), *_clusters(features))
 
     def gaps(self, features: np.ndarray) -> np.ndarray:
         """(rows, features): how far each value lies from any training value of its feature."""
@@ -62,16 +64,19 @@ class Support:
         return cls(**state)
 
 
-def _stretches(values: np.ndarray) -> tuple[np.ndarray, float]:
+def _stretches(values: np.ndarray) -> tuple[np.ndarray, float, float]:
     distinct, counts = np.unique(values, return_counts=True)
     steps = np.diff(distinct)
     widest = np.argsort(-steps)[:_MOST_GAPS]
     cuts = np.sort(widest[steps[widest] > _SMALLEST_GAP])
     inner = np.column_stack([distinct[cuts], distinct[cuts + 1]]).ravel()
     around = np.concatenate([[np.inf], steps, [np.inf]])
-    loneliest = np.minimum(around[:-1], around[1:])[counts == 1].max(initial=0)
+    nearest = np.where(counts == 1, np.minimum(around[:-1], around[1:]), 0).clip(
+        0, _LARGEST_TOLERANCE
+    )
+    spacing = np.quantile(nearest, 0.9, weights=counts, method="inverted_cdf")
     ends = np.concatenate([distinct[:1], inner, distinct[-1:]]).astype(float)
-    return ends, float(np.clip(loneliest, _SMALLEST_GAP, _LARGEST_TOLERANCE))
+    return ends, float(spacing), max(float(nearest.max()), _SMALLEST_GAP)
 
 
 def _clusters(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

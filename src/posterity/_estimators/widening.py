@@ -3,10 +3,11 @@
 A network interpolates across a gap smoothly and confidently, whatever really happens there. So
 each posterior draw is moved by its own multiple of
 
-    sd(x) = STRENGTH × sqrt(Σ_j (slope_j × gap_j(x))²),
+    sd(x) = sqrt(Σ_j (slope_j × gap_j(x))²),
 
-where gap_j is the distance to the nearest training value of feature j, and slope_j is the typical
-slope of the fitted mean along it. On the training values themselves nothing changes.
+where gap_j is the distance to the nearest training value of feature j, beyond their usual spacing,
+and slope_j is the typical slope of the fitted mean along it. Among the training values nothing
+changes.
 """
 
 import numpy as np
@@ -16,9 +17,8 @@ from posterity._beliefs.base import Belief
 from posterity._estimators.support import Support
 from posterity._predictive import Component, Normal
 
-STRENGTH = 1.0
 # Most gaps hide nothing and a few hide a jump, so the multiples have heavy tails.
-_TAIL_DF = 3
+_TAIL_DF = 1.5
 _MOST_PROBES = 4096
 _MOST_PROBE_ROWS = 64
 _STEP = 0.5
@@ -39,7 +39,8 @@ def slopes(belief: Belief, features: np.ndarray) -> np.ndarray:
 def widened(
     support: Support, slopes: np.ndarray, features: np.ndarray, parts: list[Component], rows: slice
 ) -> list[Component]:
-    sd = STRENGTH * np.sqrt(support.gaps(features[rows]) ** 2 @ slopes**2)
+    gaps = np.maximum(support.gaps(features[rows]) - support.spacings[None], 0)
+    sd = np.sqrt(gaps**2 @ slopes**2)
     return [_widened(part, sd) for part in parts] if sd.any() else parts
 
 

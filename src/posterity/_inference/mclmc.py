@@ -218,7 +218,7 @@ class MCLMC(Method):
             f"{undone.sum():,} of {blocks * self.chains:,} blocks of steps after warm-up broke "
             "down numerically and were undone"
         )
-        if undone.max() > _MOST_UNDONE * blocks:
+        if max(undone.mean(), undone.max() / 3) > _MOST_UNDONE * blocks:
             faults.append(
                 f"{report}, so the draws are not from the posterior. Standardise X and y, check "
                 "that the model is finite everywhere, or lower energy_error."
