@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
+import posterity as po
 from posterity import PosterityError, PosterityWarning, _storage
 from posterity._model.adapters import adapt, restore
 from posterity._model.wiring import Wiring
@@ -115,6 +116,16 @@ def test_a_file_restores_weights_and_statistics_into_a_fresh_module(case, tmp_pa
     _storage.write(tmp_path / "m", {"network": adapt(module, params)._state()})
     restored = restore(_storage.read(tmp_path / "m")["network"], fresh)
     np.testing.assert_allclose(outputs(restored), expected, atol=1e-5)
+
+
+def test_laplace_takes_the_module_and_load_takes_a_fresh_one(case, tmp_path):
+    module, params, expected, fresh = case
+    post = po.laplace(module, X, expected, params=params, noise_sd=0.1, prior_precision=1)
+    post.save(tmp_path / "m")
+    pred = po.load(tmp_path / "m", network=fresh).predict(X)
+    np.testing.assert_allclose(pred.mean, expected, atol=1e-5)
+    np.testing.assert_array_equal(pred.std, post.predict(X).std)
+    assert (pred.epistemic_std > 0.01).all()
 
 
 def test_code_is_shared_between_equal_structures_but_not_between_statistics():

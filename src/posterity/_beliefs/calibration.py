@@ -28,6 +28,14 @@ _MOST_MISFIT = 1.25
 _MOST_FITTED = 0.25
 
 
+def _numbers(value: Any) -> Array:
+    """NaN for anything else, which the caller then refuses in its own words."""
+    try:
+        return np.asarray(value, float)
+    except (TypeError, ValueError):
+        return np.array(np.nan)
+
+
 def fixed_prior(prior_precision: Any, subset: Subset) -> tuple[float, Array | None] | None:
     """(precision, scale) from a number or from patterns; None for a prior that is to be tuned."""
     if prior_precision is None or (isinstance(prior_precision, str) and prior_precision == "layer"):
@@ -38,7 +46,7 @@ def fixed_prior(prior_precision: Any, subset: Subset) -> tuple[float, Array | No
         return float(number), None
     patterns, by_path = first_matches(list(prior_precision), subset.shapes), {}
     for path, shape in subset.shapes.items():
-        value = np.asarray(prior_precision.get(patterns.get(path), np.nan), float)
+        value = _numbers(prior_precision.get(patterns.get(path), np.nan))
         if value.shape not in ((), shape) or not (np.isfinite(value) & (value > 0)).all():
             raise PosterityError(
                 f"prior_precision needs a positive number for {path}. Add a pattern for it, or a "
@@ -51,7 +59,7 @@ def fixed_prior(prior_precision: Any, subset: Subset) -> tuple[float, Array | No
 def checked_grid(grid: Any) -> Array | None:
     if grid is None:
         return None
-    values = np.unique(np.asarray(grid, float))
+    values = np.unique(_numbers(grid))
     if len(values) < 2 or not (np.isfinite(values) & (values > 0)).all():
         raise PosterityError("grid must hold positive precisions, such as np.logspace(-3, 3, 50).")
     return values

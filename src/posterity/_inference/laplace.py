@@ -90,4 +90,7 @@ class Laplace(Method):
         if run.faults:
             raise PosterityError(f"Laplace needs a mode, and none was found. {run.faults[0]}")
         position = draws.positions[0, 0]  # type: ignore[attr-defined]
-        return position, [note for note in run.notes if not note.startswith("A single point")]
+        notes = [note for note in run.notes if not note.startswith("A single point")]
+        if not run.by_chain["settled"].all():
+            notes.append("To set the optimiser's options, fit methods.MAP and pass it as start.")
+        return position, notes
