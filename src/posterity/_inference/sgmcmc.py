@@ -35,7 +35,7 @@ _DRAWING_HEAT = 0.5
 _BURN_IN = 0.4
 # How far through a cycle the step starts to fall, and draws start to be taken.
 _COOLING, _DRAWING = 0.5, 0.8
-_PASSES_A_CYCLE, _LEAST_CYCLE = 40, 1000
+_PASSES_A_CYCLE, _LEAST_CYCLE = 100, 1000
 _LEAST_PASSES_A_CYCLE = 10
 _RAMP = 300
 
