@@ -8,6 +8,7 @@ DIR holds the CSV files of `stedy/Machine-Learning-with-R-datasets` that are nam
 import argparse
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from benchmarks import harness
 from posterity import _tables
+from posterity._errors import PosterityWarning
 
 TARGETS = {
     "usedcars": "price",
@@ -51,7 +53,8 @@ def write_folds(path: Path, target: str, folds: int, file: Path) -> tuple[bool, 
     pairs = list(splitter.split(X, y))[: 1 if large else None]
     arrays = {"y": y, "folds": len(pairs)}
     for fold, (train, test) in enumerate(pairs):
-        features = _tables.Encoder.fit(X.iloc[train]).transform(X)
+        with warnings.catch_warnings(action="ignore", category=PosterityWarning):  # Rare levels.
+            features = _tables.Encoder.fit(X.iloc[train]).transform(X)
         arrays |= {f"train{fold}": train, f"test{fold}": test, f"features{fold}": features}
     np.savez(file, **arrays)
     return classifies, sum(len(test) for _, test in pairs)

@@ -70,7 +70,7 @@ def _legend_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
         text.set_text(_style.plain(label))
 
 
-def _compact(value: float, position: int) -> str:
+def _compact(value: float, position: float) -> str:
     """2,500,000 as 2.5M, in place of Matplotlib's easily missed 1e6 in a corner."""
     return f"{value / 1e6:,.10g}M" if value else "0"
 
@@ -80,9 +80,14 @@ def calibration(curves: Mapping[str, Tree], classifies: bool) -> str:
     with _axes(4.0, 3.7 + 0.2 * (len(curves) // 3 + 1)) as ax:
         entries, first = [], next(iter(curves.values()))
         for index, (name, curve) in enumerate(curves.items()):
-            style = {"color": _style.colour(index), "zorder": 10 - index / 10, "clip_on": False}
+            style: dict[str, Any] = {
+                "color": _style.colour(index),
+                "zorder": 10 - index / 10,
+                "clip_on": False,
+            }
             (line,) = ax.plot(curve["stated"], curve["observed"], "o-", ms=3.5, lw=1.4, **style)
             entries.append((line, name))
+        chance: Any
         if len(first["stated"]) > 1:
             chance = ax.fill_between(
                 first["stated"], first["lower"], first["upper"], color="#E3E3E3", lw=0
@@ -140,6 +145,6 @@ def _effect(record: Tree, target: str, limits: tuple[float, float]) -> str:
         if record["kind"] == "number":
             ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
         for axis in (ax.xaxis, ax.yaxis):
-            if 1e6 <= abs(axis.get_view_interval()).max() < 1e11:
+            if 1e6 <= max(map(abs, axis.get_view_interval())) < 1e11:
                 axis.set_major_formatter(_compact)
         return _address(ax)

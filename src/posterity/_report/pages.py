@@ -3,7 +3,7 @@
 import math
 import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import posterity
@@ -12,7 +12,7 @@ from posterity._report import wording
 from posterity._report.wording import Tree
 
 _MOST_BARS = 15
-_CHAIN_COLUMNS = {
+_CHAIN_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "chain": ("chain", str),
     "member": ("member", str),
     "weight": ("weight", wording.decimals),

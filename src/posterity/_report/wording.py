@@ -88,7 +88,7 @@ def score_table(summary: Tree) -> list[list[str]]:
 
 
 def difference(entry: Tree) -> str:
-    return f"{entry['difference']:+.2f} ± {decimals(entry['difference_se'])}"
+    return f"{round(entry['difference'], 2) + 0.0:+.2f} ± {decimals(entry['difference_se'])}"
 
 
 def against_baselines(held_out: Tree, *, figures: bool = True) -> list[str]:
