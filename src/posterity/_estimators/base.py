@@ -121,7 +121,7 @@ class TableEstimator(BaseEstimator):
             Model(network, likelihood),
             features,
             y,
-            method=recipe.default_method(self.method, self.effort, len(features)),
+            method=recipe.default_method(self.method, self.effort),
             seed=seed,
             workers=self.workers,
             progress=self.progress,

@@ -1,48 +1,60 @@
 """The default fit: the network and the method's settings, from the table's size and the effort."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from posterity._inference.auto import Auto
 from posterity._inference.base import Method
 from posterity._inference.mclmc import MCLMC
 from posterity._inference.registry import as_method
 from posterity._model.networks import MLP, Linear
 from posterity._model.specs import choose
 
+EFFORTS = {"quick": 0, "default": 1, "thorough": 2}
 
-@dataclass(frozen=True)
-class Effort:
-    chains: int
-    steps: int
-    draws: int
-
-
-EFFORTS = {
-    "quick": Effort(chains=4, steps=3000, draws=50),
-    "default": Effort(chains=8, steps=10_000, draws=50),
-    "thorough": Effort(chains=16, steps=40_000, draws=50),
+# For each method, the options that follow the effort.
+_BY_EFFORT: dict[str, dict[str, tuple[int, int, int]]] = {
+    "mclmc": {
+        "chains": (4, 8, 16),
+        "steps": (3000, 8000, 30_000),
+        "warm_start": (1000, 3000, 3000),
+    },
+    "nuts": {"draws": (100, 250, 1000), "warmup": (100, 250, 400)},
+    "sgmcmc": {"chains": (2, 4, 12)},
+    "advi": {"steps": (10_000, 30_000, 100_000)},
+    "fullrank_advi": {"steps": (10_000, 30_000, 100_000)},
+    "pathfinder": {"paths": (4, 8, 16)},
+    "map_ensemble": {"members": (5, 10, 20)},
 }
+_EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
+_MANY_ROWS = 20_000
 
 
 def default_network(rows: int, outputs: int) -> MLP:
-    return MLP((16, 16))
+    """Two tanh layers of 16 units; wider for many rows, and for many outputs if rows allow."""
+    width = 32 if rows > _MANY_ROWS else 16
+    for_outputs = min(2 * outputs, rows // 100, 64)
+    width = max(width, int(np.ceil(for_outputs / 16)) * 16)
+    return MLP((width, width))
 
 
-def default_method(method: Method | str, effort: str, rows: int) -> Method:
+def default_method(method: Method | str, effort: str) -> Method:
     level = choose("effort", effort, EFFORTS)
-    if method not in ("auto", "mclmc"):
-        return as_method(method)
-    return MCLMC(
-        chains=level.chains,
-        steps=level.steps,
-        draws=level.draws,
-        energy_error=0.002,
-        warm_start=3000,
-        explore=True,
-    )
+
+    def options(name: str) -> dict[str, Any]:
+        return {option: values[level] for option, values in _BY_EFFORT.get(name, {}).items()}
+
+    if isinstance(method, Method):
+        return method
+    if method == "auto":
+        return Auto(replace(_EXPLORING, **options("mclmc")), options("sgmcmc")["chains"])
+    plain: Any = _EXPLORING if method == "mclmc" else as_method(method)
+    return replace(plain, **options(method))
 
 
 def noise_may_vary(method: Method | str, network: Any) -> bool:
     """Whether the noise gets a head of its own. Around a single optimum it would overfit."""
-    name = method if isinstance(method, str) else method._name
+    name = method._name if isinstance(method, Method) else method
     return name not in ("map", "map_ensemble", "laplace") and not isinstance(network, Linear)

@@ -25,6 +25,7 @@ def compare(
     loo: bool = False,
     level: float = 0.9,
     seed: int = 0,
+    executor: Any = None,
 ) -> "pd.DataFrame":
     """Score candidates on the same rows: one row of the frame each, the best log density first.
 
@@ -41,6 +42,7 @@ def compare(
             sampling, with no new fit.
         level: Of the intervals behind `coverage` and `width`.
         seed: For the folds, their fits, and the resampling in LOO.
+        executor: Runs the chains of the folds' fits, as in `fit`.
     """
     if not isinstance(candidates, Mapping) or not candidates:
         raise PosterityError('Pass the candidates by name, such as {"network": a, "glm": b}.')
@@ -61,7 +63,7 @@ def compare(
     for name, candidate in candidates.items():
         try:
             if tests is not None:
-                cards[name] = scorecard.over_folds(candidate, X, y, tests, level, seed)
+                cards[name] = scorecard.over_folds(candidate, X, y, tests, level, seed, executor)
             elif loo:
                 cards[name] = scorecard.by_loo(candidate, X, y, level, seed)
             else:

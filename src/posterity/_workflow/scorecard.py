@@ -115,7 +115,7 @@ def _take(data: Any, rows: np.ndarray) -> Any:
     return data[rows] if hasattr(data, "shape") else [data[row] for row in rows]
 
 
-def _fitter(candidate: Any, X: Any, y: Any, seed: int) -> Any:
+def _fitter(candidate: Any, X: Any, y: Any, seed: int, executor: Any) -> Any:
     """A function from training rows to a fresh fit."""
     if is_estimator(candidate):
         from sklearn.base import clone
@@ -124,7 +124,7 @@ def _fitter(candidate: Any, X: Any, y: Any, seed: int) -> Any:
             estimator = clone(candidate)
             if estimator.get_params().get("random_state", 0) is None:
                 estimator.set_params(random_state=seed)
-            return estimator.fit(X, y)
+            return estimator.fit(X, y, **({} if executor is None else {"executor": executor}))
 
         return fit_estimator
     pair = isinstance(candidate, tuple | list) and len(candidate) == 2
@@ -136,14 +136,15 @@ def _fitter(candidate: Any, X: Any, y: Any, seed: int) -> Any:
         )
     # The number of classes comes from all rows, as a fold may lack the last one.
     model = Model(model.network, model.likelihood._fitted_to(Dataset.of(X, y)), model.prior)
-    return partial(fit, model, method=method, seed=seed)
+    return partial(fit, model, method=method, seed=seed, executor=executor)
 
 
 def over_folds(
-    candidate: Any, X: Any, y: Any, tests: list[np.ndarray], level: float, seed: int
+    candidate: Any, X: Any, y: Any, tests: list[np.ndarray], level: float, seed: int, executor: Any
 ) -> Scorecard:
     """The verdict is the worst of the fits', sharpened by all held-out rows together."""
-    fitter, seconds, diagnoses, parts, found = _fitter(candidate, X, y, seed), [], [], [], []
+    fitter = _fitter(candidate, X, y, seed, executor)
+    seconds, diagnoses, parts, found = [], [], [], []
     for fold, test in enumerate(tests):
         train = np.setdiff1d(np.arange(len(y)), test)
         fitted = fitter(_take(X, train), _take(y, train))
