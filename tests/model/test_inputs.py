@@ -1,12 +1,12 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compilations import compilations
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
 import posterity as po
-from compilations import compilations
 from posterity._model.data import Dataset, padded_size
 
 X, Y = np.arange(6.0).reshape(3, 2), np.array([1.0, 2.0, 2.0])

@@ -3,9 +3,9 @@ import pickle
 import jax
 import numpy as np
 import pytest
+from compilations import compilations
 
 import posterity as po
-from compilations import compilations
 from posterity.methods import MCLMC
 
 RNG = np.random.default_rng(0)

@@ -47,7 +47,7 @@ class Training:
     ) -> TableEstimator:
         settings["categorical"] = self.categorical or None
         if not self.rows.classifies:
-            likelihood = likelihood or "gaussian"
+            likelihood = likelihood or "auto"
             return BayesianRegressor(likelihood=likelihood, conformal=conformal, **settings)
         if conformal is not None:
             raise PosterityError("--conformal adjusts intervals, and classes have none. Drop it.")

@@ -20,6 +20,7 @@ from posterity._estimators.support import Support
 from posterity._model.data import float_dtype, row_weights
 from posterity._model.likelihoods import Likelihood
 from posterity._model.model import Model
+from posterity._posterior.laplace import LaplacePosterior
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Predictive, transform
 from posterity._workflow.fit import fit
@@ -117,8 +118,8 @@ class TableEstimator(BaseEstimator):
     ) -> Posterior:
         outputs = sum(likelihood._heads(y.shape[1]).values())
         network = self.network or recipe.default_network(len(features), outputs)
-        return fit(
-            Model(network, likelihood),
+        posterior = fit(
+            Model(network, likelihood, recipe.default_prior(self.method, network)),
             features,
             y,
             method=recipe.default_method(self.method, self.effort),
@@ -127,6 +128,8 @@ class TableEstimator(BaseEstimator):
             progress=self.progress,
             **options,
         )
+        # At the mode the noise is too small, by as much as the network overfits.
+        return posterior.calibrate() if isinstance(posterior, LaplacePosterior) else posterior
 
     def _encoded_prediction(self, X: Any) -> tuple[np.ndarray, Predictive]:
         check_is_fitted(self)

@@ -9,7 +9,15 @@ from posterity._inference.auto import Auto
 from posterity._inference.base import Method
 from posterity._inference.mclmc import MCLMC
 from posterity._inference.registry import as_method
+from posterity._model.likelihoods import (
+    Gaussian,
+    Likelihood,
+    LocationScale,
+    StudentT,
+    as_likelihood,
+)
 from posterity._model.networks import MLP, Linear
+from posterity._model.priors import Normal
 from posterity._model.specs import choose
 
 EFFORTS = {"quick": 0, "default": 1, "thorough": 2}
@@ -30,6 +38,7 @@ _BY_EFFORT: dict[str, dict[str, tuple[int, int, int]]] = {
 }
 _EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
 _MANY_ROWS = 20_000
+_FIXED_SD = 1.5
 
 
 def default_network(rows: int, outputs: int) -> MLP:
@@ -54,7 +63,31 @@ def default_method(method: Method | str, effort: str) -> Method:
     return replace(plain, **options(method))
 
 
-def noise_may_vary(method: Method | str, network: Any) -> bool:
-    """Whether the noise gets a head of its own. Around a single optimum it would overfit."""
+def default_likelihood(choice: Likelihood | str, method: Method | str, network: Any) -> Likelihood:
+    """An object is taken as it is. A name gets a noise head, where one can be afforded.
+
+    A flexible noise sd learns which training rows are outliers rather than that outliers happen,
+    and a Gaussian then misses new ones by hundreds of sds. So "auto" gives it Student-t tails.
+    """
+    if isinstance(choice, Likelihood):
+        return choice
+    plain = at_one_optimum(method) or isinstance(network, Linear)
+    if choice == "auto":
+        return Gaussian() if plain else StudentT("input")
+    likelihood = as_likelihood(choice)
+    if isinstance(likelihood, LocationScale) and not plain:
+        return replace(likelihood, noise_sd="input")
+    return likelihood
+
+
+def default_prior(method: Method | str, network: Any) -> dict[str, Normal] | None:
+    """None is the model's own prior, with learned scales. Its mode often has whole layers at zero,
+    so methods that stay at one optimum get fixed scales."""
+    if at_one_optimum(method) and isinstance(network, MLP | Linear):
+        return {"*": Normal(sd=_FIXED_SD, fan_in=isinstance(network, MLP))}
+    return None
+
+
+def at_one_optimum(method: Method | str) -> bool:
     name = method._name if isinstance(method, Method) else method
-    return name not in ("map", "map_ensemble", "laplace") and not isinstance(network, Linear)
+    return name in ("map", "map_ensemble", "laplace")

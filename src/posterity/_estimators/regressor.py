@@ -13,8 +13,10 @@ from posterity._estimators import recipe, target, widening
 from posterity._estimators.base import TableEstimator
 from posterity._inference.base import Method
 from posterity._model.data import numeric
-from posterity._model.likelihoods import Likelihood, LocationScale
+from posterity._model.likelihoods import Likelihood, LocationScale, StudentT
 from posterity._predictive import Predictive, conformal_scores, transform, with_conformal
+
+_CHECKED_ROWS = 1000
 
 
 class BayesianRegressor(RegressorMixin, TableEstimator):
@@ -29,6 +31,7 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         likelihood: `"gaussian"`, `"student_t"`, `"lognormal"`, `"poisson"`,
             `"negative_binomial"`, or an object from `posterity.likelihoods`. In an object,
             numbers are in the target's units, and priors refer to the standardised target.
+            `"auto"` is a Student-t that learns its tails and whose scale depends on the input.
         network: An `MLP`, `Linear` or `HSGP` in place of the default network.
         categorical: Numeric columns to treat as categories.
         conformal: The share of rows to hold back for split-conformal intervals, which have a
@@ -52,7 +55,7 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         effort: str = "default",
         random_state: Any = 0,
         *,
-        likelihood: Likelihood | str = "gaussian",
+        likelihood: Likelihood | str = "auto",
         network: Any = None,
         categorical: Sequence[Any] | None = None,
         conformal: float | None = None,
@@ -89,16 +92,9 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         seed = self._seed()
         held = self._calibration_rows(weight, seed)
         used = (weight > 0) & ~held
-        likelihood, self._scaling, warnings = target.prepare(
-            values[used],
-            weight[used],
-            self.likelihood,
-            varying_noise=recipe.noise_may_vary(self.method, self.network),
-        )
+        likelihood = recipe.default_likelihood(self.likelihood, self.method, self.network)
+        likelihood, self._scaling, cautions = target.prepare(values[used], weight[used], likelihood)
         features = self._learn_columns(frame if used.all() else frame[used])
-        for message in warnings:
-            warn(message)
-        self.notes_ += warnings
         posterior = self._infer(
             likelihood,
             features,
@@ -112,6 +108,13 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         self._slopes = widening.slopes(posterior._belief, features) if widens else None
         self._target_names = [str(name) for name in y.columns] if hasattr(y, "columns") else None
         self._conformal_scores = None
+        if isinstance(likelihood, StudentT):
+            some = np.random.default_rng(0).permutation(len(features))[:_CHECKED_ROWS]
+            pred = transform(posterior._belief.predict(features[some]), self._scaling.back)
+            cautions += target.lopsided(pred, values[used][some], weight[used][some])
+        for message in cautions:
+            warn(message)
+        self.notes_ += cautions
         self.posterior_ = posterior
         if held.any():
             self._conformal_scores = conformal_scores(self.predict_dist(frame[held]), values[held])

@@ -9,8 +9,8 @@ import numpy as np
 from posterity import _predictive, _tables
 from posterity._errors import PosterityError
 from posterity._model import likelihoods
-from posterity._model.likelihoods import Likelihood, LocationScale, as_likelihood
-from posterity._predictive import Component
+from posterity._model.likelihoods import Likelihood, LocationScale
+from posterity._predictive import Component, Predictive
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +39,14 @@ class Scaling:
 
 
 def prepare(
-    y: np.ndarray, weight: np.ndarray, choice: Likelihood | str, *, varying_noise: bool
+    y: np.ndarray, weight: np.ndarray, likelihood: Likelihood
 ) -> tuple[Likelihood, Scaling, list[str]]:
     """For y (rows, targets): the likelihood in the model's units, the scaling, and warnings."""
-    likelihood, targets = as_likelihood(choice), y.shape[1]
+    targets = y.shape[1]
     if likelihood._classifies:
-        raise PosterityError(f"{choice!r} is a likelihood for classes. Use BayesianClassifier.")
+        raise PosterityError(
+            f"{type(likelihood).__name__} is a likelihood for classes. Use BayesianClassifier."
+        )
     likelihood._check(y)
     if not isinstance(likelihood, LocationScale):
         return likelihood, Scaling(np.zeros(targets), np.ones(targets)), []
@@ -58,7 +60,7 @@ def prepare(
     shift = np.average(values, axis=0, weights=weight)
     factor = np.sqrt(np.average((values - shift) ** 2, axis=0, weights=weight))
 
-    noise_sd: Any = "input" if isinstance(choice, str) and varying_noise else likelihood.noise_sd
+    noise_sd: Any = likelihood.noise_sd
     if isinstance(noise_sd, float | tuple):
         noise_sd = likelihood._constants(targets)["noise_sd"] / factor
     resolution = likelihood._constants(targets)["resolution"]
@@ -80,4 +82,19 @@ def _point_masses(y: np.ndarray) -> list[str]:
         f"'is it {mass[0]:g}?' and fit the other rows apart, or use a likelihood for counts."
         for mass in map(_tables.point_mass, y.T)
         if mass
+    ]
+
+
+def lopsided(pred: Predictive, y: np.ndarray, weight: np.ndarray) -> list[str]:
+    """Warn where outliers on one side part the average of y from the centre of a Student-t."""
+    errors = y - pred.mean.reshape(y.shape)
+    bias = np.average(errors, axis=0, weights=weight)
+    spread = np.sqrt(np.average((errors - bias) ** 2, axis=0, weights=weight))
+    rows = weight.sum() ** 2 / np.sum(weight**2)
+    return [
+        f"The noise has a long tail on one side. Predictions follow the bulk of the rows, so "
+        f"`mean` is {abs(offset):.3g} too {'low' if offset > 0 else 'high'} on average, and "
+        "`std` understates the outliers. For totals, use the lognormal likelihood, or "
+        "likelihoods.Gaussian(), whose noise is constant."
+        for offset in bias[np.abs(bias) > spread * max(4 / np.sqrt(rows), 0.1)]
     ]

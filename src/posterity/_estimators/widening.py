@@ -7,7 +7,7 @@ each posterior draw is moved by its own multiple of
 
 where gap_j is the distance to the nearest training value of feature j, beyond their usual spacing,
 and slope_j is the typical slope of the fitted mean along it. Among the training values nothing
-changes.
+changes; far from them, sd(x) levels off at twice the target's own.
 """
 
 import numpy as np
@@ -19,6 +19,7 @@ from posterity._predictive import Component, Normal
 
 # Most gaps hide nothing and a few hide a jump, so the multiples have heavy tails.
 _TAIL_DF = 1.5
+_MOST_SD = 2.0
 _MOST_PROBES = 4096
 _MOST_PROBE_ROWS = 64
 _STEP = 0.5
@@ -40,7 +41,7 @@ def widened(
     support: Support, slopes: np.ndarray, features: np.ndarray, parts: list[Component], rows: slice
 ) -> list[Component]:
     gaps = np.maximum(support.gaps(features[rows]) - support.spacings[None], 0)
-    sd = np.sqrt(gaps**2 @ slopes**2)
+    sd = _MOST_SD * np.tanh(np.sqrt(gaps**2 @ slopes**2) / _MOST_SD)
     return [_widened(part, sd) for part in parts] if sd.any() else parts
 
 

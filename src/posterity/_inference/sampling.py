@@ -123,7 +123,12 @@ class Sampler(Program):
         position = np.pad(self.origin, (0, self.dimension - len(self.origin)))
         position += _START_SPREAD * rng.normal(size=self.dimension) * self._free()
         zeros = np.zeros(self.dimension)
-        state = {"position": position, "anchor": position, "adam_first": zeros, "adam_second": zeros}
+        state = {
+            "position": position,
+            "anchor": position,
+            "adam_first": zeros,
+            "adam_second": zeros,
+        }
         return {k: np.asarray(v, self.dtype) for k, v in (state | self.initial(rng)).items()}
 
     def segment(self, index: int, rng: np.random.Generator) -> Segment:

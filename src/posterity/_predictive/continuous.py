@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from posterity._predictive import student
 from posterity._predictive.component import Array, Component, Parameter
 from posterity._predictive.sampled import point_masses
 
@@ -139,7 +140,7 @@ class StudentT(Component):
         )
 
     def tail(self, y: Array, upper: bool) -> Array:
-        return special.stdtr(self.df, (self.loc - y if upper else y - self.loc) / self.scale)
+        return student.cdf(self.df, (self.loc - y if upper else y - self.loc) / self.scale)
 
     def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
         # The inverse is slow, and monotone in df, so take it at the two extremes only.
