@@ -28,6 +28,7 @@ studies: .venv/.dev  ## Rewrite the studies' tables and figures in docs/studies.
 	$(BIN)/python examples/motorcycle.py
 	$(BIN)/python examples/concrete.py
 	$(BIN)/python examples/sine_laplace.py
+	$(BIN)/python examples/digits_laplace.py --out docs/studies
 
 sbc: .venv/.runtime  ## Simulation-based calibration of both samplers.
 	$(BIN)/python -m benchmarks.sbc

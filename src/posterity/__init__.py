@@ -4,8 +4,8 @@ Names are imported on first use, so that `import posterity` and `posterity --hel
 JAX, scikit-learn nor Matplotlib.
 """
 
+import typing as _typing
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 __version__ = "0.1.0"
 
@@ -22,6 +22,7 @@ _HOMES = {
     "PosterityError": "_errors",
     "PosterityWarning": "_errors",
     "Predictive": "_predictive",
+    "PriorCheck": "_workflow.prior_check",
     "compare": "_workflow.compare",
     "fit": "_workflow.fit",
     "laplace": "_workflow.laplace",
@@ -31,9 +32,54 @@ _HOMES = {
 }
 _NAMESPACES = ("curvature", "interpret", "likelihoods", "methods", "plots", "priors", "scores")
 
-__all__ = [*_HOMES, *_NAMESPACES]
+__all__ = [
+    "HSGP",
+    "MLP",
+    "BayesianClassifier",
+    "BayesianRegressor",
+    "Diagnosis",
+    "LaplacePosterior",
+    "Linear",
+    "Model",
+    "Posterior",
+    "PosterityError",
+    "PosterityWarning",
+    "Predictive",
+    "PriorCheck",
+    "compare",
+    "curvature",
+    "fit",
+    "interpret",
+    "laplace",
+    "likelihoods",
+    "load",
+    "methods",
+    "plots",
+    "prior_check",
+    "priors",
+    "scores",
+    "stack",
+]
 
-if not _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
+    from posterity import curvature, interpret, likelihoods, methods, plots, priors, scores
+    from posterity._diagnostics.diagnosis import Diagnosis
+    from posterity._errors import PosterityError, PosterityWarning
+    from posterity._estimators.classifier import BayesianClassifier
+    from posterity._estimators.regressor import BayesianRegressor
+    from posterity._loading import load
+    from posterity._model.hsgp import HSGP
+    from posterity._model.model import Model
+    from posterity._model.networks import MLP, Linear
+    from posterity._posterior.laplace import LaplacePosterior
+    from posterity._posterior.posterior import Posterior
+    from posterity._predictive import Predictive
+    from posterity._workflow.compare import compare
+    from posterity._workflow.fit import fit
+    from posterity._workflow.laplace import laplace
+    from posterity._workflow.prior_check import PriorCheck, prior_check
+    from posterity._workflow.stack import stack
+else:
 
     def __getattr__(name):
         if name in _NAMESPACES:

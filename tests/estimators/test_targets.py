@@ -45,3 +45,42 @@ def test_rows_of_weight_zero_do_nothing():
     weighted = po.BayesianRegressor(effort="quick").fit(X, np.where(weight, y, 1e6), weight)
     plain = po.BayesianRegressor(effort="quick").fit(X[:300], y[:300])
     np.testing.assert_array_equal(weighted.predict(X), plain.predict(X))
+
+
+def test_the_default_survives_outliers_and_says_when_they_shift_the_mean():
+    rng = np.random.default_rng(1)
+    outlier = rng.random(900) < 0.15
+    y = SIGNAL + 0.02 * rng.normal(size=900) + outlier * rng.uniform(2, 4, 900)
+    with pytest.warns(po.PosterityWarning, match="too low on average"):
+        regressor = po.BayesianRegressor(effort="quick").fit(X[:300], y[:300])
+    best_gaussian = stats.norm.logpdf(y - SIGNAL, 0.45, np.std(y - SIGNAL)).mean()
+    assert po.scores.log_density(regressor.predict_dist(X[300:]), y[300:]) > best_gaussian
+
+
+def test_a_mode_that_passes_through_its_rows_fails_without_a_test_set():
+    rng = np.random.default_rng(1)
+    wide = rng.normal(size=(30, 60))
+    y = wide[:, 0] + rng.normal(size=30)
+    with pytest.warns(po.PosterityWarning, match="passes through its training rows"):
+        mode = po.BayesianRegressor("map").fit(wide, y).posterior_
+    model, rows = mode._belief.bound.model, mode._training.whole()
+    with pytest.warns(po.PosterityWarning, match="passes through its training rows"):
+        po.fit(model, rows.X, rows.y, method=po.methods.Laplace(start=mode))
+
+
+def test_a_lognormal_mean_stays_sane_far_from_the_data():
+    y = LAWS["lognormal"].rvs(random_state=1)
+    regressor = po.BayesianRegressor(effort="quick", likelihood="lognormal").fit(X[:300], y[:300])
+    near, far = (regressor.predict_dist([[x]]) for x in (1.0, 5.0))
+    assert far.quantile(0.5) < far.mean < far.quantile(0.95)
+    assert far.epistemic_std > 3 * near.epistemic_std
+
+
+def test_weights_choose_between_conflicting_rows():
+    rng = np.random.default_rng(1)
+    high = np.arange(300) % 2 == 0
+    y = high + 0.3 * rng.normal(size=300)
+    weight = np.where(high, 3.0, 1.0)
+    line = po.BayesianRegressor(effort="quick", likelihood="gaussian", network=po.Linear())
+    mean = line.fit(X[:300], y, weight).predict(X[:300]).mean()
+    assert mean == pytest.approx(np.average(y, weights=weight), abs=0.5 / np.sqrt(600))

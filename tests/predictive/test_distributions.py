@@ -20,7 +20,6 @@ from posterity._predictive import (
     log_prob_by_draw,
     mix,
     pit,
-    reweight,
     transform,
 )
 
@@ -115,7 +114,7 @@ def test_families_mix_with_their_weights():
     pred = mix([predictive(a, weights=wa), predictive(b, weights=wb)], [0.3, 0.7])
     x = pred.quantile(0.8)
     assert_allclose(0.3 * average(wa, ra.cdf(x)) + 0.7 * average(wb, rb.cdf(x)), 0.8)
-    only_a = reweight(pred, np.r_[wa, np.zeros(3)])
+    only_a = mix([predictive(a, weights=wa), predictive(b, weights=wb)], [1, 0])
     assert_allclose(only_a.to_frame(), predictive(a, weights=wa).to_frame())
 
 

@@ -97,9 +97,12 @@ class Link:
 
     def component(self, mean: Array, covariance: Array) -> _predictive.Component:
         """From outputs (rows, outputs) and their covariance (rows, outputs, outputs)."""
-        if self._gaussian:
+        if getattr(self.observation.likelihood, "noise_sd", None) == "input":
             # A noise head keeps its trained value: far from the data its linearisation is so wide
             # that the exponential of a draw would swamp everything else.
+            is_mean = np.arange(mean.shape[1]) < mean.shape[1] // 2
+            covariance = covariance * np.outer(is_mean, is_mean)
+        if self._gaussian:
             at_mean = self.given(mean[None])
             sd = np.sqrt(_variances(covariance))[:, : at_mean.shape[2]]
             return replace(at_mean, loc_sd=sd)  # type: ignore[call-arg]

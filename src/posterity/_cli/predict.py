@@ -83,6 +83,10 @@ def _estimator(path: str) -> Any:
             f"{path} holds a posterior over arrays, which knows no columns. Predict from Python "
             "with posterity.load, or give a model from `posterity fit` or an estimator."
         )
+    # The command line's verdict also knows the held-out test.
+    judged = model._summary or vars(model.diagnose())
+    if judged["verdict"] == "failed":
+        tell(f"warning: This model failed its checks. {judged['reasons'][0]}")
     return model
 
 

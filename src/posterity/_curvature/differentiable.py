@@ -103,6 +103,12 @@ def _quantities(likelihood: Likelihood, targets: int, noise_sd: Any) -> dict[str
 def _by_path(prior_precision: Any, weights: Mapping[str, Array]) -> dict[str, Array]:
     rules = prior_precision if isinstance(prior_precision, Mapping) else {"*": prior_precision}
     # JAX sorts a dict's keys when it traces one, so the catch-all is put last here.
+    specific = [first_matches([pattern], weights) for pattern in rules if pattern != "*"]
+    if twice := [path for path in weights if sum(path in found for found in specific) > 1]:
+        raise PosterityError(
+            f"Several patterns of prior_precision match {twice[0]}, and their order is lost under "
+            'jax.grad. Use patterns that do not overlap, apart from "*".'
+        )
     patterns = first_matches(sorted(rules, key=lambda pattern: pattern == "*"), weights)
     if missing := [path for path in weights if path not in patterns]:
         raise PosterityError(f'prior_precision has no rule for {", ".join(missing)}. Add "*".')

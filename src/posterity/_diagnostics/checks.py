@@ -171,6 +171,19 @@ def odd_chains(yardstick: Yardstick, members: list[Evidence], *, markov: bool) -
     return result
 
 
+def memorised(yardstick: Yardstick, found: Evidence, unknowns: int, rows: int) -> Findings:
+    """For a mode that learns its noise from the very rows that it has freedom enough to trace."""
+    if 2 * unknowns < rows or not yardstick.passes_through(found):
+        return Findings()
+    return Findings(
+        [
+            f"With {unknowns:,} unknowns for {rows:,} rows, the fit passes through its training "
+            "rows, so the noise that it learned is far too small. Use a smaller network, or a "
+            "sampler (mclmc)."
+        ]
+    )
+
+
 def point_mass(found: Evidence) -> str | None:
     """Report noise that has collapsed onto values of y that are repeated exactly."""
     if found.noise is None:

@@ -27,6 +27,7 @@ class Diagnosis:
         rhat: The worst R-hat of the predictions; NaN for a method without chains.
         ess: The smallest bulk effective sample size of the predictions; NaN likewise.
         divergences: Sampler moves after warm-up that broke down numerically and were discarded.
+        figures: The method's own numbers, such as `pareto_k` and `elbo`.
     """
 
     verdict: Verdict
@@ -34,6 +35,7 @@ class Diagnosis:
     rhat: float = np.nan
     ess: float = np.nan
     divergences: int = 0
+    figures: Mapping[str, float] = field(default_factory=dict)
     _by_chain: Table = field(default_factory=dict, repr=False)
     _mixing: Table = field(default_factory=dict, repr=False)
     _divergent: Table = field(default_factory=dict, repr=False)

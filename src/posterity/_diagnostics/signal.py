@@ -90,6 +90,11 @@ class Yardstick:
         worst = int(np.argmax(np.where(plain, best - fit, -np.inf)))
         return Shortfall(worst if len(fit) > 1 else None, float(fit[worst]), float(best[worst]))
 
+    def passes_through(self, found: Evidence) -> bool:
+        """Whether training errors are under a hundredth of the neighbours' on some target."""
+        own = self._share @ self.errors(found.mean)
+        return bool((self._varies & (own < self._share @ self._reference / 100)).any())
+
     def finds_nothing(self, found: Evidence, *, training: bool) -> bool:
         """Whether the fit is no better than a constant, on every target that varies."""
         errors = self.errors(found.mean)

@@ -1,13 +1,15 @@
 """From a belief, its run and the data to a verdict."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
+from posterity._beliefs.gaussian import Gaussian
 from posterity._beliefs.mixture import Mixture
 from posterity._diagnostics import chains, checks, evidence, signal
 from posterity._diagnostics.checks import RESCALE, Findings
@@ -18,6 +20,7 @@ from posterity._diagnostics.run import Run
 from posterity._diagnostics.unknowns import what_diverges
 from posterity._errors import PosterityError, warn
 from posterity._model.data import Batch, Dataset
+from posterity._model.likelihoods import LocationScale
 from posterity._predictive import Predictive
 
 _CHECKED_DRAWS = 200
@@ -36,7 +39,7 @@ def at_fit(belief: Belief, run: Run, dataset: Dataset, trace: Draws | None = Non
     with np.errstate(all="ignore"):  # What is not finite is reported below, in words.
         if run.markov and trace is not None:
             mixed = _check_chains(trace, rows, found)
-        scores = _check_training_rows(belief, run, rows, found)
+        scores = _check_training_rows(belief, run, rows, dataset.rows, found)
         if isinstance(belief, Draws) and "diverging" in run.by_draw:
             divergent = dict(what_diverges(belief, run.by_draw["diverging"]))
     divergences = int(np.sum(run.by_chain.get("divergences", 0)))
@@ -49,6 +52,7 @@ def at_fit(belief: Belief, run: Run, dataset: Dataset, trace: Draws | None = Non
         mixed.rhat,
         mixed.ess,
         divergences,
+        dict(run.figures),
         _by_chain={**scores, **run.by_chain},
         _mixing=mixed.table,
         _divergent=divergent,
@@ -191,8 +195,10 @@ def _unless_broken(pred: Predictive, rows: Batch) -> Evidence | None:
         return None
 
 
-def _check_training_rows(belief: Belief, run: Run, rows: Batch, found: Findings) -> Table:
-    """Add to `found` what the training rows show, and return the scores by chain."""
+def _check_training_rows(
+    belief: Belief, run: Run, rows: Batch, total: int, found: Findings
+) -> Table:
+    """Add to `found` what a sample of the `total` training rows shows; return scores by chain."""
     weights, most = np.ones(1), _ROWS_WITHOUT_DRAWS
     if isinstance(belief, Draws):
         weights, (count, length, _) = belief.chain_weights, belief.positions.shape
@@ -225,11 +231,31 @@ def _check_training_rows(belief: Belief, run: Run, rows: Batch, found: Findings)
     found += of_signal
     if len(sound) > 1 and not of_signal.faults:
         found += checks.odd_chains(yardstick, sound, markov=run.markov)
+    if unknowns := _unknowns_beside_fitted_noise(belief, run):
+        found += checks.memorised(yardstick, whole, unknowns, total)
     if collapse := checks.point_mass(whole):
         warn(collapse)
         found.notes.append(collapse)
     found += checks.calibration(whole, training=True)
     return table
+
+
+def _unknowns_beside_fitted_noise(belief: Belief, run: Run) -> int:
+    """The weights of a fit whose noise comes from its own training errors at a mode; else 0."""
+    if isinstance(belief, Gaussian):  # Tuning its noise allows for the overfitting.
+        fitted = belief.noise == 1 and not belief.noise_known
+    elif _is_modes(belief, run):
+        fitted = "noise_sd" not in belief.bound.constants
+    else:
+        return 0
+    density = belief.bound.density
+    if not (fitted and isinstance(density.likelihood, LocationScale)):
+        return 0
+    return sum(math.prod(spec.shape) for spec in density.specs.values())
+
+
+def _is_modes(belief: Belief, run: Run) -> TypeGuard[Draws]:
+    return isinstance(belief, Draws) and belief.positions.shape[1] == 1 and not run.markov
 
 
 def _predictions(belief: Belief, X: np.ndarray) -> Iterator[Predictive]:
@@ -273,7 +299,7 @@ def _limits(belief: Belief, run: Run, divergences: int, divergent: Table) -> Ite
             f"{'larger' if difference > 0 else 'smaller'} in them; see `divergent`. A prior that "
             "rules out such values may remove them."
         )
-    if isinstance(belief, Draws) and belief.positions.shape[1] == 1 and not run.markov:
+    if _is_modes(belief, run):
         yield (
             "Training rows cannot show what it costs that uncertainty about the weights is left "
             "out. Pass held-out rows to diagnose."

@@ -1,9 +1,10 @@
 """What the regressor and the classifier share."""
 
 import os
+import warnings
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,16 +15,18 @@ from sklearn.utils.validation import check_is_fitted
 from posterity import _storage, _tables
 from posterity._diagnostics import verdict
 from posterity._diagnostics.diagnosis import Diagnosis
-from posterity._errors import PosterityError
+from posterity._errors import PosterityError, PosterityWarning
 from posterity._estimators import recipe
 from posterity._estimators.support import Support
 from posterity._model.data import float_dtype, row_weights
 from posterity._model.likelihoods import Likelihood
 from posterity._model.model import Model
-from posterity._posterior.laplace import LaplacePosterior
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Predictive, transform
 from posterity._workflow.fit import fit
+
+if TYPE_CHECKING:
+    from posterity._posterior.laplace import LaplacePosterior
 
 
 class TableEstimator(BaseEstimator):
@@ -41,6 +44,8 @@ class TableEstimator(BaseEstimator):
     _support: Support
     _summary: dict[str, Any] | None
     """What the command line measured at fit time, for the report; saved with the model."""
+    _sized_for: int | None = None
+    """The rows that choose the network, where a fit on some rows stands in for one on all."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -62,7 +67,7 @@ class TableEstimator(BaseEstimator):
         if X is None or y is None:
             raise PosterityError("Pass held-out X and y together, or neither.")
         features, pred = self._encoded_prediction(X)
-        return verdict.assess_held_out(self.posterior_.diagnose(), pred, features, np.asarray(y))
+        return verdict.assess_held_out(self.posterior_.diagnose(), pred, features, y)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `posterity.load` and the command line."""
@@ -117,19 +122,19 @@ class TableEstimator(BaseEstimator):
         self, likelihood: Likelihood, features: np.ndarray, y: np.ndarray, seed: int, **options: Any
     ) -> Posterior:
         outputs = sum(likelihood._heads(y.shape[1]).values())
-        network = self.network or recipe.default_network(len(features), outputs)
-        posterior = fit(
-            Model(network, likelihood, recipe.default_prior(self.method, network)),
-            features,
-            y,
-            method=recipe.default_method(self.method, self.effort),
-            seed=seed,
-            workers=self.workers,
-            progress=self.progress,
-            **options,
-        )
-        # At the mode the noise is too small, by as much as the network overfits.
-        return posterior.calibrate() if isinstance(posterior, LaplacePosterior) else posterior
+        rows, width = self._sized_for or len(features), features.shape[1]
+        network = self.network or recipe.default_network(rows, width, outputs, self.method)
+        model = Model(network, likelihood, recipe.default_prior(self.method, network))
+        method = recipe.default_method(self.method, self.effort)
+        options |= {"seed": seed, "workers": self.workers, "progress": self.progress}
+        if method._name != "laplace":
+            return fit(model, features, y, method=method, **options)
+        # At the mode the noise is too small, by as much as the network overfits. The evidence
+        # mends that, and the mended fit is judged afresh.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "This fit failed", PosterityWarning)
+            at_mode = fit(model, features, y, method=method, **options)
+        return cast("LaplacePosterior", at_mode).calibrate()
 
     def _encoded_prediction(self, X: Any) -> tuple[np.ndarray, Predictive]:
         check_is_fitted(self)

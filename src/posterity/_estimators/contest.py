@@ -21,7 +21,7 @@ GP, GLM = "GP", "GLM"
 
 
 def candidates(estimator: TableEstimator, methods: Sequence[str]) -> dict[str, TableEstimator]:
-    """Unfitted estimators by name, all with the likelihood and the seed of `estimator`."""
+    """Unfitted estimators by name, with the other settings of `estimator`."""
     networks = {f"network, {m}": clone(estimator).set_params(method=m) for m in methods}
     gp = clone(estimator).set_params(network=HSGP())
     return networks | {GP: gp, GLM: evaluation.linear(estimator)}

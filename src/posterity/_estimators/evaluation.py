@@ -67,6 +67,11 @@ def evaluate(
     except PosterityError as error:
         notes.append(f"The linear model could not be scored. {error}")
     found = outcomes["network"].found
+    if conformal := getattr(fitted, "conformal", None):
+        notes.append(
+            "Coverage and width are of the conformal intervals. The calibration curve and the "
+            "verdict are of the posterior before that adjustment."
+        )
     outcomes["constant"] = Outcome.joined(
         [
             _constant(rows.take(train), rows.take(test), counts=found.noise is None)
@@ -82,7 +87,7 @@ def evaluate(
         "rows": len(found.y),
         "level": LEVEL,
         "notes": list(dict.fromkeys(notes)),
-        "cautions": list(_cautions(found)),
+        "cautions": list(_cautions(found, adjusted=bool(conformal))),
         "scores": [
             {"model": name, "target": str(target), **_scores(outcome, index)}
             for index, target in enumerate(rows.y.columns)
@@ -94,7 +99,7 @@ def evaluate(
     return tree, verdict.with_findings(fitted.diagnose(), findings)
 
 
-def _cautions(found: Evidence) -> Iterator[str]:
+def _cautions(found: Evidence, *, adjusted: bool = False) -> Iterator[str]:
     """What a reader must know beside a verdict, even a good one."""
     if len(found.y) < _ROUGH_BELOW_ROWS:
         yield f"These figures rest on only {len(found.y)} rows, so they are rough."
@@ -105,7 +110,7 @@ def _cautions(found: Evidence) -> Iterator[str]:
             "weighs heavily on its log density."
             + ("" if found.pit is None else " The student_t likelihood allows for outliers.")
         )
-    if found.pit is not None:
+    if found.pit is not None and not adjusted:
         curve = calibration(found)
         stated, observed = np.array(curve["stated"]), np.array(curve["observed"])
         excess = np.abs(observed - stated) - (np.array(curve["upper"]) - curve["lower"])
@@ -130,7 +135,12 @@ def _refitted(
         with warnings.catch_warnings():
             # These would be about the split, or repeat those of the fit on all rows.
             warnings.simplefilter("ignore", PosterityWarning)
-            refit = clone(estimator).fit(seen.X, seen.target, seen.weight, executor=executor)
+            refit = clone(estimator)
+            if hasattr(estimator, "posterior_"):  # Fewer rows must not change what is tested.
+                refit._sized_for = len(rows)
+                if estimator.method == "auto":
+                    refit.set_params(method=estimator.posterior_.method)
+            refit.fit(seen.X, seen.target, seen.weight, executor=executor)
             parts.append(Outcome.of(refit.predict_dist(unseen.X), unseen, fold))
         # That a line misses a curve is what the comparison shows, and no fault.
         if refit.diagnose().verdict == "failed" and refit.network is None:

@@ -10,10 +10,8 @@ from posterity._inference.base import Method
 from posterity._inference.mclmc import MCLMC
 from posterity._inference.registry import as_method
 from posterity._model.likelihoods import (
-    Gaussian,
     Likelihood,
     LocationScale,
-    StudentT,
     as_likelihood,
 )
 from posterity._model.networks import MLP, Linear
@@ -41,11 +39,14 @@ _MANY_ROWS = 20_000
 _FIXED_SD = 1.5
 
 
-def default_network(rows: int, outputs: int) -> MLP:
+def default_network(rows: int, features: int, outputs: int, method: Method | str) -> MLP:
     """Two tanh layers of 16 units; wider for many rows, and for many outputs if rows allow."""
     width = 32 if rows > _MANY_ROWS else 16
     for_outputs = min(2 * outputs, rows // 100, 64)
     width = max(width, int(np.ceil(for_outputs / 16)) * 16)
+    # An optimum does not average over what the data leave open, so it must not be left much.
+    while at_one_optimum(method) and width > 4 and (features + width + outputs) * width > rows / 3:
+        width //= 2
     return MLP((width, width))
 
 
@@ -73,7 +74,7 @@ def default_likelihood(choice: Likelihood | str, method: Method | str, network: 
         return choice
     plain = at_one_optimum(method) or isinstance(network, Linear)
     if choice == "auto":
-        return Gaussian() if plain else StudentT("input")
+        choice = "gaussian" if at_one_optimum(method) else "student_t"
     likelihood = as_likelihood(choice)
     if isinstance(likelihood, LocationScale) and not plain:
         return replace(likelihood, noise_sd="input")
@@ -90,4 +91,4 @@ def default_prior(method: Method | str, network: Any) -> dict[str, Normal] | Non
 
 def at_one_optimum(method: Method | str) -> bool:
     name = method._name if isinstance(method, Method) else method
-    return name in ("map", "map_ensemble", "laplace")
+    return name in ("map", "map_ensemble", "laplace", "pathfinder")

@@ -146,7 +146,8 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
 
     def _in_target_units(self, pred: Predictive, features: np.ndarray) -> Predictive:
         if self._slopes is not None:
-            pred = transform(pred, partial(widening.widened, self._support, self._slopes, features))
+            widen = partial(widening.widened, self._support, self._slopes, self._scaling, features)
+            pred = transform(pred, widen)
         pred = transform(pred, self._scaling.back, target_names=self._target_names)
         scores = self._conformal_scores
         return pred if scores is None else with_conformal(pred, scores)

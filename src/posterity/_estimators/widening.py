@@ -15,11 +15,14 @@ from scipy import special
 
 from posterity._beliefs.base import Belief
 from posterity._estimators.support import Support
+from posterity._estimators.target import Scaling
 from posterity._predictive import Component, Normal
 
 # Most gaps hide nothing and a few hide a jump, so the multiples have heavy tails.
 _TAIL_DF = 1.5
 _MOST_SD = 2.0
+_MOST_LOG_SD = 0.7
+_LEAST_DRAWS = 32  # that can carry a spread
 _MOST_PROBES = 4096
 _MOST_PROBE_ROWS = 64
 _STEP = 0.5
@@ -38,16 +41,23 @@ def slopes(belief: Belief, features: np.ndarray) -> np.ndarray:
 
 
 def widened(
-    support: Support, slopes: np.ndarray, features: np.ndarray, parts: list[Component], rows: slice
+    support: Support,
+    slopes: np.ndarray,
+    scaling: Scaling,
+    features: np.ndarray,
+    parts: list[Component],
+    rows: slice,
 ) -> list[Component]:
     gaps = np.maximum(support.gaps(features[rows]) - support.spacings[None], 0)
-    sd = _MOST_SD * np.tanh(np.sqrt(gaps**2 @ slopes**2) / _MOST_SD)
-    return [_widened(part, sd) for part in parts] if sd.any() else parts
+    # The exponential of a wide or heavy-tailed spread would swamp a log-normal's mean.
+    most = np.minimum(_MOST_SD, _MOST_LOG_SD / scaling.factor) if scaling.log else _MOST_SD
+    sd = most * np.tanh(np.sqrt(gaps**2 @ slopes**2) / most)
+    return [_widened(part, sd, heavy=not scaling.log) for part in parts] if sd.any() else parts
 
 
-def _widened(part: Component, sd: np.ndarray) -> Component:
+def _widened(part: Component, sd: np.ndarray, *, heavy: bool) -> Component:
     draws = part.shape[0]
-    if isinstance(part, Normal) and draws < 32:  # Too few draws to carry a spread.
+    if isinstance(part, Normal) and (draws < _LEAST_DRAWS or not heavy):
         return Normal(part.loc, part.scale, np.hypot(part.loc_sd, sd[None]))
     multiples = special.stdtrit(_TAIL_DF, (np.arange(draws) + 0.5) / draws)
     multiples /= multiples.std() or 1

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-import numpy as np
-
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
 from posterity._diagnostics.run import Run
 from posterity._inference.runner import Execution
-from posterity._model.data import Dataset, float_dtype, padded_size
+from posterity._model.data import Dataset, padded_size
 from posterity._model.density import Data, Density
 from posterity._model.model import BoundModel
 
@@ -36,11 +34,6 @@ class Problem:
         """Multiply-adds in one pass over the rows, roughly. It sizes runs without a clock, so
         that a seed gives the same draws on a busy machine."""
         return padded_size(self.dataset.rows) * self.density.size + 30_000
-
-    def start(self, rng: np.random.Generator, spread: float) -> np.ndarray:
-        """A random position around the default point, or around the user's own weights."""
-        origin = self.bound.origin()
-        return (origin + spread * rng.normal(size=origin.shape)).astype(float_dtype())
 
 
 class Fitted(NamedTuple):

@@ -24,6 +24,7 @@ from posterity._inference.stages import Stage, Staged
 from posterity._model.density import Data, Density
 from posterity._model.specs import check_count, check_positive
 
+_LEAST_EFFECTIVE = 10
 _ELBO_PAIRS = 8
 # A path that begins at the mode, where a warm start may leave it, would learn no curvature.
 _NUDGE = 0.05
@@ -198,7 +199,8 @@ class Pathfinder(Method):
         kept = rng.choice(len(weights), self.draws, p=weights / weights.sum())
         effective = float(1 / np.sum(weights**2))
 
-        notes = []
+        notes: list[str] = []
+        faults: list[str] = []
         broken = int(np.sum(~np.isfinite(ratios)))
         if broken or len(usable) < self.paths:
             notes.append(
@@ -206,7 +208,8 @@ class Pathfinder(Method):
                 f"met NaN or infinite values, and were left out. {stages.NON_FINITE_REMEDY}"
             )
         figures = f"Pareto k is {k:.2f}, and the draws are worth {effective:,.0f} independent ones"
-        notes.append(
+        # So few distinct draws leave next to no uncertainty about the weights.
+        (faults if k > psis.MOST_PARETO_K and effective < _LEAST_EFFECTIVE else notes).append(
             f"{figures}: importance resampling is reliable."
             if k <= psis.MOST_PARETO_K
             else f"{figures}. Above {psis.MOST_PARETO_K} the approximation is far from the "
@@ -217,7 +220,7 @@ class Pathfinder(Method):
             "effective_draws": effective,
             "elbo": float(state["elbo"][usable].max()),
         }
-        run = Run(self._name, notes=tuple(notes), figures=summary)
+        run = Run(self._name, notes=tuple(notes), faults=tuple(faults), figures=summary)
         return Fitted(Draws.of(problem.bound, positions[kept][None]), run)
 
 

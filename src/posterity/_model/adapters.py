@@ -115,9 +115,20 @@ class UserNetwork(Network):
     def _given_weights(self) -> Weights:
         return self.given
 
-    def _state(self) -> Any:
-        """What a model file needs, besides the network's code, to rebuild this."""
+    def _answers(self, inputs: np.ndarray) -> np.ndarray:
+        """Outputs at the given weights, nudged off zeros that would hide the network's form."""
+        weights = {
+            path: np.asarray(w) + 0.05 * np.cos(np.arange(w.size)).reshape(w.shape)
+            for path, w in self.given.items()
+        }
+        arguments = jax.tree.map(lambda a: a.astype(float_dtype()), (weights, inputs))
+        return np.asarray(jax.jit(partial(self._forward, heads={}))(*arguments))
+
+    def _state(self, input_shape: Shape) -> Any:
+        """What a model file needs, besides the network's code, to rebuild and recognise this."""
+        inputs = np.random.default_rng(0).uniform(-1, 2, (3, *input_shape)).astype(np.float32)
         return {
+            "probe": [inputs, self._answers(inputs)],
             "weights": [[path, np.asarray(value)] for path, value in self.given.items()],
             "buffers": [[path, np.asarray(v)] for path, v in _without_keys(self.buffers).items()],
             "template": self.template,
@@ -249,9 +260,18 @@ def restore(state: Any, network: Any) -> Network:
             f"(saved: {saved.get(path, 'absent')}; given: {found.get(path, 'absent')}). Pass the "
             "same architecture; for an Equinox module with state, network=(module, state)."
         )
-    return replace(
+    restored = replace(
         adapted,
         given={path: jnp.asarray(weights[path], float_dtype()) for path in adapted.given},
         buffers={**adapted.buffers, **buffers},
         digest=_digest(buffers),
     )
+    inputs, expected = state["probe"]
+    answers = restored._answers(inputs)
+    rounding = 1e-3 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    if answers.shape != expected.shape or not np.allclose(answers, expected, 0, rounding, True):
+        raise PosterityError(
+            "This is not the network that was saved: with the same weights it gives other outputs. "
+            "Pass the same code, with the same activations and constants."
+        )
+    return restored

@@ -50,6 +50,11 @@ class Model:
                 'prior must map patterns to posterity.priors, such as {"*": Normal()}; '
                 f"got {prior!r}."
             )
+        if params is not None and isinstance(network, Network):
+            raise PosterityError(
+                f"{type(network).__name__} makes its own weights. Leave params out; it is for "
+                "your own function or Flax Linen module."
+            )
         object.__setattr__(self, "network", adapters.adapt(network, params))
         object.__setattr__(self, "likelihood", as_likelihood(likelihood))
         object.__setattr__(self, "prior", None if prior is None else dict(prior))
@@ -103,10 +108,10 @@ class BoundModel:
 
     def to_state(self) -> dict[str, Any]:
         network, likelihood, prior = self.model.network, self.model.likelihood, self.model.prior
-        own = isinstance(network, adapters.UserNetwork)
+        own = network if isinstance(network, adapters.UserNetwork) else None
         return {
             "network": None if own else specs.to_tree(network),
-            "own_network": network._state() if isinstance(network, adapters.UserNetwork) else None,
+            "own_network": own._state(self.input_shape) if own else None,
             "likelihood": specs.to_tree(likelihood) if specs.is_registered(likelihood) else None,
             "heads": [list(head) for head in self.density.heads.items()],
             "prior": None if prior is None else specs.to_tree(list(prior.items())),

@@ -14,6 +14,7 @@ from posterity._beliefs.objectives import Objective, loss_of
 from posterity._curvature import memory
 from posterity._curvature.labels import with_labels
 from posterity._diagnostics import verdict
+from posterity._diagnostics.fingerprint import Fingerprint, overlap, row_hashes, with_targets
 from posterity._diagnostics.run import Run
 from posterity._errors import PosterityError, warn
 from posterity._model.data import Batch, Dataset, inputs, numeric
@@ -146,14 +147,29 @@ class LaplacePosterior(Posterior):
             grid=calibration.checked_grid(grid),
             training=self._training,
         )
+        seen = self._diagnosis._seen
+        if rows is not None and (share := overlap(seen.training[:1], _hashes(rows))):
+            cautions = [
+                *cautions,
+                f"{share:.0%} of the calibration rows are training rows, so the intervals may come "
+                "out too narrow. Calibrate on rows that the network has not seen.",
+            ]
         if self._training is not None:
-            return diagnosed(belief, self._run, cautions, self._training, started - self.seconds)
-        run = _reported(belief, self._run, cautions)
-        stale = set(self._run.notes) - set(run.notes)
-        kept = tuple(reason for reason in self._diagnosis.reasons if reason not in stale)
-        note = "The training rows were checked before calibration. Pass held-out rows to diagnose."
-        diagnosis = verdict.with_reasons(replace(self._diagnosis, reasons=kept), [*cautions, note])
-        return LaplacePosterior(belief, run, diagnosis)
+            result = diagnosed(belief, self._run, cautions, self._training, started - self.seconds)
+            run, diagnosis = result._run, result._diagnosis
+        else:
+            run = _reported(belief, self._run, cautions)
+            stale = set(self._run.notes) - set(run.notes)
+            kept = tuple(reason for reason in self._diagnosis.reasons if reason not in stale)
+            note = "The training rows were checked before calibration only."
+            diagnosis = verdict.with_reasons(
+                replace(self._diagnosis, reasons=kept), [*cautions, note]
+            )
+            if rows is not None:
+                diagnosis = verdict.on_held_out(diagnosis, belief, run, rows)
+        if rows is not None:  # From now on these rows are no fair test.
+            seen = replace(seen, training=(*seen.training, Fingerprint.of(_hashes(rows))))
+        return LaplacePosterior(belief, run, replace(diagnosis, _seen=seen), self._training)
 
     def _rows(self, X: Any, y: Any) -> Batch:
         rows = super()._rows(X, y)
@@ -176,6 +192,10 @@ class LaplacePosterior(Posterior):
         if "noise_sd" not in given:
             raise PosterityError(f'noise_sd must be numbers, None or "auto"; got {noise_sd!r}.')
         return calibration.with_known_noise(belief, given["noise_sd"], self._training)
+
+
+def _hashes(rows: Batch) -> np.ndarray:
+    return with_targets(row_hashes(rows.X), rows.y)
 
 
 def _reported(belief: Gaussian, run: Run, cautions: Sequence[str]) -> Run:

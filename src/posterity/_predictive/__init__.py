@@ -11,7 +11,6 @@ from posterity._predictive.operations import (
     log_prob_by_draw,
     mix,
     pit,
-    reweight,
     transform,
 )
 from posterity._predictive.predictive import Predictive
@@ -35,7 +34,6 @@ __all__ = [
     "log_prob_by_draw",
     "mix",
     "pit",
-    "reweight",
     "stacking_weights",
     "transform",
     "with_conformal",

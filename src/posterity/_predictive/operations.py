@@ -53,18 +53,6 @@ def mix(predictives: Sequence[Predictive], weights: ArrayLike) -> Predictive:
     )
 
 
-def reweight(pred: Predictive, weights: ArrayLike) -> Predictive:
-    """The same draws with other weights. Not conformal."""
-    if np.shape(weights) != pred._chunks.weights.shape:
-        raise PosterityError(
-            f"weights has shape {np.shape(weights)}; give one for each of the "
-            f"{len(pred._chunks.weights)} draws."
-        )
-    result = Predictive(pred._chunks.source, len(pred), weights, **_labels(pred))
-    result._chunks._kept = pred._chunks._kept  # the components are the same
-    return result
-
-
 def draw_weights(pred: Predictive) -> Array:
     """``(draws,)``, summing to 1."""
     return pred._chunks.weights.copy()

@@ -119,8 +119,17 @@ class Predictive:
         )
 
     def sample(self, n: int, seed: int = 0) -> Array:
-        """``(n, rows[, targets])`` observations or labels; each uses one draw for all its rows."""
+        """``(n, rows[, targets])`` observations or labels; each uses one draw for all its rows.
+
+        Under a linearised Laplace posterior each row is right on its own, but the dependence
+        between rows is not kept. Use ``function(seed)`` or ``kernel`` for that.
+        """
         n = checks.positive_integer(n, "n")
+        if len(self) > 1 and any(np.any(getattr(p, "loc_sd", 0)) for p in self._chunks.first):
+            warn(
+                "These samples treat the rows' uncertainty about the function as independent, so "
+                "a total over rows varies too little. For joint draws use function(seed) or kernel."
+            )
         weights, rng = self._chunks.weights, np.random.default_rng(seed)
         draws = rng.choice(len(weights), size=n, p=weights)
         streams = rng.spawn(len(self._chunks.first))

@@ -2,7 +2,7 @@
 
 With w = ±sqrt((df − ½) log(1 + t²/df)), the CDF is nearly Φ(w). The rest, probit(CDF) / w, is so
 smooth in w² that a short polynomial through SciPy's values at Chebyshev nodes matches it to about
-nine digits.
+seven digits.
 """
 
 import numpy as np

@@ -57,7 +57,7 @@ def _scales(belief: Belief) -> np.ndarray:
     )
 
 
-def bends(posterior: Posterior, *, steepness: float = 2.0) -> pd.DataFrame:
+def bends(posterior: Posterior, /, *, steepness: float = 2.0) -> pd.DataFrame:
     """Where the steep units of a one-input MLP turn: one row for each such unit of each draw.
 
     A unit activation(w x + b) turns at `location` = −b / w; its `slope` is w. A histogram of the

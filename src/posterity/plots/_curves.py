@@ -58,6 +58,7 @@ def _shade_outside(ax: Axes, x: np.ndarray, seen: np.ndarray) -> None:
 
 def bands(
     posterior: Any,
+    /,
     X: Any,
     *,
     data: tuple[Any, Any] | None = None,
@@ -99,6 +100,7 @@ def bands(
 
 def noise(
     posterior: Any,
+    /,
     X: Any,
     *,
     data: tuple[Any, Any] | None = None,
@@ -135,6 +137,7 @@ def noise(
 
 def widths(
     posteriors: Any,
+    /,
     X: Any,
     *,
     of: Any = "function",

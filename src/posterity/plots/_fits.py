@@ -41,7 +41,7 @@ def scoreboard(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def chains(posterior: Any, X: Any, *, ax: Axes | None = None) -> Axes:
+def chains(posterior: Any, /, X: Any, *, ax: Axes | None = None) -> Axes:
     """Each chain's trace of the prediction, at the row of X where the chains disagree most.
 
     Chains that mix overlap. `posterior` is a `Posterior` with draws, or a fitted estimator.

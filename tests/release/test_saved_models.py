@@ -1,0 +1,93 @@
+"""Model files of every released format open with the predictions that they were saved with.
+
+Running this file writes the folder of the current format, if there is none yet.
+"""
+
+import json
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import posterity as po
+from posterity._storage import FORMAT_VERSION
+
+HERE = Path(__file__).parent
+NEW = np.array([[-0.5, 0.2], [0.1, 0.9], [1.1, -0.3]])
+NEW_FRAME = pd.DataFrame(
+    {
+        "size": [0.3, np.nan, 4.0],
+        "colour": ["red", "blue", "red"],
+        "member": [True, False, True],
+        "day": pd.to_datetime(["2024-01-05", "2024-02-11", "2024-03-01"]),
+    }
+)
+
+
+def network(x, params):
+    return jnp.tanh(x @ params["inner"]) @ params["outer"]
+
+
+def predictions(path):
+    model = po.load(path, network=network)
+    pred = model.predict(NEW) if isinstance(model, po.Posterior) else model.predict_dist(NEW_FRAME)
+    return {"verdict": model.diagnose().verdict, "columns": pred.to_frame().to_dict("list")}
+
+
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("format-*/*.posterity")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_a_released_file_predicts_as_it_did(path):
+    expected, found = json.loads(path.with_suffix(".json").read_text()), predictions(path)
+    assert found["verdict"] == expected["verdict"]
+    for name, values in expected["columns"].items():
+        # Processors round the network's float32 arithmetic differently.
+        assert found["columns"][name] == pytest.approx(values, rel=1e-3, abs=1e-5), name
+
+
+def test_the_current_format_has_its_files():
+    assert len(list((HERE / f"format-{FORMAT_VERSION}").glob("*.posterity"))) >= 13
+
+
+def models():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, size=(80, 2))
+    y = np.sin(2 * X[:, 0]) + 0.2 * rng.normal(size=80)
+    short = po.methods.MCLMC(chains=2, steps=2000, draws=20)
+    small = po.MLP((3,))
+    prior = {"*.weight": po.priors.Normal(sd=po.priors.HalfNormal(2)), "*": po.priors.Normal()}
+    model = po.Model(small, prior=prior)
+    yield "draws", (draws := po.fit(model, X[:60], y[:60], method=short))
+    yield "ensemble", po.fit(model, X, y, method=po.methods.MAPEnsemble(members=3))
+    yield "gp", (gp := po.fit(po.Model(po.HSGP(basis=4)), X[:60], y[:60], method=short))
+    counts = po.Model(po.Linear([(0, 1)]), "negative_binomial")
+    yield "counts", po.fit(counts, X, rng.poisson(np.exp(y + 1)), method=short)
+    yield "stack", po.stack([draws, gp], X[60:], y[60:])
+    yield "laplace-method", po.fit(model, X, y, method="laplace")
+    params = {"inner": jnp.array([[2.0, 0.3], [0.1, -0.2]]), "outer": jnp.array([[1.0], [0.1]])}
+    for curvature in ("full", "diagonal", "lanczos", "kfac"):
+        rank = 3 if curvature == "lanczos" else None
+        options = {"params": params, "curvature": curvature, "rank": rank}
+        yield f"laplace-{curvature}", po.laplace(network, X, y, **options)
+    yield "laplace-classes", po.laplace(network, X, y > 0, params=params, likelihood="bernoulli")
+    frame = pd.DataFrame(
+        {
+            "size": np.where(np.arange(80) % 9 == 0, np.nan, X[:, 0]),
+            "colour": rng.choice(["red", "green", "blue"], 80),
+            "member": X[:, 1] > 0,
+            "day": pd.date_range("2024-01-01", periods=80),
+        }
+    )
+    yield "regressor", po.BayesianRegressor(short, conformal=0.25).fit(frame, 100 + 10 * y)
+    labels = np.array(["low", "middle", "high"])[np.digitize(y, [-0.4, 0.4])]
+    yield "classifier", po.BayesianClassifier(short, network=small).fit(frame, labels)
+
+
+if __name__ == "__main__":
+    folder = HERE / f"format-{FORMAT_VERSION}"
+    folder.mkdir()
+    for name, fitted in models():
+        fitted.save(path := folder / f"{name}.posterity")
+        path.with_suffix(".json").write_text(json.dumps(predictions(path)) + "\n")
