@@ -17,6 +17,7 @@ MODEL = po.Model(
     po.likelihoods.Gaussian(NOISE_SD),
     prior={"hidden.*": Normal(sd=3), "*": Normal(sd=HalfNormal(2), fan_in=True)},
 )
+METHOD = po.methods.MCLMC(steps=20_000)
 
 
 def objective(X):
@@ -35,7 +36,7 @@ def main():
     X = rng.uniform(-1, 1, size=(4, 1))
     y = rng.normal(objective(X), NOISE_SD)
     for step in range(STEPS):
-        posterior = po.fit(MODEL, X, y, seed=step, progress=False)
+        posterior = po.fit(MODEL, X, y, method=METHOD, seed=step, progress=False)
         x = minimise(posterior.function(seed=step), jnp.linspace(-1, 1, 20)[:, None])
         X, y = np.vstack([X, x]), np.append(y, rng.normal(objective(x[None]), NOISE_SD))
         print(f"step {step + 1}: f({x[0]:+.3f}) = {y[-1]:+.3f}, {posterior.diagnose().verdict}")

@@ -113,7 +113,7 @@ def test_the_last_layer_is_found_by_wiring_and_not_by_name(case):
 
 def test_a_file_restores_weights_and_statistics_into_a_fresh_module(case, tmp_path):
     module, params, expected, fresh = case
-    _storage.write(tmp_path / "m", {"network": adapt(module, params)._state()})
+    _storage.write(tmp_path / "m", {"network": adapt(module, params)._state(X.shape[1:])})
     restored = restore(_storage.read(tmp_path / "m")["network"], fresh)
     np.testing.assert_allclose(outputs(restored), expected, atol=1e-5)
 
@@ -138,7 +138,7 @@ def test_code_is_shared_between_equal_structures_but_not_between_statistics():
 
 def test_another_architecture_is_refused():
     with pytest.raises(PosterityError, match="not the network that was saved"):
-        restore(adapt(NNXNet(0))._state(), NNXNet(0, width=5))
+        restore(adapt(NNXNet(0))._state(X.shape[1:]), NNXNet(0, width=5))
 
 
 def test_a_linen_adapter_pickles():
@@ -170,10 +170,10 @@ def test_a_function_may_multiply_from_either_side_and_use_any_container():
     specs = network._specs((3,), HEADS)
     assert (specs["left"].input_axis, specs["right"].input_axis) == (1, 0)
     with pytest.raises(PosterityError, match=r"network=\(fn, params\)"):
-        restore(network._state(), both_sides)
-    restored = restore(network._state(), (both_sides, jax.tree.map(np.zeros_like, params)))
+        restore(network._state(X.shape[1:]), both_sides)
+    restored = restore(network._state(X.shape[1:]), (both_sides, jax.tree.map(np.zeros_like, params)))
     np.testing.assert_allclose(outputs(restored), X @ params.left.T @ params.right, atol=1e-5)
-    plain = restore(adapt(both_sides, tuple(params))._state(), both_sides)
+    plain = restore(adapt(both_sides, tuple(params))._state(X.shape[1:]), both_sides)
     np.testing.assert_array_equal(outputs(plain), outputs(restored))
 
 

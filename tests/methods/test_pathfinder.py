@@ -55,8 +55,10 @@ def test_pathfinder_matches_a_normal_posterior(warm_start):
 @pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
 def test_a_poor_approximation_is_reported_by_its_pareto_k():
     posterior = CORRELATED.fit(Pathfinder(draws=4000, steps=3, warm_start=0, start_sd=10))
-    assert posterior._run.figures["pareto_k"] > 0.7
-    assert "cannot be trusted" in posterior._run.notes[-1]
+    diagnosis = posterior.diagnose()
+    assert diagnosis.figures["pareto_k"] > 0.7
+    assert "cannot be trusted" in diagnosis.reasons[0]
+    assert diagnosis.verdict == "failed"
 
 
 def test_pathfinder_has_the_right_moments_with_nan_beyond_five_sd():

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import typer
-from posterity._cli.app import app
+from posterity._cli import app
 
 import posterity as po
 

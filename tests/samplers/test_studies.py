@@ -1,4 +1,4 @@
-"""The headline results of the two sampling studies. `make studies` has the rest."""
+"""The two sampling studies by MCLMC. `make studies` has NUTS and the rest."""
 
 from pathlib import Path
 
@@ -20,10 +20,7 @@ def standardised(values):
     return ((values - values.mean()) / values.std()).to_numpy()
 
 
-@pytest.mark.parametrize(
-    "method", ["mclmc", po.methods.NUTS(target_accept=0.95)], ids=["mclmc", "nuts"]
-)
-def test_the_motorcycle_network_converges_to_the_reference_score(method):
+def test_the_motorcycle_network_converges_to_the_reference_score():
     table = pd.read_csv(EXAMPLES / "mcycle.csv")
     X, y = standardised(table["times"]), (table["accel"] / table["accel"].std()).to_numpy()
     test, train = CRASH_ORDER[:33], np.sort(CRASH_ORDER[33:])
@@ -35,7 +32,7 @@ def test_the_motorcycle_network_converges_to_the_reference_score(method):
         "log_sd.bias": Normal(mean=-1),
     }
     model = po.Model(po.MLP((16,)), Gaussian("input"), prior)
-    posterior = po.fit(model, X[train], y[train], method=method)
+    posterior = po.fit(model, X[train], y[train])
     assert posterior.predict(X[test]).log_prob(y[test]).sum() == pytest.approx(-4.7, abs=0.5)
     assert posterior.diagnose().verdict == "converged"
 

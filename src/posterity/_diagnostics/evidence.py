@@ -96,7 +96,7 @@ def gather(pred: Predictive, y: Any, weight: np.ndarray | None = None) -> Eviden
 def gather_held_out(pred: Predictive, y: Any, seed: int = 0) -> Evidence:
     """With the parts that only make sense on rows that the fit has not seen."""
     found = gather(pred, y)
-    first, second = map(pred.log_prob, pred.sample(2, seed=0x917 + seed))
+    first, second = map(pred.log_prob, pred._sample(2, seed=0x917 + seed))
     with np.errstate(invalid="ignore"):
         surprise = np.nan_to_num(np.stack([first - found.log_density, first - second], axis=1))
     # One wild row should not decide the verdict.

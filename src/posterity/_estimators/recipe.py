@@ -14,9 +14,10 @@ from posterity._model.likelihoods import (
     LocationScale,
     as_likelihood,
 )
-from posterity._model.networks import MLP, Linear
+from posterity._model.networks import MLP, Linear, TableMLP
 from posterity._model.priors import Normal
 from posterity._model.specs import choose
+from posterity._tables import resolution
 
 EFFORTS = {"quick": 0, "default": 1, "thorough": 2}
 
@@ -37,6 +38,7 @@ _BY_EFFORT: dict[str, dict[str, tuple[int, int, int]]] = {
 _EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
 _MANY_ROWS = 20_000
 _FIXED_SD = 1.5
+_COARSE = 0.5
 
 
 def default_network(rows: int, features: int, outputs: int, method: Method | str) -> MLP:
@@ -47,7 +49,7 @@ def default_network(rows: int, features: int, outputs: int, method: Method | str
     # An optimum does not average over what the data leave open, so it must not be left much.
     while at_one_optimum(method) and width > 4 and (features + width + outputs) * width > rows / 3:
         width //= 2
-    return MLP((width, width))
+    return TableMLP((width, width))
 
 
 def default_method(method: Method | str, effort: str) -> Method:
@@ -64,17 +66,23 @@ def default_method(method: Method | str, effort: str) -> Method:
     return replace(plain, **options(method))
 
 
-def default_likelihood(choice: Likelihood | str, method: Method | str, network: Any) -> Likelihood:
+def default_likelihood(
+    choice: Likelihood | str, y: np.ndarray, method: Method | str, network: Any
+) -> Likelihood:
     """An object is taken as it is. A name gets a noise head, where one can be afforded.
 
     A flexible noise sd learns which training rows are outliers rather than that outliers happen,
-    and a Gaussian then misses new ones by hundreds of sds. So "auto" gives it Student-t tails.
+    and a Gaussian then misses new ones by hundreds of sds. So "auto" gives it Student-t tails,
+    unless the target is a coarse score: either freedom would let the mean snap to its steps.
     """
     if isinstance(choice, Likelihood):
         return choice
     plain = at_one_optimum(method) or isinstance(network, Linear)
     if choice == "auto":
-        choice = "gaussian" if at_one_optimum(method) else "student_t"
+        coarse = all(resolution(column) > _COARSE * column.std() for column in y.T)
+        if coarse or at_one_optimum(method):
+            return Gaussian()
+        choice = "student_t"
     likelihood = as_likelihood(choice)
     if isinstance(likelihood, LocationScale) and not plain:
         return replace(likelihood, noise_sd="input")

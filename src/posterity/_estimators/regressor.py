@@ -92,7 +92,9 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         seed = self._seed()
         held = self._calibration_rows(weight, seed)
         used = (weight > 0) & ~held
-        likelihood = recipe.default_likelihood(self.likelihood, self.method, self.network)
+        likelihood = recipe.default_likelihood(
+            self.likelihood, values[used], self.method, self.network
+        )
         likelihood, self._scaling, cautions = target.prepare(values[used], weight[used], likelihood)
         features = self._learn_columns(frame if used.all() else frame[used])
         posterior = self._infer(

@@ -75,6 +75,13 @@ def _learned_scale(spec: WeightSpec, *, per_input: bool = False) -> Normal:
     )
 
 
+# Below the noise floor the likelihood is flat, and under heavy tails this head would drift until
+# its exponential overflowed.
+_NOISE_HEAD = {
+    "log_sd.weight": Normal(sd=GammaPrecision(4, 2), fan_in=True, centered=True),
+    "log_sd.bias": Normal(sd=3, centered=True),
+}
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": jnp.tanh,
     "relu": jax.nn.relu,
@@ -156,9 +163,28 @@ class MLP(Network):
 
     def _default_prior(self, specs: Mapping[str, WeightSpec]) -> dict[str, Prior]:
         return {
-            path: _learned_scale(spec, per_input=path == "hidden.0.weight")
+            path: _NOISE_HEAD.get(path) or _learned_scale(spec, per_input=path == "hidden.0.weight")
             for path, spec in specs.items()
         }
+
+
+@saved_as("network.TableMLP")
+@dataclass(frozen=True)
+class TableMLP(MLP):
+    """For a standardised target, whose noise cannot be many times its own unit sd.
+
+    The log sd levels off smoothly, so that no stray draw's exponential swamps a predictive sd.
+    """
+
+    most_log_sd: float = 2.0
+
+    def _forward(self, weights: Weights, features: Array, heads: Heads) -> Array:
+        outputs = super()._forward(weights, features, heads)
+        if "log_sd" not in heads:
+            return outputs
+        mean, log_sd = jnp.split(outputs, 2)
+        levelled = self.most_log_sd * jnp.tanh(log_sd / self.most_log_sd)
+        return jnp.concatenate([mean, jnp.where(log_sd > 0, levelled, log_sd)])
 
 
 @saved_as("network.Linear")

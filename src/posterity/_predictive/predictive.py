@@ -130,6 +130,9 @@ class Predictive:
                 "These samples treat the rows' uncertainty about the function as independent, so "
                 "a total over rows varies too little. For joint draws use function(seed) or kernel."
             )
+        return self._sample(n, seed)
+
+    def _sample(self, n: int, seed: int) -> Array:
         weights, rng = self._chunks.weights, np.random.default_rng(seed)
         draws = rng.choice(len(weights), size=n, p=weights)
         streams = rng.spawn(len(self._chunks.first))

@@ -140,7 +140,7 @@ class StudentT(LocationScale):
             always finite.
     """
 
-    df: float | Sequence[float] | Positive = field(default=priors.LogNormal(2.5, 1.5), kw_only=True)
+    df: float | Sequence[float] | Positive = field(default=priors.InverseGamma(1, 10), kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
