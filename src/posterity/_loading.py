@@ -5,6 +5,7 @@ from typing import Any
 
 from posterity import _storage
 from posterity._errors import PosterityError
+from posterity._model import hsgp, table_network  # noqa: F401  # Each registers its network.
 from posterity._model.model import OwnCode
 from posterity._posterior.posterior import posterior_from_state
 

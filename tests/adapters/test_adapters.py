@@ -171,7 +171,9 @@ def test_a_function_may_multiply_from_either_side_and_use_any_container():
     assert (specs["left"].input_axis, specs["right"].input_axis) == (1, 0)
     with pytest.raises(PosterityError, match=r"network=\(fn, params\)"):
         restore(network._state(X.shape[1:]), both_sides)
-    restored = restore(network._state(X.shape[1:]), (both_sides, jax.tree.map(np.zeros_like, params)))
+    restored = restore(
+        network._state(X.shape[1:]), (both_sides, jax.tree.map(np.zeros_like, params))
+    )
     np.testing.assert_allclose(outputs(restored), X @ params.left.T @ params.right, atol=1e-5)
     plain = restore(adapt(both_sides, tuple(params))._state(X.shape[1:]), both_sides)
     np.testing.assert_array_equal(outputs(plain), outputs(restored))

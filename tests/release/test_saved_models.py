@@ -4,6 +4,8 @@ Running this file writes the folder of the current format, if there is none yet.
 """
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -47,6 +49,12 @@ def test_a_released_file_predicts_as_it_did(path):
         assert found["columns"][name] == pytest.approx(values, rel=1e-3, abs=1e-5), name
 
 
+def test_loading_alone_imports_every_network_that_a_file_may_name():
+    script = "import sys, posterity; [posterity.load(path) for path in sys.argv[1:]]"
+    paths = [HERE / "format-1" / f"{name}.posterity" for name in ("stack", "regressor")]
+    subprocess.run([sys.executable, "-c", script, *paths], check=True)
+
+
 def test_the_current_format_has_its_files():
     assert len(list((HERE / f"format-{FORMAT_VERSION}").glob("*.posterity"))) >= 13
 
@@ -82,7 +90,7 @@ def models():
     )
     yield "regressor", po.BayesianRegressor(short, conformal=0.25).fit(frame, 100 + 10 * y)
     labels = np.array(["low", "middle", "high"])[np.digitize(y, [-0.4, 0.4])]
-    yield "classifier", po.BayesianClassifier(short, network=small).fit(frame, labels)
+    yield "classifier", po.BayesianClassifier(short).fit(frame, labels)
 
 
 if __name__ == "__main__":

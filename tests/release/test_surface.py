@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import typer
-from posterity._cli import app
 
 import posterity as po
+from posterity._cli import app
 
 RECORD = Path(__file__).with_name("surface.txt")
 MADE_BY_THE_LIBRARY = {

@@ -10,13 +10,15 @@ from posterity._inference.base import Method
 from posterity._inference.mclmc import MCLMC
 from posterity._inference.registry import as_method
 from posterity._model.likelihoods import (
+    Gaussian,
     Likelihood,
     LocationScale,
     as_likelihood,
 )
-from posterity._model.networks import MLP, Linear, TableMLP
+from posterity._model.networks import MLP, Linear
 from posterity._model.priors import Normal
 from posterity._model.specs import choose
+from posterity._model.table_network import TableMLP
 from posterity._tables import resolution
 
 EFFORTS = {"quick": 0, "default": 1, "thorough": 2}

@@ -30,6 +30,7 @@ _DIVERGENCE_FACTOR = 1000.0
 _SLACK = 10.0
 _RANK = 16
 _MOST_UNDONE = 0.1
+_MOST_UNDONE_EXPLORING = 0.25
 _MOST_RECORDED_VALUES = 2**24
 
 
@@ -218,7 +219,9 @@ class MCLMC(Method):
             f"{undone.sum():,} of {blocks * self.chains:,} blocks of steps after warm-up broke "
             "down numerically and were undone"
         )
-        if max(undone.mean(), undone.max() / 3) > _MOST_UNDONE * blocks:
+        # An exploring chain claims no exact posterior, so undoing matters only if it traps it.
+        most = blocks * (_MOST_UNDONE_EXPLORING if self.explore else _MOST_UNDONE)
+        if max(undone.mean(), undone.max() / 3) > most:
             faults.append(
                 f"{report}, so the draws are not from the posterior. Standardise X and y, check "
                 "that the model is finite everywhere, or lower energy_error."

@@ -168,25 +168,6 @@ class MLP(Network):
         }
 
 
-@saved_as("network.TableMLP")
-@dataclass(frozen=True)
-class TableMLP(MLP):
-    """For a standardised target, whose noise cannot be many times its own unit sd.
-
-    The log sd levels off smoothly, so that no stray draw's exponential swamps a predictive sd.
-    """
-
-    most_log_sd: float = 2.0
-
-    def _forward(self, weights: Weights, features: Array, heads: Heads) -> Array:
-        outputs = super()._forward(weights, features, heads)
-        if "log_sd" not in heads:
-            return outputs
-        mean, log_sd = jnp.split(outputs, 2)
-        levelled = self.most_log_sd * jnp.tanh(log_sd / self.most_log_sd)
-        return jnp.concatenate([mean, jnp.where(log_sd > 0, levelled, log_sd)])
-
-
 @saved_as("network.Linear")
 @dataclass(frozen=True)
 class Linear(Network):
