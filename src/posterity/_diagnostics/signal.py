@@ -85,6 +85,8 @@ class Yardstick:
         missed = (best > _LEAST_GAP) & (fit < best / 2) & (best - fit > _LEAST_GAP)
         doubled = (1 - fit > 2 * (1 - best)) & (best - fit > _LARGE_GAP)
         plain = (missed | doubled) & self._beats(other, errors, self._chance)
+        # A fit that is well ahead of the neighbours has found the signal, whatever a rival claims.
+        plain &= fit < 1 - self._share @ self._reference + _LEAST_GAP
         if not plain.any():
             return None
         worst = int(np.argmax(np.where(plain, best - fit, -np.inf)))

@@ -65,7 +65,7 @@ def _kernel(density: Density, state: State, inputs: Any, data: Data) -> tuple[St
         velocity = move["memory"] * state["velocity"] + move["noise"]
         velocity = velocity * jax.lax.rsqrt(jnp.sum(velocity**2))
 
-        def leapfrog(carry: tuple[Array, ...], kick: Array) -> tuple[tuple[Array, ...], Any]:
+        def leapfrog(carry: Any, kick: Any) -> tuple[Any, Any]:
             position, velocity, energy = carry
             position = position + step * metric.move(velocity)
             lp, gradient = jax.value_and_grad(log_density)(position)

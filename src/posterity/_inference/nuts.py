@@ -150,7 +150,8 @@ class NUTS(Method):
         state, records = run_chains(_Chains(self, problem), self.chains, problem.seed, execution)
         draws = Draws.of(problem.bound, records.pop("position"))
         diverging = records["diverging"]
-        notes, faults = [], []
+        notes: list[str] = []
+        faults: list[str] = []
         if diverging.any():
             (faults if diverging.mean() > _MOST_DIVERGING else notes).append(
                 f"{diverging.sum():,} of {diverging.size:,} draws diverged, so the sampler may "

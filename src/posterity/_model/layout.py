@@ -99,7 +99,7 @@ class Layout:
         """The prior sd as two factors: the one that multiplies z, and the sd of z itself."""
         # A scale that is integrated out is absent from `values` until it is asked for.
         own = site.prior.sd if site.scale is None else 1.0
-        if site.scale in values:
+        if site.scale is not None and site.scale in values:
             own = site.spread(values[site.scale])
         factor = self.network._prior_scale(site.name, values)
         if site.prior.centered and site.scale is not None and self._is_integrated(site):
