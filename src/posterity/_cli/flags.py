@@ -39,7 +39,7 @@ Likelihood = Annotated[
     option(
         "--likelihood",
         "NAME",
-        "For numbers: student_t (the default), gaussian, lognormal, poisson or negative_binomial.",
+        "For numbers: student_t, gaussian, lognormal, poisson or negative_binomial.",
     ),
 ]
 Effort = Annotated[str, option("--effort", "EFFORT", "quick, default or thorough.")]

@@ -45,7 +45,7 @@ class TableEstimator(BaseEstimator):
     _summary: dict[str, Any] | None
     """What the command line measured at fit time, for the report; saved with the model."""
     _sized_for: int | None = None
-    """The rows that choose the network, where a fit on some rows stands in for one on all."""
+    """The rows that choose the model, where a fit on some rows stands in for one on all."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

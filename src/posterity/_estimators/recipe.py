@@ -69,7 +69,7 @@ def default_method(method: Method | str, effort: str) -> Method:
 
 
 def default_likelihood(
-    choice: Likelihood | str, y: np.ndarray, method: Method | str, network: Any
+    choice: Likelihood | str, y: np.ndarray, rows: int, method: Method | str, network: Any
 ) -> Likelihood:
     """An object is taken as it is. A name gets a noise head, where one can be afforded.
 
@@ -84,7 +84,8 @@ def default_likelihood(
         coarse = all(resolution(column) > _COARSE * column.std() for column in y.T)
         if coarse or at_one_optimum(method):
             return Gaussian()
-        choice = "student_t"
+        # Among many rows no outlier can be singled out, and a Gaussian keeps the mean unbiased.
+        choice = "gaussian" if rows > _MANY_ROWS else "student_t"
     likelihood = as_likelihood(choice)
     if isinstance(likelihood, LocationScale) and not plain:
         return replace(likelihood, noise_sd="input")

@@ -31,7 +31,8 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         likelihood: `"gaussian"`, `"student_t"`, `"lognormal"`, `"poisson"`,
             `"negative_binomial"`, or an object from `posterity.likelihoods`. In an object,
             numbers are in the target's units, and priors refer to the standardised target.
-            `"auto"` is a Student-t that learns its tails and whose scale depends on the input.
+            `"auto"` is a Student-t that learns its tails and whose scale depends on the input; for
+            a coarse score or over 20,000 rows, a Gaussian.
         network: An `MLP`, `Linear` or `HSGP` in place of the default network.
         categorical: Numeric columns to treat as categories.
         conformal: The share of rows to hold back for split-conformal intervals, which have a
@@ -92,8 +93,9 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         seed = self._seed()
         held = self._calibration_rows(weight, seed)
         used = (weight > 0) & ~held
+        rows = self._sized_for or int(used.sum())
         likelihood = recipe.default_likelihood(
-            self.likelihood, values[used], self.method, self.network
+            self.likelihood, values[used], rows, self.method, self.network
         )
         likelihood, self._scaling, cautions = target.prepare(values[used], weight[used], likelihood)
         features = self._learn_columns(frame if used.all() else frame[used])

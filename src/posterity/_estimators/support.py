@@ -88,7 +88,7 @@ def _clusters(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         warnings.simplefilter("ignore", UserWarning)  # Empty clusters are dropped just below.
         centres, members = kmeans2(rows, rows[:count], iter=5, minit="matrix")
     sizes = np.bincount(members, minlength=count)
-    centres = centres[sizes >= min(_LEAST_ROWS_A_CLUSTER, sizes.max())]
+    centres = centres[sizes >= min(_LEAST_ROWS_A_CLUSTER, int(sizes.max()))]
     members, distances = vq(features, centres.astype(features.dtype))
     # A small cluster hugs its own rows, so none is taken to be tighter than most.
     radii = np.full(len(centres), np.quantile(distances, 0.9), float)
