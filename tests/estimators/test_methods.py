@@ -22,8 +22,10 @@ for name in sys.argv[1:]:
 
 @pytest.mark.filterwarnings("ignore:This fit failed")  # Pathfinder's Pareto k, on a network.
 def test_every_method_fits_a_table_and_predicts_the_same_in_a_new_process(tmp_path):
+    # On a network nearly every NUTS tree is full, so the usual depth would take minutes.
+    short = {"nuts": po.methods.NUTS(chains=2, warmup=100, draws=50, max_depth=6)}
     for name in METHODS:
-        regressor = po.BayesianRegressor(name, "quick").fit(X[:200], Y[:200])
+        regressor = po.BayesianRegressor(short.get(name, name), "quick").fit(X[:200], Y[:200])
         assert regressor.score(X[200:], Y[200:]) > 0.95, name
         expected = regressor.predict_dist(X[200:220]).to_frame()
         regressor.save(tmp_path / name)

@@ -137,6 +137,7 @@ def test_mixed_columns_are_used_and_an_unseen_category_is_flagged():
     y = 1.0 * (frame.colour == "red") + frame.member + frame.day.dt.day / 5 + frame["size"].isna()
     regressor = quick().fit(frame[:150], y[:150] + 0.05 * rng.normal(size=150))
     assert regressor.score(frame[150:], y[150:]) > 0.98
+    assert regressor.diagnose().verdict != "failed"
     with pytest.warns(po.PosterityWarning, match="'pink'"):
         assert regressor.predict_dist(frame[:3].assign(colour="pink")).outside.all()
 

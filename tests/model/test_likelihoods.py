@@ -57,6 +57,22 @@ def test_fitting_and_predicting_use_the_textbook_density(name):
     np.testing.assert_allclose(predicting, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("size", [2.01, 30, 1e3, 1e5, 1e7])
+@pytest.mark.parametrize("family", ["student", "negative binomial"])
+def test_a_density_stays_exact_in_float32_on_the_way_to_its_limit(family, size):
+    likelihood, law = {
+        "student": (likelihoods.StudentT(1.0, df=size), stats.t(size, 1)),
+        "negative binomial": (
+            likelihoods.NegativeBinomial(size),
+            stats.nbinom(size, size / (size + np.e)),
+        ),
+    }[family]
+    y = np.array([0.0, 1.0, 4.0])
+    found = likelihood._log_prob(jnp.ones((1, 3)), jnp.asarray(y[None]), likelihood._constants(1))
+    expected = law.logpdf(y) if family == "student" else law.logpmf(y)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize("name", [name for name in CASES if name != "custom"])
 def test_fisher_information_is_the_variance_of_the_score(name):
     likelihood, outputs, law = CASES[name]

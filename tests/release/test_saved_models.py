@@ -45,8 +45,9 @@ def test_a_released_file_predicts_as_it_did(path):
     expected, found = json.loads(path.with_suffix(".json").read_text()), predictions(path)
     assert found["verdict"] == expected["verdict"]
     for name, values in expected["columns"].items():
-        # Processors round the network's float32 arithmetic differently.
-        assert found["columns"][name] == pytest.approx(values, rel=1e-3, abs=1e-5), name
+        if isinstance(values[0], float):  # Processors round float32 arithmetic differently.
+            values = pytest.approx(values, rel=1e-3, abs=1e-5)
+        assert found["columns"][name] == values, name
 
 
 def test_loading_alone_imports_every_network_that_a_file_may_name():

@@ -7,7 +7,6 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import gammaln
 
 from posterity import _predictive
 from posterity._errors import PosterityError
@@ -127,6 +126,17 @@ class LogNormal(LocationScale):
         return _predictive.LogNormal(*self._location_scale(outputs, params))
 
 
+def _log_gamma_ratio(x: Array) -> Array:
+    """log(Γ(x + ½) / (Γ(x) √x)): eight steps of its recurrence, then its asymptotic series.
+
+    For a large x, a difference of log-gammas is all rounding, whose spikes trap a chain.
+    """
+    steps = x[..., None] + np.arange(0.5, 8).reshape((1,) * x.ndim + (-1,))
+    u = 1 / (x + 8)
+    series = u * (-1 / 8 + u**2 * (1 / 192 + u**2 * (-1 / 640 + u**2 * 17 / 14336)))
+    return series + jnp.log1p(-((0.5 / steps) ** 2)).sum(-1) / 2
+
+
 @saved_as("likelihood.StudentT")
 @dataclass(frozen=True)
 class StudentT(LocationScale):
@@ -159,7 +169,7 @@ class StudentT(LocationScale):
     def _log_prob(self, outputs: Array, y: Array, params: Params) -> Array:
         location, variance = self._location_variance(outputs, params)
         df = column(params, "df_minus_2") + 2
-        constant = gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * jnp.log(df * jnp.pi)
+        constant = _log_gamma_ratio(df / 2) - LOG_ROOT_2PI
         tail = (df + 1) / 2 * jnp.log1p((y - location) ** 2 / (df * variance))
         return (constant - 0.5 * jnp.log(variance) - tail).sum(0)
 
