@@ -3,6 +3,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -325,3 +326,9 @@ def test_each_likelihood_passes_on_its_own_data_and_fails_when_flat(likelihood, 
     assert right.diagnose(X[256:], y[256:]).verdict == "approximate"
     flat = fit(near(np.zeros(len(position)), shape=(1, 40)))
     assert "ignores signal" in flat.diagnose().reasons[0]
+
+
+def test_a_notebook_shows_the_verdict_in_sentences():
+    shown = []
+    po.Diagnosis("failed", ("Why.",))._repr_pretty_(SimpleNamespace(text=shown.append), False)
+    assert shown == ["Verdict: failed\n- Why."]

@@ -72,6 +72,10 @@ class Diagnosis:
     def __str__(self) -> str:
         return "\n".join([f"Verdict: {self.verdict}", *(f"- {line}" for line in self.reasons)])
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython's hook: a notebook shows the sentences rather than the fields."""
+        printer.text(str(self))
+
     def _to_state(self) -> dict[str, Any]:
         return asdict(self)
 
