@@ -63,7 +63,7 @@ class DateScan:
 
     def __init__(self, column: TextColumn) -> None:
         formats = {i: form for i, form in enumerate(map(date_format, column.shapes)) if form}
-        empty = np.full(len(column.cells), np.datetime64("NaT"), dtype="datetime64[us]")
+        empty = np.full(len(column.cells), np.datetime64("NaT", "us"))
         self.values = {order: empty.copy() for order in DATE_ORDERS}
         self.dotted = any("{a}." in form for form in formats.values())
         for i, rows in column.groups(list(formats)):
