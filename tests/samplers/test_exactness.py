@@ -9,6 +9,7 @@ from scipy import stats
 
 import posterity as po
 from posterity._diagnostics.mixing import mixing
+from posterity._inference.sampling import staggered
 from posterity.likelihoods import Gaussian
 from posterity.methods import MCLMC, NUTS
 from posterity.priors import HalfNormal, Normal
@@ -93,3 +94,10 @@ def test_mclmc_counts_the_blocks_that_it_undoes():
     diagnosis = posterior.diagnose()
     assert diagnosis.divergences > 0
     assert any("undone" in reason for reason in diagnosis.reasons)
+
+
+@pytest.mark.parametrize("period", [2, 4, 4 / 3])
+def test_thinning_does_not_fall_in_step_with_a_swinging_chain(period):
+    kept = staggered(4000, 1000)
+    np.testing.assert_array_equal(kept // 4, np.arange(1000))
+    assert abs(np.exp(2j * np.pi * kept / period).mean()) < 4 / np.sqrt(1000)

@@ -18,7 +18,7 @@ from posterity._inference import preconditioner
 from posterity._inference.base import Fitted, Method, Problem
 from posterity._inference.preconditioner import Preconditioner
 from posterity._inference.runner import Execution, Kernel, Record, State, run_chains
-from posterity._inference.sampling import Sampler, evenly, loop
+from posterity._inference.sampling import Sampler, loop, staggered
 from posterity._model.density import Data, Density
 from posterity._model.specs import check_count, check_positive
 
@@ -212,7 +212,7 @@ class MCLMC(Method):
         program = _Chains(self, problem)
         state, records = run_chains(program, self.chains, problem.seed, execution)
         positions = records.pop("position")
-        kept = evenly(positions.shape[1], self.draws)
+        kept = staggered(positions.shape[1], self.draws)
         blocks, undone = program.total - program.warmup, state["undone"].astype(int)
         notes, faults = [], []
         report = (

@@ -27,6 +27,13 @@ def evenly(total: int, wanted: int) -> np.ndarray:
     return (np.arange(1, wanted + 1) * total) // wanted - 1
 
 
+def staggered(total: int, wanted: int) -> np.ndarray:
+    """One index from each stretch that `evenly` ends. On a nearly normal posterior a chain swings
+    like a pendulum, and a fixed stride can catch it at the same phase every time."""
+    ends = evenly(total, wanted)
+    return ends - np.random.default_rng(0).integers(np.diff(ends, prepend=-1))
+
+
 def _warm_start(density: Density, state: State, inputs: Any, data: Data) -> tuple[State, Record]:
     """Full-batch Adam at a linearly falling rate, on the entries that `free` marks.
 
@@ -94,7 +101,7 @@ class Sampler(Program):
         self.density, self.data, self.origin = problem.density, problem.data, problem.bound.origin()
         self.dtype, self.dimension = float_dtype(), dimension
         self.warm_start, self.warmup, self.total = warm_start, warmup, warmup + sampling
-        self.recorded = warmup + evenly(sampling, recorded)
+        self.recorded = warmup + staggered(sampling, recorded)
         gradients = max(1, int(SEGMENT_COST / problem.cost))
         self.adam_steps = gradients
         self.adam_segments = -(-warm_start // gradients)
