@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4
 
-.PHONY: demo test lint docs dist studies sbc
+.PHONY: demo test test-manual lint docs dist studies sbc
 
 demo: .venv/.runtime  ## Fit the concrete table and predict from the saved model.
 	mkdir -p build
@@ -10,7 +11,10 @@ demo: .venv/.runtime  ## Fit the concrete table and predict from the saved model
 	head -n 4 build/concrete.csv
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) --dist loadfile --no-loadscope-reorder --ignore tests/test_manual.py
+
+test-manual: .venv/.dev  ## Run the code in the manual and the README.
+	$(PYTEST) tests/test_manual.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
