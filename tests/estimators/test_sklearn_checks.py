@@ -5,7 +5,7 @@ import posterity as po
 
 # The checks fit some thirty shapes, each compiled anew, so they get the smallest model there is.
 SMALL = {
-    "method": po.methods.MCLMC(chains=1, steps=400, draws=10, warm_start=0),
+    "method": po.methods.MCLMC(chains=1, steps=400, draws=10),
     "network": po.Linear(),
 }
 EXCEPTIONS = {

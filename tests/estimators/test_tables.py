@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import stats
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -35,6 +36,14 @@ def test_the_defaults_recover_the_noise_and_cover():
     pred = po.BayesianRegressor().fit(X, Y).predict_dist(NEW)
     assert pred.aleatoric_std.mean() == pytest.approx(0.05, rel=4 / np.sqrt(2 * 300))
     assert po.scores.coverage(pred, NEW_Y) == pytest.approx(0.9, abs=0.07)
+
+
+def test_a_dozen_rows_are_not_forgotten_for_the_prior():
+    line = X.x + 0.1 * np.random.default_rng(1).normal(size=300)
+    pred = quick().fit(X[:12], line[:12]).predict_dist(X[12:])
+    constant = stats.norm.logpdf(line[12:], line.mean(), line.std()).mean()
+    # Knowing the line would gain log(1.7 / 0.1), or 2.8 a row.
+    assert po.scores.log_density(pred, line[12:]) > constant + 2.8 / 2
 
 
 def test_results_follow_a_change_of_units(fitted):

@@ -125,7 +125,7 @@ class TableEstimator(BaseEstimator):
         rows, width = self._sized_for or len(features), features.shape[1]
         network = self.network or recipe.default_network(rows, width, outputs, self.method)
         model = Model(network, likelihood, recipe.default_prior(self.method, network))
-        method = recipe.default_method(self.method, self.effort)
+        method = recipe.default_method(self.method, self.effort, len(features))
         options |= {"seed": seed, "workers": self.workers, "progress": self.progress}
         if method._name != "laplace":
             return fit(model, features, y, method=method, **options)

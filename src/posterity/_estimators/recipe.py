@@ -38,7 +38,7 @@ _BY_EFFORT: dict[str, dict[str, tuple[int, int, int]]] = {
     "map_ensemble": {"members": (5, 10, 20)},
 }
 _EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
-_MANY_ROWS = 20_000
+_FEW_ROWS, _MANY_ROWS = 100, 20_000
 _FIXED_SD = 1.5
 _COARSE = 0.5
 
@@ -54,7 +54,7 @@ def default_network(rows: int, features: int, outputs: int, method: Method | str
     return TableMLP((width, width))
 
 
-def default_method(method: Method | str, effort: str) -> Method:
+def default_method(method: Method | str, effort: str, rows: int) -> Method:
     level = choose("effort", effort, EFFORTS)
 
     def options(name: str) -> dict[str, Any]:
@@ -62,9 +62,12 @@ def default_method(method: Method | str, effort: str) -> Method:
 
     if isinstance(method, Method):
         return method
+    # Long steps heat a chain, and few rows cannot hold it: it would forget them for the prior.
+    share = float(np.clip(rows / _FEW_ROWS, 0.2, 1)) ** 2
+    exploring = replace(_EXPLORING, energy_error=share * _EXPLORING.energy_error)
     if method == "auto":
-        return Auto(replace(_EXPLORING, **options("mclmc")), options("sgmcmc")["chains"])
-    plain: Any = _EXPLORING if method == "mclmc" else as_method(method)
+        return Auto(replace(exploring, **options("mclmc")), options("sgmcmc")["chains"])
+    plain: Any = exploring if method == "mclmc" else as_method(method)
     return replace(plain, **options(method))
 
 
