@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-manual lint docs dist studies sbc
+.PHONY: demo test sweeps lint docs dist studies sbc
 
 demo: .venv/.runtime  ## Fit the concrete table and predict from the saved model.
 	mkdir -p build
@@ -11,10 +11,10 @@ demo: .venv/.runtime  ## Fit the concrete table and predict from the saved model
 	head -n 4 build/concrete.csv
 
 test: .venv/.dev
-	$(PYTEST) --dist loadfile --no-loadscope-reorder --ignore tests/test_manual.py
+	$(PYTEST) -m "not sweep"
 
-test-manual: .venv/.dev  ## Run the code in the manual and the README.
-	$(PYTEST) tests/test_manual.py
+sweeps: .venv/.dev  ## The tests that go through every method, likelihood and page of the manual.
+	$(PYTEST) -m sweep
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -8,6 +8,8 @@ import pytest
 import posterity as po
 from posterity._inference.registry import METHODS
 
+pytestmark = pytest.mark.sweep
+
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-3, 3, size=(500, 1))
 Y = 50 + 10 * np.sin(X[:, 0]) + RNG.normal(size=500)

@@ -3,6 +3,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import posterity as po
 
+pytestmark = pytest.mark.sweep
+
 # The checks fit some thirty shapes, each compiled anew, so they get the smallest model there is.
 SMALL = {
     "method": po.methods.MCLMC(chains=1, steps=400, draws=10),

@@ -17,6 +17,7 @@ LAWS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", LAWS)
 def test_the_likelihood_comes_close_to_the_true_law(name, tmp_path):
     law = LAWS[name]

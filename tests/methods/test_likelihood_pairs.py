@@ -10,6 +10,8 @@ from scipy import special, stats
 import posterity as po
 from posterity import methods
 
+pytestmark = pytest.mark.sweep
+
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(600, 1))
 ETA = 0.8 * X[:, 0] + 0.3
