@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test sweeps lint docs dist studies sbc
+.PHONY: demo test test-torch sweeps lint docs dist studies sbc
 
 demo: .venv/.runtime  ## Fit the concrete table and predict from the saved model.
 	mkdir -p build
@@ -11,10 +11,13 @@ demo: .venv/.runtime  ## Fit the concrete table and predict from the saved model
 	head -n 4 build/concrete.csv
 
 test: .venv/.dev
-	$(PYTEST) -m "not sweep"
+	$(PYTEST) -m "not sweep" --ignore tests/torch_networks
+
+test-torch: .venv/.torch  ## Laplace on PyTorch modules.
+	$(PYTEST) tests/torch_networks
 
 sweeps: .venv/.dev  ## The tests that go through every method, likelihood and page of the manual.
-	$(PYTEST) -m sweep
+	$(PYTEST) -m sweep --ignore tests/torch_networks
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -48,3 +51,7 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@ .venv/.runtime
+
+.venv/.torch: .venv/.dev
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	touch $@

@@ -15,8 +15,10 @@ import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from benchmarks import harness
-from posterity import _tables
+from posterity._encoding.encoder import Encoder
+from posterity._encoding.targets import target_kind
 from posterity._errors import PosterityWarning
+from posterity._io import tables
 
 TARGETS = {
     "usedcars": "price",
@@ -42,8 +44,8 @@ NOTE = (
 
 def write_folds(path: Path, target: str, folds: int, file: Path) -> tuple[bool, int]:
     """Save each fold's rows and features. Returns whether it classifies, and the rows tested."""
-    frame = _tables.read_table(path).frame
-    classifies = _tables.target_kind(frame[target])[0] == "classification"
+    frame = tables.read_table(path).frame
+    classifies = target_kind(frame[target])[0] == "classification"
     X, y = frame.drop(columns=target), frame[target].to_numpy()
     y = np.unique(y, return_inverse=True)[1] if classifies else y.astype(float)
     large = len(y) > LARGE_ROWS
@@ -54,7 +56,7 @@ def write_folds(path: Path, target: str, folds: int, file: Path) -> tuple[bool, 
     arrays = {"y": y, "folds": len(pairs)}
     for fold, (train, test) in enumerate(pairs):
         with warnings.catch_warnings(action="ignore", category=PosterityWarning):  # Rare levels.
-            features = _tables.Encoder.fit(X.iloc[train]).transform(X)
+            features = Encoder.fit(X.iloc[train]).transform(X)
         arrays |= {f"train{fold}": train, f"test{fold}": test, f"features{fold}": features}
     np.savez(file, **arrays)
     return classifies, sum(len(test) for _, test in pairs)

@@ -6,9 +6,9 @@ from benchmarks.harness import report, settings
 from benchmarks.speed_studies import load
 from benchmarks.workers.studies import posterity_model
 from posterity import methods
-from posterity._inference.base import Problem
-from posterity._inference.runner import Execution
-from posterity._model.data import Dataset
+from posterity._encoding.rows import Dataset
+from posterity._engine.runner import Execution
+from posterity._methods.base import Problem
 from posterity._model.model import BoundModel
 
 

@@ -14,9 +14,9 @@ CLASSIFIES = GIVEN["classifies"]
 
 def posterity(features, y, train, test):
     import posterity as po
-    from posterity import _tables
+    from posterity._io import tables
 
-    X = _tables.read_table(GIVEN["table"]).frame.drop(columns=GIVEN["target"])
+    X = tables.read_table(GIVEN["table"]).frame.drop(columns=GIVEN["target"])
     model = (po.BayesianClassifier if CLASSIFIES else po.BayesianRegressor)()
     pred = model.fit(X.iloc[train], y[train]).predict_dist(X.iloc[test])
     return pred.probs if CLASSIFIES else pred.log_prob(y[test])

@@ -12,7 +12,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "BayesianClassifier": "_estimators.classifier",
     "BayesianRegressor": "_estimators.regressor",
-    "Diagnosis": "_diagnostics.diagnosis",
+    "Diagnosis": "_checks.diagnosis",
     "HSGP": "_model.hsgp",
     "LaplacePosterior": "_posterior.laplace",
     "Linear": "_model.networks",
@@ -23,12 +23,12 @@ _HOMES = {
     "PosterityWarning": "_errors",
     "Predictive": "_predictive",
     "PriorCheck": "_workflow.prior_check",
-    "compare": "_workflow.compare",
+    "compare": "_evaluation.compare",
     "fit": "_workflow.fit",
     "laplace": "_workflow.laplace",
     "load": "_loading",
     "prior_check": "_workflow.prior_check",
-    "stack": "_workflow.stack",
+    "stack": "_evaluation.stack",
 }
 _NAMESPACES = ("curvature", "interpret", "likelihoods", "methods", "plots", "priors", "scores")
 
@@ -63,10 +63,12 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from posterity import curvature, interpret, likelihoods, methods, plots, priors, scores
-    from posterity._diagnostics.diagnosis import Diagnosis
+    from posterity._checks.diagnosis import Diagnosis
     from posterity._errors import PosterityError, PosterityWarning
     from posterity._estimators.classifier import BayesianClassifier
     from posterity._estimators.regressor import BayesianRegressor
+    from posterity._evaluation.compare import compare
+    from posterity._evaluation.stack import stack
     from posterity._loading import load
     from posterity._model.hsgp import HSGP
     from posterity._model.model import Model
@@ -74,11 +76,9 @@ if _typing.TYPE_CHECKING:
     from posterity._posterior.laplace import LaplacePosterior
     from posterity._posterior.posterior import Posterior
     from posterity._predictive import Predictive
-    from posterity._workflow.compare import compare
     from posterity._workflow.fit import fit
     from posterity._workflow.laplace import laplace
     from posterity._workflow.prior_check import PriorCheck, prior_check
-    from posterity._workflow.stack import stack
 else:
 
     def __getattr__(name):

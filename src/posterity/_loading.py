@@ -3,9 +3,12 @@
 import os
 from typing import Any
 
-from posterity import _storage
 from posterity._errors import PosterityError
-from posterity._model import hsgp, table_network  # noqa: F401  # Each registers its network.
+from posterity._io import storage
+from posterity._model import (
+    hsgp,  # noqa: F401  # Each registers its network.
+    table_network,  # noqa: F401  # Each registers its network.
+)
 from posterity._model.model import OwnCode
 from posterity._posterior.posterior import posterior_from_state
 
@@ -18,7 +21,7 @@ def load(path: str | os.PathLike[str], *, network: Any = None, likelihood: Any =
         network: Your own module or function, if the model has one. Its weights come from the file.
         likelihood: Your own `Custom` likelihood, if the model has one.
     """
-    state, own = _storage.read(path), OwnCode(network, likelihood)
+    state, own = storage.read(path), OwnCode(network, likelihood)
     try:
         if state["object"] == "posterior":
             return posterior_from_state(state, own)

@@ -1,10 +1,10 @@
 """The stages of a Laplace approximation, to use on their own or to replace."""
 
-from posterity._curvature.differentiable import log_evidence
-from posterity._curvature.operator import Operator
-from posterity._curvature.registry import register, register_solver
-from posterity._curvature.structure import Diagonal, LowRank, Structure
-from posterity._curvature.trained import operator
+from posterity._laplace.differentiable import log_evidence
+from posterity._laplace.operator import Operator
+from posterity._laplace.registry import register, register_solver
+from posterity._laplace.structure import Diagonal, LowRank, Structure
+from posterity._laplace.trained import operator
 
 __all__ = [
     "Diagonal",

@@ -1,6 +1,6 @@
 """How a target arises from a network's outputs. Every method takes every likelihood."""
 
-from posterity._model.likelihoods import (
+from posterity._families import (
     Bernoulli,
     Categorical,
     Custom,

@@ -10,7 +10,8 @@ import pytest
 from flax import nnx
 
 import posterity as po
-from posterity import PosterityError, PosterityWarning, _storage
+from posterity import PosterityError, PosterityWarning
+from posterity._io import storage
 from posterity._model.adapters import adapt, restore
 from posterity._model.wiring import Wiring
 
@@ -113,8 +114,8 @@ def test_the_last_layer_is_found_by_wiring_and_not_by_name(case):
 
 def test_a_file_restores_weights_and_statistics_into_a_fresh_module(case, tmp_path):
     module, params, expected, fresh = case
-    _storage.write(tmp_path / "m", {"network": adapt(module, params)._state(X.shape[1:])})
-    restored = restore(_storage.read(tmp_path / "m")["network"], fresh)
+    storage.write(tmp_path / "m", {"network": adapt(module, params)._state(X.shape[1:])})
+    restored = restore(storage.read(tmp_path / "m")["network"], fresh)
     np.testing.assert_allclose(outputs(restored), expected, atol=1e-5)
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import posterity as po
-from posterity._model.data import Dataset
+from posterity._encoding.rows import Dataset
 from posterity._model.model import BoundModel
 from posterity.likelihoods import Categorical, Gaussian
 from posterity.priors import LogNormal, Normal

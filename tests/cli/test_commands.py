@@ -15,7 +15,7 @@ from cli.cli_cases import COLOUR, NOISE_SD, refusal, run, sine_table
 
 import posterity as po
 from posterity._cli import predict
-from posterity._estimators import contest
+from posterity._evaluation import contest
 
 QUICK = ("--effort", "quick")
 ROWS = 320

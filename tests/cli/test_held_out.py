@@ -6,16 +6,16 @@ import pytest
 from scipy import special, stats
 
 from posterity import scores
+from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError
-from posterity._estimators import evaluation, holdout
-from posterity._estimators.evaluation import Outcome
-from posterity._estimators.holdout import Rows
+from posterity._evaluation import evaluation, holdout
+from posterity._evaluation.evaluation import Outcome
+from posterity._evaluation.holdout import Labelled
 from posterity._predictive import Categorical, Normal, Predictive
-from posterity._tables import Encoder
 
 
 def rows_of(x, y, *, classifies=False, weight=None):
-    return Rows(pd.DataFrame({"x": x}), pd.DataFrame({"y": y}), classifies, weight)
+    return Labelled(pd.DataFrame({"x": x}), pd.DataFrame({"y": y}), classifies, weight)
 
 
 def split_of(rows, **options):

@@ -12,10 +12,10 @@ from cli.cli_cases import refusal, run, sine_table
 
 import posterity
 from posterity._cli import running
+from posterity._engine import remote
 from posterity._estimators import base, recipe
-from posterity._inference import remote
-from posterity._inference.registry import METHODS
-from posterity._tables import ReadOptions
+from posterity._io.tables import ReadOptions
+from posterity._methods.registry import METHODS
 
 pytestmark = pytest.mark.usefixtures("table", "no_fit")
 FIT = ("fit", "data.csv", "--target", "y")

@@ -9,7 +9,7 @@ import pytest
 from cli.cli_cases import COLOUR, sine_table
 
 from posterity._cli import paths, terminal, training
-from posterity._tables import ReadOptions, select_rows
+from posterity._io.tables import ReadOptions, select_rows
 
 
 def read(path, *targets, reading=None, **flags):

@@ -4,9 +4,9 @@ import numpy as np
 
 import posterity as po
 from posterity._beliefs.draws import Draws
-from posterity._diagnostics import verdict
-from posterity._diagnostics.run import Run
-from posterity._model.data import Dataset
+from posterity._checks import verdict
+from posterity._checks.run import Run
+from posterity._encoding.rows import Dataset
 from posterity._model.model import BoundModel
 from posterity.likelihoods import Gaussian
 from posterity.priors import Normal

@@ -4,8 +4,8 @@ from arviz_stats.base import array_stats
 from diagnostics.exact import exact, exact_positions, line, linear, near, posterior, said
 from scipy.signal import lfilter
 
-from posterity._diagnostics import chains
-from posterity._diagnostics.mixing import mixing
+from posterity._checks import chains
+from posterity._checks.mixing import mixing
 
 
 def ar1(correlation, shape, seed=0):

@@ -15,10 +15,10 @@ from scipy import special, stats
 import posterity as po
 from posterity import likelihoods, scores
 from posterity._beliefs.draws import Draws
-from posterity._diagnostics import neighbours, verdict
-from posterity._diagnostics.fingerprint import Fingerprint, row_hashes
-from posterity._diagnostics.unknowns import weights_and_scales
-from posterity._model.data import Dataset
+from posterity._checks import neighbours, verdict
+from posterity._checks.fingerprint import Fingerprint, row_hashes
+from posterity._checks.unknowns import weights_and_scales
+from posterity._encoding.rows import Dataset
 from posterity._model.model import BoundModel
 from posterity._predictive import Normal, Predictive, transform
 from posterity.priors import GammaPrecision, HalfNormal

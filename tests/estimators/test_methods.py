@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import posterity as po
-from posterity._inference.registry import METHODS
+from posterity._methods.registry import METHODS
 
 pytestmark = pytest.mark.sweep
 

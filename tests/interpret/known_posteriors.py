@@ -4,7 +4,7 @@ import numpy as np
 
 import posterity as po
 from posterity._beliefs.draws import Draws
-from posterity._diagnostics.run import Run
+from posterity._checks.run import Run
 from posterity._model.model import BoundModel
 from posterity.likelihoods import Gaussian
 from posterity.priors import Normal

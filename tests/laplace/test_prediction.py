@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import posterity as po
-from posterity._inference.laplace import Laplace
+from posterity._methods.laplace import Laplace
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from scipy import linalg, special
 from scipy.sparse.linalg import eigsh
 
 import posterity as po
-from posterity._curvature import linearisation, low_rank
+from posterity._laplace import linearisation, low_rank
 
 I = np.eye(27)  # noqa: E741
 

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import posterity as po
-from posterity._inference.base import Problem
-from posterity._model.data import Dataset
+from posterity._encoding.rows import Dataset
+from posterity._methods.base import Problem
 from posterity._model.model import BoundModel
 from posterity.likelihoods import Gaussian
 from posterity.priors import Normal

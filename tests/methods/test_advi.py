@@ -3,7 +3,7 @@ import pytest
 from methods.known_answers import CORRELATED, fit_with_nan_beyond, linear, weights
 
 import posterity as po
-from posterity._inference.advi import ADVI, FullRankADVI
+from posterity._methods.advi import ADVI, FullRankADVI
 
 DRAWS = 20_000
 # Four standard errors of a mean of DRAWS, and as much again for the optimiser's last steps.

@@ -6,8 +6,8 @@ from methods.known_answers import CORRELATED, linear, problem_of, weights
 from scipy import optimize, stats
 
 import posterity as po
-from posterity._inference.map import MAP, MAPEnsemble
-from posterity._inference.starts import start_position
+from posterity._methods.map import MAP, MAPEnsemble
+from posterity._methods.starts import start_position
 from posterity.likelihoods import Gaussian
 from posterity.priors import HalfNormal, Normal
 

@@ -6,10 +6,10 @@ import pytest
 from methods.known_answers import SLOPE_THREE, Loader, linear, problem_of, weights
 
 import posterity as po
-from posterity._inference import minibatch, spool
-from posterity._inference.advi import ADVI
-from posterity._inference.map import MAP, MAPEnsemble
-from posterity._inference.minibatch import Feeder, log_posterior
+from posterity._engine import minibatch, spool
+from posterity._engine.minibatch import Feeder, log_posterior
+from posterity._methods.advi import ADVI
+from posterity._methods.map import MAP, MAPEnsemble
 
 
 @pytest.fixture

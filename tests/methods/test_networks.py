@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import posterity as po
-from posterity._inference.sgmcmc import SGMCMC
+from posterity._methods.sgmcmc import SGMCMC
 from posterity.likelihoods import Gaussian
 
 

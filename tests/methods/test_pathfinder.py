@@ -4,7 +4,7 @@ import pytest
 from methods.known_answers import CORRELATED, fit_with_nan_beyond, linear, weights
 
 import posterity as po
-from posterity._inference.pathfinder import Pathfinder, approximation, updated_diagonal
+from posterity._methods.pathfinder import Pathfinder, approximation, updated_diagonal
 
 
 def test_the_approximation_is_bfgs_and_its_mean_a_newton_step_uphill():

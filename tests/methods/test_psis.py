@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from posterity._diagnostics.psis import smooth
+from posterity._checks.psis import smooth
 
 
 def test_a_larger_ratio_gets_a_larger_weight():

@@ -12,9 +12,9 @@ from methods.known_answers import (
 )
 
 import posterity as po
-from posterity._diagnostics.mixing import mixing
-from posterity._inference.minibatch import Feeder
-from posterity._inference.sgmcmc import SGMCMC, _default_steps
+from posterity._checks.mixing import mixing
+from posterity._engine.minibatch import Feeder
+from posterity._methods.sgmcmc import SGMCMC, _default_steps
 
 # What the manual states for the sd of a linear model's draws.
 BIAS = 0.1

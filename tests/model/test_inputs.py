@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import posterity as po
-from posterity._model.data import Dataset, padded_size
+from posterity._encoding.rows import Dataset, padded_size
 
 X, Y = np.arange(6.0).reshape(3, 2), np.array([1.0, 2.0, 2.0])
 

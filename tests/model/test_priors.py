@@ -4,7 +4,7 @@ import pytest
 from scipy import integrate, stats
 
 import posterity as po
-from posterity._model.data import Dataset
+from posterity._encoding.rows import Dataset
 from posterity._model.model import BoundModel
 from posterity.likelihoods import Gaussian
 from posterity.priors import GammaPrecision, HalfNormal, InverseGamma, LogNormal, Normal

@@ -5,14 +5,7 @@ import functools
 import numpy as np
 from scipy import stats
 
-from posterity._predictive import (
-    LogNormal,
-    NegativeBinomial,
-    Normal,
-    Poisson,
-    Predictive,
-    StudentT,
-)
+from posterity._predictive import LogNormal, NegativeBinomial, Normal, Poisson, Predictive, StudentT
 
 CONTINUOUS = ["normal", "student_t", "log_normal"]
 COUNTS = ["poisson", "negative_binomial"]

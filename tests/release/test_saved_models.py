@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import posterity as po
-from posterity._storage import FORMAT_VERSION
+from posterity._io.storage import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 NEW = np.array([[-0.5, 0.2], [0.1, 0.9], [1.1, -0.3]])

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import posterity as po
-from posterity._diagnostics.mixing import mixing
-from posterity._inference.sampling import staggered
+from posterity._checks.mixing import mixing
+from posterity._engine.sampling import staggered
 from posterity.likelihoods import Gaussian
 from posterity.methods import MCLMC, NUTS
 from posterity.priors import HalfNormal, Normal

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import posterity as po
-from posterity._inference import runner, threads
+from posterity._engine import runner, threads
 
 X = np.linspace(-2, 2, 40)[:, None]
 y = np.sin(X[:, 0]) + 0.2 * np.random.default_rng(0).normal(size=40)

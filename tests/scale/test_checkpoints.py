@@ -23,16 +23,16 @@ from scale.scale_cases import (
 )
 
 import posterity as po
-from posterity import _storage
-from posterity._inference import checkpoint, fingerprint
-from posterity._inference.base import Method
-from posterity._inference.map import MAPEnsemble
-from posterity._inference.runner import run_chains
-from posterity._model.data import Dataset
+from posterity._encoding.rows import Dataset
+from posterity._engine import checkpoint, fingerprint
+from posterity._engine.runner import run_chains
+from posterity._io import storage
+from posterity._methods.base import Method
+from posterity._methods.map import MAPEnsemble
 from posterity._model.model import BoundModel
 
 STALLS_IN_THE_SECOND_CHAIN = """
-from posterity._inference import checkpoint
+from posterity._engine import checkpoint
 checkpoint.SECONDS_BETWEEN_SAVES = 0
 advance = threads.advance
 def stalling(program, seed, chain):
@@ -45,7 +45,7 @@ fit(checkpoint=os.environ["CHECKPOINT"], workers=1)
 
 
 def saved_segments(path):
-    return [chain["done"] for chain in _storage.read(path)["stages"][-1]["chains"]]
+    return [chain["done"] for chain in storage.read(path)["stages"][-1]["chains"]]
 
 
 @pytest.fixture(scope="module")
@@ -87,8 +87,8 @@ def test_ctrl_c_saves_at_once_and_the_fit_resumes(interrupted, path):
 
 def test_a_fit_that_ends_leaves_no_file(path, monkeypatch):
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
-    written, write = [], _storage.write
-    monkeypatch.setattr(_storage, "write", lambda *given: written.append(write(*given)))
+    written, write = [], storage.write
+    monkeypatch.setattr(storage, "write", lambda *given: written.append(write(*given)))
     np.testing.assert_array_equal(draws(checkpoint=path), unbroken())
     assert written
     assert list(path.parent.iterdir()) == []

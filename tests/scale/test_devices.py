@@ -6,7 +6,7 @@ from scale.scale_cases import METHOD, Walk, X, ctrl_c, draws, fit, python, unbro
 import posterity as po
 from posterity import _devices
 from posterity._compile import lowered
-from posterity._inference.runner import Execution, run_chains
+from posterity._engine.runner import Execution, run_chains
 
 NEW = np.linspace(-3, 3, 700)[:, None]
 DESIGN = np.column_stack([X, np.ones(len(X))])
@@ -14,7 +14,7 @@ COVARIANCE = np.linalg.inv(DESIGN.T @ DESIGN / 0.09 + np.eye(2))
 ON_THREE_DEVICES = """
 import jax
 from posterity import _devices
-from posterity._inference import sharded
+from posterity._engine import sharded
 assert jax.local_device_count() == 3
 
 spans, compiled = set(), sharded.compiled

@@ -12,8 +12,8 @@ from distributed import Client, LocalCluster
 from scale.scale_cases import Walk, ctrl_c, draws, fit, model_of, on_progress, unbroken
 
 import posterity as po
-from posterity._inference import remote
-from posterity._inference.runner import Execution, run_chains
+from posterity._engine import remote
+from posterity._engine.runner import Execution, run_chains
 
 
 @pytest.fixture(autouse=True)

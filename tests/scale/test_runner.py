@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scale.scale_cases import Walk, ctrl_c, draws, segments_run, unbroken
 
-from posterity._inference.runner import Execution, run_chains
+from posterity._engine.runner import Execution, run_chains
 
 
 def test_a_seed_gives_the_same_draws_on_one_and_two_workers():

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from posterity import _storage
 from posterity._errors import PosterityError
-from posterity._storage import container
+from posterity._io import storage
+from posterity._io.storage import container
 
 DTYPES = ["bool", "int8", "uint32", "int64", "float16", "float32", "float64", "U3"]
 ARRAYS = hnp.arrays(st.sampled_from(DTYPES), hnp.array_shapes(min_dims=0, min_side=0, max_side=3))
@@ -30,7 +30,7 @@ def path(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def content(path):
-    _storage.write(path, TREE)
+    storage.write(path, TREE)
     return path.read_bytes()
 
 
@@ -50,27 +50,27 @@ def assert_same(found, expected):
 
 @given(tree=TREES)
 def test_any_tree_round_trips(path, tree):
-    _storage.write(path, tree)
-    assert_same(_storage.read(path), tree)
+    storage.write(path, tree)
+    assert_same(storage.read(path), tree)
 
 
 def test_views_tuples_and_numpy_scalars_keep_their_values(path):
     matrix = np.arange(6.0).reshape(2, 3)
-    _storage.write(path, (matrix.T, matrix[:, ::-2], matrix.astype(">f8"), np.float32(0.5)))
-    assert_same(_storage.read(path), [matrix.T, matrix[:, ::-2], matrix, 0.5])
+    storage.write(path, (matrix.T, matrix[:, ::-2], matrix.astype(">f8"), np.float32(0.5)))
+    assert_same(storage.read(path), [matrix.T, matrix[:, ::-2], matrix, 0.5])
 
 
 @pytest.mark.parametrize("value", [print, {1: 2}, np.array([None]), np.array([1j])])
 def test_what_cannot_be_saved_is_named(path, value):
     with pytest.raises(PosterityError, match=r"Cannot save tree\.bad"):
-        _storage.write(path, {"bad": value})
+        storage.write(path, {"bad": value})
 
 
 def test_every_truncation_is_refused(path, content):
     for length in range(len(content)):
         path.write_bytes(content[:length])
         with pytest.raises(PosterityError, match=r"damaged|not a posterity file"):
-            _storage.read(path)
+            storage.read(path)
 
 
 @pytest.mark.parametrize("mask", [0x01, 0x80])
@@ -78,14 +78,14 @@ def test_every_altered_byte_is_refused(path, content, mask):
     for at in range(len(content)):
         path.write_bytes(content[:at] + bytes([content[at] ^ mask]) + content[at + 1 :])
         with pytest.raises(PosterityError):
-            _storage.read(path)
+            storage.read(path)
 
 
 @given(noise=st.binary(max_size=40), at=st.integers(0, 500))
 def test_a_spliced_file_is_refused_or_still_right(path, content, noise, at):
     path.write_bytes(content[:at] + noise + content[at + len(noise) :])
     try:
-        tree = _storage.read(path)
+        tree = storage.read(path)
     except PosterityError:
         return
     assert_same(tree, TREE)
@@ -105,7 +105,7 @@ def test_a_malformed_tree_with_a_right_checksum_raises_only_our_error(path, desc
     metadata["sha256"] = container._checksum(metadata, {})
     path.write_bytes(safetensors.numpy.save({}, metadata=metadata))
     with pytest.raises(PosterityError, match="not valid"):
-        _storage.read(path)
+        storage.read(path)
 
 
 @pytest.mark.parametrize(
@@ -116,28 +116,28 @@ def test_a_malformed_tree_with_a_right_checksum_raises_only_our_error(path, desc
 def test_foreign_files_are_refused(path, foreign):
     path.write_bytes(foreign)
     with pytest.raises(PosterityError, match="not a posterity file"):
-        _storage.read(path)
+        storage.read(path)
 
 
 def test_a_newer_file_asks_for_an_upgrade(path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(container, "FORMAT_VERSION", container.FORMAT_VERSION + 1)
-        _storage.write(path, TREE)
+        storage.write(path, TREE)
     with pytest.raises(PosterityError, match="Upgrade posterity"):
-        _storage.read(path)
+        storage.read(path)
 
 
 def test_an_older_file_is_migrated(path, monkeypatch):
-    _storage.write(path, {"old": 1})
+    storage.write(path, {"old": 1})
     monkeypatch.setitem(container.MIGRATIONS, container.FORMAT_VERSION, lambda t: {"new": t["old"]})
     monkeypatch.setattr(container, "FORMAT_VERSION", container.FORMAT_VERSION + 1)
-    assert _storage.read(path) == {"new": 1}
+    assert storage.read(path) == {"new": 1}
 
 
 def test_the_header_limit_holds_for_reading_and_writing(path, content, monkeypatch):
     path.write_bytes(content)
     monkeypatch.setattr(container, "MAX_HEADER_BYTES", 150)
     with pytest.raises(PosterityError, match="over the limit"):
-        _storage.read(path)
+        storage.read(path)
     with pytest.raises(PosterityError, match="header would exceed"):
-        _storage.write(path, TREE)
+        storage.write(path, TREE)

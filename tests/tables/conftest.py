@@ -1,6 +1,6 @@
 import pytest
 
-from posterity._tables import ReadOptions, read_table
+from posterity._io.tables import ReadOptions, read_table
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from posterity import _storage
+from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError, PosterityWarning
-from posterity._tables import Encoder, as_frame, find_column, limits
+from posterity._io import storage
+from posterity._io.tables import as_frame, find_column, limits
 
 pytestmark = pytest.mark.filterwarnings("error")
 N = 120
@@ -78,8 +79,8 @@ def test_an_exact_name_wins_and_a_doubtful_one_is_refused():
 
 
 def test_a_row_encodes_the_same_alone_as_text_and_from_a_saved_state(mixed, encoder, tmp_path):
-    _storage.write(tmp_path / "e", encoder.to_state())
-    loaded = Encoder.from_state(_storage.read(tmp_path / "e"))
+    storage.write(tmp_path / "e", encoder.to_state())
+    loaded = Encoder.from_state(storage.read(tmp_path / "e"))
     X = encoder.transform(mixed)
     np.testing.assert_array_equal(loaded.transform(mixed), X)
     np.testing.assert_array_equal(loaded.transform(mixed[:1]), X[:1])

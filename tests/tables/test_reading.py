@@ -14,8 +14,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError
-from posterity._tables import Encoder, ReadOptions, limits, read_chunks, read_table
+from posterity._io.tables import ReadOptions, limits, read_chunks, read_table
 
 CLEAN = "city,price,km\nZürich,1234.5,12\nOslo,-0.25,3400\nBern,20.0,7\n"
 HEADER, BODY = CLEAN.split("\n", 1)

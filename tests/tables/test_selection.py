@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from posterity._errors import PosterityError
-from posterity._tables import select_rows
+from posterity._io.tables import select_rows
 
 FRAME = pd.DataFrame(
     {

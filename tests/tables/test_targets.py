@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from posterity._encoding.targets import point_mass, resolution, target_kind
 from posterity._errors import PosterityError
-from posterity._tables import point_mass, resolution, target_kind
 
 NORMAL = np.random.default_rng(0).normal(size=200)
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from posterity._errors import PosterityError
-from posterity._tables import TableWriter, read_table
+from posterity._io.tables import TableWriter, read_table
 
 FRAME = pd.DataFrame({"id": [None, "007", "é,\tx"], "mean": [-1.5, 1 / 3e20, np.nan]})
 

@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator
 import posterity as po
 from posterity import likelihoods, scores
 from posterity._beliefs.draws import Draws
-from posterity._diagnostics.run import Run
-from posterity._inference.base import Fitted, Method
-from posterity._workflow.scorecard import split
+from posterity._checks.run import Run
+from posterity._evaluation.scorecard import split
+from posterity._methods.base import Fitted, Method
 
 X, y = line(40)
 NEW = line(150, seed=1)

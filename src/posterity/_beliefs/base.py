@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -9,13 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from posterity._encoding.rows import Rows, float_dtype
 from posterity._errors import PosterityError
-from posterity._model.data import float_dtype
 from posterity._model.model import OwnCode
-from posterity._model.specs import choose
-from posterity._predictive import Predictive
+from posterity._predictive import Component, Predictive, transform
+from posterity._specs import choose
 
-_KINDS = {"draws": "draws.Draws", "gaussian": "gaussian.Gaussian", "mixture": "mixture.Mixture"}
+_KINDS = {
+    "draws": "_beliefs.draws:Draws",
+    "gaussian": "_laplace.gaussian:Gaussian",
+    "mixture": "_beliefs.mixture:Mixture",
+}
 
 
 class Belief(ABC):
@@ -31,6 +36,11 @@ class Belief(ABC):
     @abstractmethod
     def predict(self, X: np.ndarray) -> Predictive:
         """For checked inputs, shaped (rows, *input_shape)."""
+
+    def predict_rows(self, rows: Rows) -> Predictive:
+        """The same at each row's own exposure."""
+        pred = self.predict(rows.X)
+        return pred if rows.offset is None else transform(pred, partial(_exposed, rows.offset))
 
     @abstractmethod
     def function(self, seed: int) -> Callable[[Array], Array]:
@@ -48,8 +58,12 @@ class Belief(ABC):
 
     @staticmethod
     def from_tagged_state(state: Mapping[str, Any], own: OwnCode) -> "Belief":
-        module, name = choose("kind of posterior", state["kind"], _KINDS).split(".")
-        return getattr(import_module(f"posterity._beliefs.{module}"), name).from_state(state, own)
+        module, name = choose("kind of posterior", state["kind"], _KINDS).split(":")
+        return getattr(import_module(f"posterity.{module}"), name).from_state(state, own)
+
+
+def _exposed(offset: np.ndarray, parts: list[Component], rows: slice) -> list[Component]:
+    return [part.shifted(offset[None, rows, None]) for part in parts]
 
 
 def on_rows_or_one(

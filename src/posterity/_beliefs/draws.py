@@ -12,7 +12,7 @@ from jax import Array
 from posterity._beliefs.base import Belief
 from posterity._compile import compiled
 from posterity._devices import shard_rows, shardable
-from posterity._model.data import float_dtype, pad_rows
+from posterity._encoding.rows import float_dtype, pad_rows
 from posterity._model.density import Density
 from posterity._model.model import BoundModel, OwnCode
 from posterity._predictive import Component, Predictive

@@ -45,9 +45,9 @@ def compare(
     paths.check_outputs([data], {"--report": report})
 
     from posterity._cli import training
-    from posterity._estimators import contest
-    from posterity._estimators import holdout as splits
-    from posterity._tables import select_rows
+    from posterity._evaluation import contest
+    from posterity._evaluation import holdout as splits
+    from posterity._io.tables import select_rows
 
     methods = list(dict.fromkeys(method or _METHODS))
     training.check_names(methods, effort)

@@ -52,7 +52,7 @@ def fit(
         raise PosterityError("--conformal needs rows that count alike. Drop it, or --weight.")
 
     from posterity._cli import training
-    from posterity._estimators import summary
+    from posterity._evaluation import summary
 
     training.check_names([method], effort)
     table = training.read(

@@ -83,7 +83,7 @@ def reads_table(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        from posterity._tables import ReadOptions
+        from posterity._io.tables import ReadOptions
 
         reading = ReadOptions(**{name: options.pop(name) for name in _READING})
         command(reading=reading, **options)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from posterity import _storage
 from posterity._errors import PosterityError
+from posterity._io import storage
 
 _PACKED = (".gz", ".bz2", ".xz", ".zip")
 
@@ -23,5 +23,5 @@ def check_outputs(inputs: list[str], outputs: dict[str, str | None]) -> None:
         if path in ("-", ""):
             raise PosterityError(f"{flag} needs the name of a file.")
         if path is not None:
-            _storage.check_output(path, inputs=taken)
+            storage.check_output(path, inputs=taken)
             taken.append(path)

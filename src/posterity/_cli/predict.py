@@ -14,7 +14,8 @@ from posterity._errors import PosterityError, PosterityWarning
 if TYPE_CHECKING:
     import pandas as pd
 
-    from posterity._tables import Encoder, Table
+    from posterity._encoding.encoder import Encoder
+    from posterity._io.tables import Table
 
 CHUNK_ROWS = 50_000
 _CHUNK_CELLS = 2_000_000
@@ -43,14 +44,14 @@ def predict(
     reading: Any,
 ) -> None:
     """Predict each row of a table, with error bars."""
-    from posterity import _tables
     from posterity._cli import paths
-    from posterity._tables.names import counted
+    from posterity._io import tables
+    from posterity._io.tables.names import counted
 
     if not 0 < level < 1:
         raise PosterityError(f"--level is a probability, such as 0.9; got {level:g}.")
     paths.check_outputs([model, data], {"--out": None if out == "-" else out})
-    writer = _tables.TableWriter(out, "json" if as_json else None)
+    writer = tables.TableWriter(out, "json" if as_json else None)
     estimator = _estimator(model)
 
     rows = outside = 0
@@ -91,7 +92,7 @@ def _estimator(path: str) -> Any:
 
 
 def _chunks(data: str, reading: Any, encoder: "Encoder") -> Any:
-    from posterity._tables import read_chunks
+    from posterity._io.tables import read_chunks
 
     width = max(len(encoder.inputs), len(encoder.feature_names))
     rows = min(CHUNK_ROWS, max(100, _CHUNK_CELLS // width))
@@ -106,7 +107,7 @@ def _chunks(data: str, reading: Any, encoder: "Encoder") -> Any:
 def _predictions(estimator: Any, table: "Table", ids: list[str], level: float) -> "pd.DataFrame":
     import pandas as pd
 
-    from posterity._tables.names import find_columns
+    from posterity._io.tables.names import find_columns
 
     ids = list(dict.fromkeys(find_columns(table.frame.columns, ids)))
     inputs = table.frame.set_axis(table.lines)

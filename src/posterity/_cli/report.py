@@ -21,7 +21,7 @@ def report(
     paths.check_outputs([model], {"--out": out})
 
     from posterity import _report
-    from posterity._estimators import summary
+    from posterity._evaluation import summary
     from posterity._loading import load
 
     loaded = load(model)

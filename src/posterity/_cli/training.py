@@ -9,31 +9,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from posterity import _tables
 from posterity._cli.terminal import tell
+from posterity._encoding.encoder import Encoder
+from posterity._encoding.targets import target_kind
+from posterity._engine import remote
 from posterity._errors import PosterityError
 from posterity._estimators import recipe
 from posterity._estimators.base import TableEstimator
 from posterity._estimators.classifier import BayesianClassifier
-from posterity._estimators.holdout import Rows
 from posterity._estimators.regressor import BayesianRegressor
-from posterity._inference import remote
-from posterity._inference.registry import METHODS
-from posterity._model.likelihoods import as_likelihood
-from posterity._model.specs import choose
-from posterity._tables import limits
-from posterity._tables.cells import kind_of
-from posterity._tables.names import counted, find_columns, listed, shown
+from posterity._evaluation.holdout import Labelled
+from posterity._families import as_likelihood
+from posterity._io import tables
+from posterity._io.tables import limits
+from posterity._io.tables.cells import kind_of
+from posterity._io.tables.names import counted, find_columns, listed, shown
+from posterity._methods.registry import METHODS
+from posterity._specs import choose
 
 _TASKS = dict.fromkeys(["regression", "classification"])
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    rows: Rows
+    rows: Labelled
     whole: pd.DataFrame
     """The same rows with every column of the file."""
-    encoder: _tables.Encoder
+    encoder: Encoder
     categorical: list[str]
     notes: list[str]
 
@@ -71,7 +73,7 @@ def executor_at(scheduler: str | None) -> Iterator[Any]:
 
 def read(
     data: str,
-    reading: _tables.ReadOptions,
+    reading: tables.ReadOptions,
     *,
     targets: Sequence[str],
     columns: Sequence[str] | None,
@@ -85,7 +87,7 @@ def read(
     drop, categorical, weights = drop or [], categorical or [], [] if weight is None else [weight]
     asked, why = _asked_task(task, likelihood, len(targets))
     # Columns that are not used stay text, so that nothing in them can cause a refusal.
-    table = _tables.read_table(
+    table = tables.read_table(
         data,
         reading,
         columns=[*columns, *targets, *weights] if columns else None,
@@ -114,7 +116,7 @@ def read(
         notes.append(f"Left out {listed(drop, 20)}, as asked.")
 
     if asked is None:
-        asked, why = _tables.target_kind(frame.loc[kept, targets[0]])
+        asked, why = target_kind(frame.loc[kept, targets[0]])
         why += " Use --task to overrule that." * (kind_of(frame[targets[0]]) == "number")
     classifies = asked == "classification"
     y = pd.DataFrame(
@@ -127,12 +129,12 @@ def read(
     X = whole[inputs]
     X.attrs = frame.attrs
     categorical = [name for name in categorical if name in inputs]
-    encoder = _tables.Encoder.fit(X, categorical=categorical)
+    encoder = Encoder.fit(X, categorical=categorical)
 
     tell(f"Read {counted(len(frame), 'row')} and {counted(frame.shape[1], 'column')}.")
     for note in [*notes, why, encoder.summary()]:
         tell(note)
-    rows = Rows(X, y, classifies, None if weight_values is None else weight_values[kept])
+    rows = Labelled(X, y, classifies, None if weight_values is None else weight_values[kept])
     return Training(rows, whole, encoder, categorical, notes)
 
 
@@ -184,7 +186,7 @@ def _check_support(likelihood: str, y: pd.DataFrame) -> None:
         raise PosterityError(message) from error
 
 
-def _weights(table: _tables.Table, name: str, kept: np.ndarray) -> np.ndarray:
+def _weights(table: tables.Table, name: str, kept: np.ndarray) -> np.ndarray:
     if kind_of(table.frame[name]) != "number":
         raise PosterityError(f"--weight needs a column of numbers, which {shown(name)} is not.")
     values = table.frame[name].to_numpy(dtype=float, na_value=np.nan)
@@ -198,7 +200,7 @@ def _weights(table: _tables.Table, name: str, kept: np.ndarray) -> np.ndarray:
     return values
 
 
-def _numbers(table: _tables.Table, name: str) -> np.ndarray:
+def _numbers(table: tables.Table, name: str) -> np.ndarray:
     series = table.frame[name]
     if kind_of(series) not in ("number", "boolean"):
         examples = listed(list(series.dropna().unique()[:3]))
@@ -209,7 +211,7 @@ def _numbers(table: _tables.Table, name: str) -> np.ndarray:
     return series.to_numpy(dtype=float, na_value=np.nan)
 
 
-def _labels(table: _tables.Table, name: str) -> np.ndarray:
+def _labels(table: tables.Table, name: str) -> np.ndarray:
     """Each class as the file first spells it: `TRUE` and `1.50` come back just so."""
     series = table.frame[name]
     codes, values = pd.factorize(series)

@@ -12,14 +12,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from posterity import _storage, _tables
-from posterity._diagnostics import verdict
-from posterity._diagnostics.diagnosis import Diagnosis
+from posterity._checks import verdict
+from posterity._checks.diagnosis import Diagnosis
+from posterity._checks.support import Support
+from posterity._encoding.encoder import Encoder
+from posterity._encoding.rows import float_dtype, row_weights
 from posterity._errors import PosterityError, PosterityWarning
 from posterity._estimators import recipe
-from posterity._estimators.support import Support
-from posterity._model.data import float_dtype, row_weights
-from posterity._model.likelihoods import Likelihood
+from posterity._families import Likelihood
+from posterity._io import storage, tables
 from posterity._model.model import Model
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Predictive, transform
@@ -40,7 +41,7 @@ class TableEstimator(BaseEstimator):
 
     posterior_: Posterior
     notes_: list[str]
-    _encoder: _tables.Encoder
+    _encoder: Encoder
     _support: Support
     _summary: dict[str, Any] | None
     """What the command line measured at fit time, for the report; saved with the model."""
@@ -74,7 +75,7 @@ class TableEstimator(BaseEstimator):
         from posterity._estimators.saving import estimator_state
 
         check_is_fitted(self)
-        _storage.write(path, estimator_state(self))
+        storage.write(path, estimator_state(self))
 
     def _in_target_units(self, pred: Predictive, features: np.ndarray) -> Predictive:
         raise NotImplementedError
@@ -105,7 +106,7 @@ class TableEstimator(BaseEstimator):
 
     def _learn_columns(self, frame: pd.DataFrame) -> np.ndarray:
         categorical = () if self.categorical is None else self.categorical
-        self._encoder = _tables.Encoder.fit(frame, categorical=categorical)
+        self._encoder = Encoder.fit(frame, categorical=categorical)
         self._summary = None
         self.notes_ = list(self._encoder.notes)
         self._set_input_attributes()
@@ -166,7 +167,7 @@ def as_table(X: Any) -> pd.DataFrame:
     """A frame with rows and columns. Plain arrays get scikit-learn's usual checks."""
     if isinstance(X, np.ndarray):
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-    frame = _tables.as_frame(X)
+    frame = tables.as_frame(X)
     if frame.empty:
         raise PosterityError(f"X has shape {frame.shape}. Pass at least one row and one column.")
     return frame

@@ -11,8 +11,8 @@ from sklearn.utils.validation import column_or_1d
 
 from posterity._errors import PosterityError
 from posterity._estimators.base import TableEstimator, unchanged
-from posterity._inference.base import Method
-from posterity._model.likelihoods import Bernoulli, Categorical
+from posterity._families import Bernoulli, Categorical
+from posterity._methods.base import Method
 from posterity._predictive import Predictive, transform
 
 

@@ -5,21 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from posterity._inference.auto import Auto
-from posterity._inference.base import Method
-from posterity._inference.mclmc import MCLMC
-from posterity._inference.registry import as_method
-from posterity._model.likelihoods import (
-    Gaussian,
-    Likelihood,
-    LocationScale,
-    as_likelihood,
-)
+from posterity._encoding.targets import resolution
+from posterity._families import Gaussian, Likelihood, LocationScale, as_likelihood
+from posterity._methods.auto import Auto
+from posterity._methods.base import Method
+from posterity._methods.mclmc import MCLMC
+from posterity._methods.registry import as_method
 from posterity._model.networks import MLP, Linear
-from posterity._model.priors import Normal
-from posterity._model.specs import choose
 from posterity._model.table_network import TableMLP
-from posterity._tables import resolution
+from posterity._priors import Normal
+from posterity._specs import choose
 
 EFFORTS = {"quick": 0, "default": 1, "thorough": 2}
 

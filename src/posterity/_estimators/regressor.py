@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from posterity._encoding.rows import numeric
 from posterity._errors import PosterityError, warn
 from posterity._estimators import recipe, target, widening
 from posterity._estimators.base import TableEstimator
-from posterity._inference.base import Method
-from posterity._model.data import numeric
-from posterity._model.likelihoods import Likelihood, LocationScale, StudentT
+from posterity._families import Likelihood, LocationScale, StudentT
+from posterity._methods.base import Method
 from posterity._predictive import Predictive, conformal_scores, transform, with_conformal
 
 _CHECKED_ROWS = 1000

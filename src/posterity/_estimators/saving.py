@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from posterity import _tables
+from posterity import _specs as specs
+from posterity._checks.support import Support
+from posterity._encoding.encoder import Encoder
 from posterity._errors import warn
 from posterity._estimators.base import TableEstimator
 from posterity._estimators.classifier import BayesianClassifier
 from posterity._estimators.regressor import BayesianRegressor
-from posterity._estimators.support import Support
 from posterity._estimators.target import Scaling
-from posterity._inference.base import Method
-from posterity._inference.registry import as_method
-from posterity._model import specs
+from posterity._methods.base import Method
+from posterity._methods.registry import as_method
 from posterity._model.model import OwnCode
 from posterity._posterior.posterior import posterior_from_state
 
@@ -46,7 +46,7 @@ def estimator_from_state(state: Mapping[str, Any], own: OwnCode) -> TableEstimat
     settings = {name: _restored(name, tree, own) for name, tree in state["settings"].items()}
     estimator = specs.choose("kind of model", state["object"], _KINDS)(**settings)
     estimator.posterior_ = posterior_from_state(state["posterior"], own)
-    estimator._encoder = _tables.Encoder.from_state(state["encoder"])
+    estimator._encoder = Encoder.from_state(state["encoder"])
     estimator._support = Support.from_state(state["support"])
     estimator.notes_, estimator._summary = state["notes"], state["summary"]
     estimator._set_input_attributes()

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from posterity import _predictive, _tables
+from posterity import _families as likelihoods
+from posterity import _predictive
+from posterity._encoding.targets import point_mass
+from posterity._encoding.targets import resolution as recorded_step
 from posterity._errors import PosterityError
-from posterity._model import likelihoods
-from posterity._model.likelihoods import Likelihood, LocationScale
+from posterity._families import Likelihood, LocationScale
 from posterity._predictive import Component, Predictive
 
 
@@ -65,7 +67,7 @@ def prepare(
         noise_sd = likelihood._constants(targets)["noise_sd"] / factor
     resolution = likelihood._constants(targets)["resolution"]
     if not resolution.any():
-        resolution = np.array([_tables.resolution(column) for column in y.T])
+        resolution = np.array([recorded_step(column) for column in y.T])
         if log:
             resolution /= np.median(y, axis=0)
     # Below this, noise is lost in the rounding of single precision.
@@ -80,7 +82,7 @@ def _point_masses(y: np.ndarray) -> list[str]:
         f"The target is exactly {mass[0]:g} in {mass[1]:.0%} of the rows. A continuous likelihood "
         "cannot hold such a point mass, so intervals near it are unreliable. Classify "
         f"'is it {mass[0]:g}?' and fit the other rows apart, or use a likelihood for counts."
-        for mass in map(_tables.point_mass, y.T)
+        for mass in map(point_mass, y.T)
         if mass
     ]
 

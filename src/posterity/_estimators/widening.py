@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from posterity._beliefs.base import Belief
-from posterity._estimators.support import Support
+from posterity._checks.support import Support
 from posterity._estimators.target import Scaling
 from posterity._predictive import Component, Normal
 

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from posterity._encoding.rows import float_dtype
 from posterity._errors import PosterityError, warn
 from posterity._model import frameworks
-from posterity._model.data import float_dtype
 from posterity._model.frameworks import Caller, Same
 from posterity._model.networks import Heads, Network, Weights, WeightSpec
 from posterity._model.wiring import Wiring

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from posterity._families import Likelihood
 from posterity._model.layout import Layout, Site
-from posterity._model.likelihoods import Likelihood
 from posterity._model.networks import Network, WeightSpec
-from posterity._model.priors import Prior
+from posterity._priors import Prior
 
 
 class Data(NamedTuple):

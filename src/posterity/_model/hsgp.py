@@ -10,19 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from posterity._encoding.rows import Dataset, numeric
 from posterity._errors import PosterityError, warn
-from posterity._model.data import Dataset, numeric
-from posterity._model.networks import (
-    Heads,
-    Network,
-    Weights,
-    WeightSpec,
-    _count_columns,
-    dense,
-)
-from posterity._model.priors import HalfNormal, InverseGamma, Normal, Positive, Prior
-from posterity._model.specs import check_count, check_positive, choose, saved_as
+from posterity._model.networks import Heads, Network, Weights, WeightSpec, _count_columns, dense
 from posterity._model.spectral import KERNELS, widest_inverse_gamma
+from posterity._priors import HalfNormal, InverseGamma, Normal, Positive, Prior
+from posterity._specs import check_count, check_positive, choose, saved_as
 
 _MOST_FUNCTIONS = 1024
 _MOST_JOINT_INPUTS = 3

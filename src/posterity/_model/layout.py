@@ -18,7 +18,7 @@ from jax import Array
 from posterity._errors import PosterityError
 from posterity._model.networks import Network, WeightSpec
 from posterity._model.patterns import first_matches
-from posterity._model.priors import LOG_ROOT_2PI, GammaPrecision, Normal, Positive, Prior
+from posterity._priors import LOG_ROOT_2PI, GammaPrecision, Normal, Positive, Prior
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from posterity import _specs as specs
+from posterity._encoding.rows import Dataset, Rows, float_dtype
 from posterity._errors import PosterityError
-from posterity._model import adapters, specs
-from posterity._model.data import Batch, Dataset, float_dtype
+from posterity._families import Likelihood, as_likelihood
+from posterity._model import adapters
 from posterity._model.density import Data, Density
-from posterity._model.likelihoods import Likelihood, as_likelihood
 from posterity._model.networks import Network
-from posterity._model.priors import Prior
+from posterity._priors import Prior
 
 
 @dataclass(frozen=True, init=False)
@@ -99,7 +100,7 @@ class BoundModel:
         layout = self.density.layout
         return np.zeros(layout.size) if given is None else layout.position_of(given)
 
-    def data(self, batch: Batch) -> Data:
+    def data(self, batch: Rows) -> Data:
         dtype = float_dtype()
         constants = {name: value.astype(dtype) for name, value in self.constants.items()}
         return jax.device_put(

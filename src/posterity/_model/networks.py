@@ -10,11 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from posterity._errors import PosterityError
-from posterity._model.priors import GammaPrecision, Normal, Prior
-from posterity._model.specs import check_count, choose, saved_as
+from posterity._priors import GammaPrecision, Normal, Prior
+from posterity._specs import check_count, choose, saved_as
 
 if TYPE_CHECKING:
-    from posterity._model.data import Dataset
+    from posterity._encoding.rows import Dataset
 
 Weights = Mapping[str, Array]
 Heads = Mapping[str, int]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from scipy import special
 
-from posterity._model.priors import InverseGamma
+from posterity._priors import InverseGamma
 
 
 class Kernel(NamedTuple):

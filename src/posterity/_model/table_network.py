@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from posterity._model.networks import MLP, Heads, Weights, WeightSpec, dense
-from posterity._model.priors import GammaPrecision, HalfNormal, Normal, Prior
-from posterity._model.specs import saved_as
+from posterity._priors import GammaPrecision, HalfNormal, Normal, Prior
+from posterity._specs import saved_as
 
 _LINEAR = "linear.weight"
 _MOST_LOG_SD = 2.0

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from posterity._beliefs.draws import Draws
-from posterity._diagnostics.run import Run
+from posterity._checks.run import Run
+from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError, require
-from posterity._model.data import Batch
 from posterity._predictive import log_prob_by_draw
 
 _MOST_BYTES = 2**32
 
 
-def data_tree(draws: Draws, run: Run, rows: Batch | None) -> Any:
+def data_tree(draws: Draws, run: Run, rows: Rows | None) -> Any:
     xarray = require("xarray", extra="arviz", purpose="to_arviz")
     lead = draws.positions.shape[:2]
     coords = {"chain": np.arange(lead[0]), "draw": np.arange(lead[1])}

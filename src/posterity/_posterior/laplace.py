@@ -7,21 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from posterity._beliefs import calibration
-from posterity._beliefs.gaussian import Gaussian
-from posterity._beliefs.links import Link
-from posterity._beliefs.objectives import Objective, loss_of
-from posterity._curvature import memory
-from posterity._curvature.labels import with_labels
-from posterity._diagnostics import verdict
-from posterity._diagnostics.fingerprint import Fingerprint, overlap, row_hashes, with_targets
-from posterity._diagnostics.run import Run
+from posterity._checks import verdict
+from posterity._checks.fingerprint import Fingerprint, overlap, row_hashes, with_targets
+from posterity._checks.run import Run
+from posterity._encoding.rows import Dataset, Rows, inputs, numeric
 from posterity._errors import PosterityError, warn
-from posterity._model.data import Batch, Dataset, inputs, numeric
-from posterity._model.likelihoods import Gaussian as GaussianLikelihood
-from posterity._model.specs import check_count
+from posterity._families import Gaussian as GaussianLikelihood
+from posterity._laplace import calibration, memory
+from posterity._laplace.gaussian import Gaussian
+from posterity._laplace.labels import with_labels
+from posterity._laplace.links import Link
+from posterity._laplace.objectives import Objective, loss_of
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Predictive
+from posterity._specs import check_count
 
 
 class LaplacePosterior(Posterior):
@@ -171,7 +170,7 @@ class LaplacePosterior(Posterior):
             seen = replace(seen, training=(*seen.training, Fingerprint.of(_hashes(rows))))
         return LaplacePosterior(belief, run, replace(diagnosis, _seen=seen), self._training)
 
-    def _rows(self, X: Any, y: Any) -> Batch:
+    def _rows(self, X: Any, y: Any) -> Rows:
         rows = super()._rows(X, y)
         if self._belief.base.likelihood._classifies:
             return with_labels(Dataset.holding(rows)).whole()
@@ -194,7 +193,7 @@ class LaplacePosterior(Posterior):
         return calibration.with_known_noise(belief, given["noise_sd"], self._training)
 
 
-def _hashes(rows: Batch) -> np.ndarray:
+def _hashes(rows: Rows) -> np.ndarray:
     return with_targets(row_hashes(rows.X), rows.y)
 
 

@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from jax import Array
 
-from posterity import _storage
 from posterity._beliefs.base import Belief, on_rows_or_one
 from posterity._beliefs.draws import Draws
-from posterity._diagnostics import verdict
-from posterity._diagnostics.diagnosis import Diagnosis
-from posterity._diagnostics.run import Run
+from posterity._checks import verdict
+from posterity._checks.diagnosis import Diagnosis
+from posterity._checks.run import Run
+from posterity._encoding.rows import Dataset, Rows, inputs
 from posterity._errors import PosterityError, warn
-from posterity._model.data import Batch, Dataset, inputs
+from posterity._io import storage
 from posterity._model.model import OwnCode
 from posterity._posterior.arviz import data_tree
 from posterity._predictive import Predictive
@@ -108,13 +109,13 @@ class Posterior:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `posterity.load`."""
-        _storage.write(path, {"object": "posterior", **self._to_state()})
+        storage.write(path, {"object": "posterior", **self._to_state()})
 
-    def _rows(self, X: Any, y: Any) -> Batch:
+    def _rows(self, X: Any, y: Any) -> Rows:
         if X is None:
             raise PosterityError("X is missing. Pass X and y together.")
         rows = Dataset.of(X, y).whole()
-        return rows._replace(X=inputs(rows.X, self._belief.input_shape))
+        return replace(rows, X=inputs(rows.X, self._belief.input_shape))
 
     def _to_state(self) -> dict[str, Any]:
         return {

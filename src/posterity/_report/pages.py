@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import posterity
-from posterity import _storage
+from posterity._io import storage
 from posterity._report import wording
 from posterity._report.wording import Tree
 
@@ -58,7 +58,7 @@ def compare_page(summary: Tree) -> str:
 
 
 def write(path: str | os.PathLike[str], page: str) -> None:
-    with _storage.atomic_output(path) as temporary:
+    with storage.atomic_output(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
 
 

@@ -12,19 +12,19 @@ from jax import Array
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
-from posterity._beliefs.gaussian import Gaussian
-from posterity._beliefs.links import Link
 from posterity._beliefs.mixture import Mixture
 from posterity._compile import compiled
-from posterity._curvature.linearisation import forward
+from posterity._encoding.rows import float_dtype, pad_rows
 from posterity._errors import PosterityError
-from posterity._model.data import float_dtype, pad_rows
+from posterity._laplace.gaussian import Gaussian
+from posterity._laplace.linearisation import forward
+from posterity._laplace.links import Link
 from posterity._model.density import Density
 from posterity._model.model import OwnCode
 from posterity._model.networks import Weights
-from posterity._model.specs import check_count
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Component, Predictive
+from posterity._specs import check_count
 
 _ROWS_A_TILE = 256
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from posterity._encoding.rows import numeric
 from posterity._errors import PosterityError
-from posterity._model.data import numeric
-from posterity._model.specs import check_count
+from posterity._io.tables.frames import as_frame
+from posterity._io.tables.names import find_column
 from posterity._predictive import Predictive, checks, draw_means
-from posterity._tables.frames import as_frame
-from posterity._tables.names import find_column
+from posterity._specs import check_count
 from posterity._workflow.by_draw import posterior_in, predictor, summarised
 
 _GRID_POINTS = 30

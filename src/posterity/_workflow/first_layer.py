@@ -10,9 +10,9 @@ from posterity._beliefs.draws import Draws
 from posterity._beliefs.mixture import Mixture
 from posterity._errors import PosterityError
 from posterity._model.networks import MLP
-from posterity._model.specs import check_positive
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import checks
+from posterity._specs import check_positive
 from posterity._workflow.by_draw import posterior_in, summarised, thinned
 
 _WEIGHT, _BIAS = "hidden.0.weight", "hidden.0.bias"

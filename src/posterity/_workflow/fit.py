@@ -5,16 +5,16 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from posterity._diagnostics import verdict
+from posterity._checks import verdict
+from posterity._encoding.rows import Dataset
+from posterity._engine.checkpoint import checkpointing
+from posterity._engine.runner import Execution
 from posterity._errors import warn
-from posterity._inference.base import Method, Problem
-from posterity._inference.checkpoint import checkpointing
-from posterity._inference.registry import as_method
-from posterity._inference.runner import Execution
-from posterity._model.data import Dataset
+from posterity._methods.base import Method, Problem
+from posterity._methods.registry import as_method
 from posterity._model.model import BoundModel, Model
-from posterity._model.specs import check_count
 from posterity._posterior.posterior import Posterior, posterior_of
+from posterity._specs import check_count
 
 
 def fit(

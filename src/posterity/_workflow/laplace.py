@@ -4,15 +4,15 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from posterity._beliefs.calibration import calibrated, fixed_prior
-from posterity._beliefs.expanding import Recipe
-from posterity._beliefs.gaussian import Gaussian
-from posterity._beliefs.objectives import minus_evidence
-from posterity._curvature import registry, trained
-from posterity._curvature.memory import DEFAULT_GB
-from posterity._diagnostics.run import Run
-from posterity._model.data import Dataset
-from posterity._model.likelihoods import Likelihood
+from posterity._checks.run import Run
+from posterity._encoding.rows import Dataset
+from posterity._families import Likelihood
+from posterity._laplace import registry, trained
+from posterity._laplace.calibration import calibrated, fixed_prior
+from posterity._laplace.expanding import Recipe
+from posterity._laplace.gaussian import Gaussian
+from posterity._laplace.memory import DEFAULT_GB
+from posterity._laplace.objectives import minus_evidence
 from posterity._posterior.laplace import LaplacePosterior, diagnosed
 
 

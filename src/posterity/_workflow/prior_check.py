@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from posterity._beliefs.draws import Draws
+from posterity._encoding.rows import Dataset, float_dtype, numeric
 from posterity._errors import PosterityError
-from posterity._model.data import Dataset, float_dtype, numeric
 from posterity._model.model import BoundModel, Model
 from posterity._model.networks import MLP
-from posterity._model.specs import check_count
 from posterity._predictive import Predictive, draw_means
+from posterity._specs import check_count
 from posterity._workflow.by_draw import draw_noise
 
 if TYPE_CHECKING:

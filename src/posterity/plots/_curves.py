@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
+from posterity._encoding.rows import numeric
 from posterity._errors import PosterityError
-from posterity._model.data import numeric
-from posterity._model.specs import check_count
 from posterity._predictive import Predictive, checks, draw_weights
+from posterity._specs import check_count
 from posterity._workflow.by_draw import draw_noise
 from posterity._workflow.prior_check import PriorCheck
 from posterity.plots import _style

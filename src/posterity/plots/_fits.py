@@ -8,8 +8,8 @@ from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 
 from posterity._beliefs.draws import Draws
+from posterity._encoding.rows import inputs
 from posterity._errors import PosterityError
-from posterity._model.data import inputs
 from posterity._predictive import draw_means
 from posterity._workflow.by_draw import posterior_in
 from posterity.plots import _style

@@ -1,0 +1,35 @@
+"""What an inference method reports about its own work."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from posterity._findings import Finding
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    method: str
+    markov: bool = False
+    """Whether the draws are Markov chains, whose mixing can be judged."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the user: what was chosen, and what an approximation costs."""
+    faults: tuple[str, ...] = ()
+    """Sentences, each with its remedy, that make the verdict `failed`."""
+    by_draw: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """(chains, kept draws) each: `diverging`, `tree_depth`, `n_steps`, `lp` and so on."""
+    by_chain: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """(chains,) each: `divergences`, `step_size`, `steps_per_draw`, `log_posterior` and so on."""
+    figures: Mapping[str, float] = field(default_factory=dict)
+    """Single numbers, such as `pareto_k` or `elbo`."""
+    seconds: float = 0.0
+    findings: tuple[Finding, ...] = ()
+
+    def to_state(self) -> dict[str, Any]:
+        return {k: v for k, v in asdict(self).items() if k != "findings"}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Run":
+        return cls(**{**state, "notes": tuple(state["notes"]), "faults": tuple(state["faults"])})

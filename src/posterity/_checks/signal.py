@@ -1,0 +1,107 @@
+"""Does a fit find the signal? Its squared errors beside a constant's and the neighbours'."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from posterity._checks import neighbours
+from posterity._checks.evidence import Evidence
+
+MOST_ROWS = 1000
+_CHANCE = 0.002
+_LEAST_GAP = 0.1
+_LARGE_GAP = 0.2
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """Shares of one target's variance that are explained; negative is worse than a constant."""
+
+    target: int | None
+    """None where there is only one."""
+    fit: float
+    rival: float
+
+
+class Yardstick:
+    """Errors are (rows, targets), in units of a constant's mean error; classes are one target."""
+
+    def __init__(self, X: np.ndarray, found: Evidence) -> None:
+        self._classes, self._share = found.pit is None, found.weight / found.weight.sum()
+        # Without the extreme hundredths, a few outliers neither hide a fault nor make one.
+        self._low, self._high = np.quantile(found.y, [0.01, 0.99], axis=0)
+        if self._classes:
+            self._low, self._high = 0.0, 1.0
+        self._y = found.y.clip(self._low, self._high)
+        self._group = neighbours.distinct_inputs(X)[1]
+        share = self._share[:, None]
+        others = (self._share @ self._y - share * self._y) / np.maximum(1 - share, 1e-12)
+        self._unit: np.ndarray | float = 1.0
+        unit = self._share @ self.errors(others)
+        self._varies = self._summed(np.ptp(self._y, axis=0)[None])[0] > 0
+        self._unit = np.where(self._varies, unit, 1.0)
+        self._constant = self.errors(others)
+        self._reference, predictions = (
+            self._constant,
+            neighbours.references(X, self._y, self._share),
+        )
+        for errors in map(self.errors, predictions):
+            better = self._share @ errors < self._share @ self._reference
+            self._reference = np.where(better, errors, self._reference)
+        self._chance = _CHANCE / (1 + len(predictions)) / len(unit)
+
+    def _summed(self, values: np.ndarray) -> np.ndarray:
+        return values.sum(axis=1, keepdims=True) if self._classes else values
+
+    def errors(self, mean: np.ndarray) -> np.ndarray:
+        return self._summed((self._y - mean.clip(self._low, self._high)) ** 2) / self._unit
+
+    def _optimism(self, found: Evidence) -> np.ndarray:
+        """Training errors flatter by twice the function's variance, as in Mallows's Cp."""
+        return np.clip(2 * self._summed(np.nan_to_num(found.epistemic)) / self._unit, 0, 1)
+
+    def _beats(self, errors: np.ndarray, other: np.ndarray, chance: float) -> np.ndarray:
+        """A paired t-test in which rows with the same inputs count as one observation."""
+        gain, groups = other - errors, self._group.max() + 1
+        if groups < 2:
+            return np.zeros(gain.shape[1], bool)
+        mean, by_group = self._share @ gain, np.zeros((groups, gain.shape[1]))
+        np.add.at(by_group, self._group, self._share[:, None] * (gain - mean))
+        error = np.sqrt(np.sum(by_group**2, axis=0) * groups / (groups - 1))
+        return self._varies & (mean > -special.stdtrit(groups - 1, chance) * error)
+
+    def shortfall(self, found: Evidence, rival: Evidence | None = None) -> Shortfall | None:
+        """The target on which a fit is plainly behind the neighbours, or behind a rival fit.
+
+        Plainly means beyond chance, and either under half of what the other explains or over
+        twice its error. An honest but simple model is neither.
+        """
+        errors = self.errors(found.mean)
+        other = self._reference
+        if rival is not None:  # A rival that has only memorised noise must not set the standard.
+            other = self.errors(rival.mean) + self._optimism(rival)
+        fit, best = 1 - self._share @ errors, 1 - self._share @ other
+        missed = (best > _LEAST_GAP) & (fit < best / 2) & (best - fit > _LEAST_GAP)
+        doubled = (1 - fit > 2 * (1 - best)) & (best - fit > _LARGE_GAP)
+        plain = (missed | doubled) & self._beats(other, errors, self._chance)
+        # A fit that is well ahead of the neighbours has found the signal, whatever a rival claims.
+        plain &= fit < 1 - self._share @ self._reference + _LEAST_GAP
+        if not plain.any():
+            return None
+        worst = int(np.argmax(np.where(plain, best - fit, -np.inf)))
+        return Shortfall(worst if len(fit) > 1 else None, float(fit[worst]), float(best[worst]))
+
+    def passes_through(self, found: Evidence) -> bool:
+        """Whether training errors are under a hundredth of the neighbours' on some target."""
+        own = self._share @ self.errors(found.mean)
+        return bool((self._varies & (own < self._share @ self._reference / 100)).any())
+
+    def finds_nothing(self, found: Evidence, *, training: bool) -> bool:
+        """Whether the fit is no better than a constant, on every target that varies."""
+        errors = self.errors(found.mean)
+        if training:
+            no_signal = self._share @ self._reference > 1 - _LEAST_GAP
+            errors = errors + self._optimism(found) * no_signal
+        better = (self._share @ errors < 1 - _LARGE_GAP) | self._beats(errors, self._constant, 0.01)
+        return bool(self._varies.any() and not (better & self._varies).any())

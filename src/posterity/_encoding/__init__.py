@@ -1,0 +1,1 @@
+"""From a frame or arrays to rows: the one record that models, methods and scores take."""

@@ -1,0 +1,246 @@
+"""Raw columns to the matrix that a network takes."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from posterity._encoding.features import CODERS, Coder
+from posterity._errors import PosterityError
+from posterity._io.tables import limits
+from posterity._io.tables.cells import CellTyper, by_label, kind_of
+from posterity._io.tables.frames import as_frame
+from posterity._io.tables.names import (
+    counted,
+    find_column,
+    find_columns,
+    is_id_name,
+    match_columns,
+    shown,
+    unique_names,
+)
+from posterity._io.tables.reading import CONVENTIONS
+from posterity._io.tables.text import levels_of
+
+_NEARLY_UNIQUE = 0.9
+_FREE_TEXT_WORDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """What was learned about a training table's columns, applied alike to any later table.
+
+    `inputs` are all the training columns in order (x0, x1, ... if they had no names), `dropped`
+    gives the reason for each that is unused, and `conventions` is for `read_table`.
+    """
+
+    inputs: list[str]
+    named: bool
+    coders: dict[str, Coder]
+    dropped: dict[str, str]
+    notes: list[str]
+    conventions: dict[str, Any]
+
+    @classmethod
+    def fit(
+        cls, frame: Any, *, categorical: Collection[Any] = (), keep: Collection[Any] = ()
+    ) -> "Encoder":
+        """Learn from anything `as_frame` takes. A column in `keep` is never taken for an id."""
+        frame = as_frame(frame)
+        names, named = _names(frame)
+        if len(frame) == 0:
+            raise PosterityError("The table has no rows. Pass at least one.")
+        if len(names) > limits.MAX_COLUMNS:
+            raise PosterityError(
+                f"The table has more than {limits.MAX_COLUMNS:,} columns, the limit. Remove some."
+            )
+        declared = _chosen(names, categorical)
+        protected = declared | _chosen(names, keep) if named else set(names)
+        typer = CellTyper()
+        columns = {name: series for name, (_, series) in zip(names, frame.items(), strict=True)}
+        typed = typer.convert(columns, dict.fromkeys(declared, "category"), by_label(frame.index))
+        coders, dropped, notes = {}, {}, list(dict.fromkeys(typer.notes))
+        for name, series in typed.items():
+            outcome = _fit_column(name, series, protected=name in protected)
+            if isinstance(outcome, str):
+                dropped[name] = outcome
+                notes.append(f"{shown(name)} was left out: {outcome}.")
+            else:
+                coders[name] = outcome
+                notes.extend(outcome.notes(name))
+        if not coders:
+            notes.append("No column is usable, so the model can only predict a constant.")
+        conventions = frame.attrs.get(CONVENTIONS) or typer.conventions
+        return cls(names, named, coders, dropped, notes, conventions)
+
+    def transform(self, frame: Any) -> np.ndarray:
+        """Float32, shaped (rows, features). Columns are matched by name, else by position."""
+        frame = as_frame(frame)
+        positions, kinds = self._positions(frame), self.kinds
+        features = np.zeros((len(frame), len(self.feature_names)), dtype=np.float32)
+        if len(frame) == 0:
+            return features
+        typer, locate = CellTyper(conventions=self.conventions), by_label(frame.index)
+        typed = typer.convert({c: frame.iloc[:, i] for c, i in positions.items()}, kinds, locate)
+        for name, coder in self.coders.items():
+            with np.errstate(over="ignore"):
+                encoded = coder.encode(name, typed.pop(name))
+                for index, values in zip(self.groups[name], encoded, strict=True):
+                    features[:, index] = values = values.astype(np.float32)
+                    if not np.isfinite(values).all():
+                        raise PosterityError(
+                            f"Column {shown(name)}, {locate(int(np.isfinite(values).argmin()))}: "
+                            "the value is too far from the training data to use. Check its unit."
+                        )
+        return features
+
+    def unseen(self, features: np.ndarray) -> np.ndarray:
+        """Marks the encoded rows in which a category is none of its training levels."""
+        marked = np.zeros(len(features), bool)
+        for name, coder in self.coders.items():
+            if coder.kind == "category":
+                marked |= ~features[:, self.groups[name]].any(axis=1)
+        return marked
+
+    def _positions(self, frame: pd.DataFrame) -> dict[str, int]:
+        names, named = _names(frame)
+        if named and self.named:
+            by_name = True
+        elif named:
+            by_name = len(match_columns(names, self.inputs)) == len(self.inputs)
+        else:
+            by_name = not self.named and sorted(names) == sorted(self.inputs)
+        if by_name:
+            where = {name: i for i, name in enumerate(names)}
+            found = find_columns(names, self.columns)
+            return {name: where[match] for name, match in zip(self.columns, found, strict=True)}
+        if len(names) != len(self.inputs):
+            raise PosterityError(
+                f"X has {counted(len(names), 'column')}, but the model was fitted on "
+                f"{len(self.inputs)}. Pass the same columns in the same order."
+            )
+        return {name: i for i, name in enumerate(self.inputs) if name in self.coders}
+
+    @property
+    def columns(self) -> list[str]:
+        """The training columns that are used."""
+        return list(self.coders)
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Each used column's kind: "number", "category", "boolean" or "date"."""
+        return {name: coder.kind for name, coder in self.coders.items()}
+
+    @property
+    def feature_names(self) -> list[str]:
+        names = [feature for name, coder in self.coders.items() for feature in coder.names(name)]
+        return names or ["(constant)"]
+
+    @cached_property
+    def groups(self) -> dict[str, list[int]]:
+        """The indices of each used column's features."""
+        groups, start = {}, 0
+        for name, coder in self.coders.items():
+            groups[name] = list(range(start, start + len(coder.names(name))))
+            start += len(groups[name])
+        return groups
+
+    def grid(self, column: str, n: int = 50) -> np.ndarray:
+        """`n` raw values across a column's training range, or its commonest levels."""
+        return self.coders[find_column(self.coders, column)].grid(n)
+
+    def summary(self) -> str:
+        """One line on what was done with the columns."""
+        words = {"number": "numeric", "category": "categorical"}
+        kinds = Counter(self.kinds.values())
+        parts = ["No column is usable"]
+        if kinds:
+            detail = ", ".join(f"{n} {words.get(kind, kind)}" for kind, n in kinds.items())
+            features = counted(len(self.feature_names), "feature")
+            parts = [f"Used {counted(len(self.coders), 'column')} ({detail}) as {features}"]
+        if gaps := sum(coder.missing for coder in self.coders.values()):
+            parts.append(f"filled {counted(gaps, 'empty cell')}")
+        if self.dropped:
+            reasons = [f"{shown(name)} ({why})" for name, why in self.dropped.items()]
+            more = f" and {len(reasons) - 5} more" if len(reasons) > 5 else ""
+            parts.append(f"left out {', '.join(reasons[:5])}{more}")
+        return "; ".join(parts) + "."
+
+    def to_state(self) -> dict[str, Any]:
+        """A tree for `storage.write`."""
+        return {
+            "inputs": self.inputs,
+            "named": self.named,
+            "coders": {name: {"kind": c.kind, **asdict(c)} for name, c in self.coders.items()},
+            "dropped": self.dropped,
+            "notes": self.notes,
+            "conventions": self.conventions,
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Encoder":
+        coders = {
+            name: CODERS[fields["kind"]](**{k: v for k, v in fields.items() if k != "kind"})
+            for name, fields in state["coders"].items()
+        }
+        return cls(**{**state, "coders": coders})
+
+
+def _names(frame: pd.DataFrame) -> tuple[list[str], bool]:
+    """Distinct column names, and whether they are real names rather than positions."""
+    labels = list(frame.columns)
+    if all(isinstance(c, int | np.integer) for c in labels) and set(labels) == {
+        *range(len(labels))
+    }:
+        return [f"x{label}" for label in labels], False
+    return unique_names([str(label) for label in labels]), True
+
+
+def _chosen(names: list[str], wanted: Collection[Any]) -> set[str]:
+    """The columns meant by a user's names or positions."""
+    wanted = [wanted] if isinstance(wanted, str) else wanted
+    by_position = {i: name for i, name in enumerate(names) if str(i) not in names} if wanted else {}
+    return set(find_columns(names, [by_position.get(item, str(item)) for item in wanted]))
+
+
+def _fit_column(name: str, series: pd.Series, *, protected: bool) -> Coder | str:
+    """The column's coder, or the reason to leave it out."""
+    present = series.dropna()
+    if present.empty:
+        return "empty"
+    kind = kind_of(series) or "category"
+    if kind == "number" and not protected and is_id_name(name) and (present % 1 == 0).all():
+        distinct = present.nunique()
+        if distinct > max(1, _NEARLY_UNIQUE * len(present)):
+            return "a row number" if present.max() - present.min() < distinct else "an id"
+        # A repeated id, such as store_id, names groups. Its size means nothing.
+        if name.casefold().endswith("id"):
+            kind = "category"
+    if kind == "category":
+        levels = levels_of(present)[1]
+        if not protected and (reason := _not_a_category(name, levels, len(present))):
+            return reason
+        if len(levels) > limits.MAX_LEVELS:
+            raise PosterityError(
+                f"Column {shown(name)} has {len(levels):,} levels; the limit is "
+                f"{limits.MAX_LEVELS:,}. Group its values, or leave the column out."
+            )
+    coder = CODERS[kind].fit(series)
+    if coder.names(name):
+        return coder
+    return "all its levels are rare" if kind == "category" and len(levels) > 1 else "constant"
+
+
+def _not_a_category(name: str, levels: list[str], rows: int) -> str | None:
+    if len(levels) < 3:
+        return None
+    words = np.mean([level.count(" ") + 1 for level in levels[:1000]])
+    if words >= _FREE_TEXT_WORDS and len(levels) > rows / 2:
+        return "free text"
+    if len(levels) > _NEARLY_UNIQUE * rows:
+        return "an id" if is_id_name(name) else "different text in nearly every row"
+    return f"over {limits.MAX_LEVELS:,} levels" if len(levels) > limits.MAX_LEVELS else None

@@ -1,0 +1,277 @@
+"""How one column becomes features. Each coder holds summaries of its column, never the rows."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from posterity._errors import warn
+from posterity._io.tables.names import counted, listed, shown
+from posterity._io.tables.text import levels_of
+
+_POOL_ABOVE_LEVELS = 20
+_MIN_LEVEL_ROWS = 3
+_MAX_OWN_LEVELS = 100
+# The sd of a heavy-tailed column is over twice what its middle 80% suggests.
+_HEAVY_RATIO = 2.0
+_HEAVY_MIN_ROWS = 30
+_EPOCH = np.datetime64("1970-01-01", "us")
+_DAY = np.timedelta64(1, "D")
+_PERIOD_DAYS = {"season": 365.2425, "weekday": 7.0, "hour": 1.0}
+
+
+@dataclass(frozen=True)
+class NumberCoder:
+    """(g(x) − mean) / sd, where g(x) = asinh((x − median) / squash), or x − median if squash = 0.
+
+    An empty cell takes the median. An sd of 0 marks a column whose only signal is its gaps.
+    """
+
+    kind: ClassVar[str] = "number"
+    low: float
+    high: float
+    median: float
+    squash: float
+    mean: float
+    sd: float
+    missing: int
+
+    @classmethod
+    def fit(cls, series: pd.Series) -> "NumberCoder":
+        return cls(**_summarise(_floats(series), may_squash=True))
+
+    def names(self, column: str) -> list[str]:
+        return [column] * (self.sd > 0) + [f"{column} (missing)"] * (self.missing > 0)
+
+    def encode(self, column: str, series: pd.Series) -> Iterator[np.ndarray]:
+        values = _floats(series)
+        gaps = np.isnan(values)
+        if self.sd > 0:
+            yield self._standardised(values, gaps)
+        yield from _indicator(column, gaps, self.missing)
+
+    def _standardised(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        centred = np.where(gaps, 0.0, values - self.median)
+        return (
+            (np.arcsinh(centred / self.squash) if self.squash else centred) - self.mean
+        ) / self.sd
+
+    def grid(self, n: int) -> np.ndarray:
+        if not self.squash:
+            return np.linspace(self.low, self.high, n)
+        ends = np.arcsinh((np.array([self.low, self.high]) - self.median) / self.squash)
+        values = self.median + self.squash * np.sinh(np.linspace(ends[0], ends[1], n))
+        return np.clip(values, self.low, self.high)
+
+    def notes(self, column: str) -> Iterator[str]:
+        if self.squash:
+            yield f"{shown(column)} is heavy-tailed, so its extremes were drawn in (asinh)."
+        yield from _missing_note(column, self.missing, "the median")
+
+
+@dataclass(frozen=True)
+class DateCoder(NumberCoder):
+    """A standardised trend in days, and a sine and cosine for each cycle that the dates cover."""
+
+    kind: ClassVar[str] = "date"
+    cycles: list[str]
+
+    @classmethod
+    def fit(cls, series: pd.Series) -> "DateCoder":
+        days = _days(series)
+        present = days[~np.isnan(days)]
+        span, dates = np.ptp(present), np.unique(np.floor(present))
+        months = len(
+            np.unique(dates.astype("datetime64[D]").astype("datetime64[M]").view("i8") % 12)
+        )
+        # Over a single turn, a cycle cannot be told from the trend.
+        supported = {
+            "season": span >= 1.5 * 365 and months > 1,
+            "weekday": len(dates) >= 10 and span >= 14 and np.diff(dates).min() < 7,
+            "hour": span >= 2 and np.ptp(present % 1) > 1.5 / 24,
+        }
+        cycles = [cycle for cycle, holds in supported.items() if holds]
+        return cls(**_summarise(days, may_squash=False), cycles=cycles)
+
+    def names(self, column: str) -> list[str]:
+        parts = ["trend"] * (self.sd > 0)
+        parts += [f"{cycle} {wave}" for cycle in self.cycles for wave in ("sin", "cos")]
+        return [f"{column} ({part})" for part in parts + ["missing"] * (self.missing > 0)]
+
+    def encode(self, column: str, series: pd.Series) -> Iterator[np.ndarray]:
+        days = _days(series)
+        gaps = np.isnan(days)
+        if self.sd > 0:
+            yield self._standardised(days, gaps)
+        for cycle in self.cycles:
+            angle = 2 * np.pi * (days / _PERIOD_DAYS[cycle] % 1)
+            yield np.where(gaps, 0.0, np.sin(angle))
+            yield np.where(gaps, 0.0, np.cos(angle))
+        yield from _indicator(column, gaps, self.missing)
+
+    def grid(self, n: int) -> np.ndarray:
+        seconds = np.round(np.linspace(self.low, self.high, n) * 86_400)
+        return _EPOCH + seconds.astype("timedelta64[s]")
+
+    def notes(self, column: str) -> Iterator[str]:
+        yield f"{shown(column)} is a date, used for its {', '.join(['trend', *self.cycles])}."
+        yield from _missing_note(column, self.missing, "the median date")
+
+
+@dataclass(frozen=True)
+class BooleanCoder:
+    """0 or 1. An empty cell takes the share of true cells."""
+
+    kind: ClassVar[str] = "boolean"
+    share: float
+    missing: int
+
+    @classmethod
+    def fit(cls, series: pd.Series) -> "BooleanCoder":
+        values = _floats(series)
+        return cls(float(np.nanmean(values)), int(np.isnan(values).sum()))
+
+    def names(self, column: str) -> list[str]:
+        return [column] * (0 < self.share < 1) + [f"{column} (missing)"] * (self.missing > 0)
+
+    def encode(self, column: str, series: pd.Series) -> Iterator[np.ndarray]:
+        values = _floats(series)
+        if 0 < self.share < 1:
+            yield np.nan_to_num(values, nan=self.share)
+        yield from _indicator(column, np.isnan(values), self.missing)
+
+    def grid(self, n: int) -> np.ndarray:
+        return np.array([False, True])
+
+    def notes(self, column: str) -> Iterator[str]:
+        yield from _missing_note(column, self.missing, "the share of true cells")
+
+
+@dataclass(frozen=True)
+class CategoryCoder:
+    """One 0/1 feature for each level, commonest first, then for pooled levels and empty cells.
+
+    `pooled` has a CRC-32 of each pooled level: enough to tell rare from unseen without its text.
+    """
+
+    kind: ClassVar[str] = "category"
+    levels: list[str]
+    pooled: np.ndarray
+    missing: int
+
+    @classmethod
+    def fit(cls, series: pd.Series) -> "CategoryCoder":
+        codes, levels = levels_of(series)
+        counts = np.bincount(codes[codes >= 0], minlength=len(levels))
+        order = sorted(range(len(levels)), key=lambda i: (-counts[i], levels[i]))
+        own = len(levels)
+        if own > _POOL_ABOVE_LEVELS:
+            own = min(int((counts >= _MIN_LEVEL_ROWS).sum()), _MAX_OWN_LEVELS)
+        ranked = [levels[i] for i in order]
+        return cls(ranked[:own], np.sort(_hashes(ranked[own:])), int((codes < 0).sum()))
+
+    def names(self, column: str) -> list[str]:
+        extra = ["other"] * (len(self.pooled) > 0) + ["missing"] * (self.missing > 0)
+        names = [f"{column}={level}" for level in self.levels] + [f"{column} ({e})" for e in extra]
+        return names if len(names) > 1 else []
+
+    def encode(self, column: str, series: pd.Series) -> Iterator[np.ndarray]:
+        codes, levels = levels_of(series)
+        other, is_rare = len(self.levels), np.isin(_hashes(levels), self.pooled)
+        exact = {level: i for i, level in enumerate(self.levels)}
+        loose = {level.casefold(): i for level, i in reversed(exact.items())}
+        slots = [
+            exact.get(level, other if rare else loose.get(level.casefold(), other))
+            for level, rare in zip(levels, is_rare, strict=True)
+        ]
+        rows = np.array([*slots, -1])[codes]
+        unseen = np.flatnonzero((np.array(slots) == other) & ~is_rare)
+        if len(unseen):
+            count = counted(int(np.isin(codes, unseen).sum()), "row")
+            treated = "like its rare levels" if len(self.pooled) else "as none of its levels"
+            warn(
+                f"Column {shown(column)} has values not seen in training ({count}): "
+                f"{listed([levels[i] for i in unseen])}. They are treated {treated}, and those "
+                "predictions are less sure than they look."
+            )
+        for slot in range(other + (len(self.pooled) > 0)):
+            yield rows == slot
+        yield from _indicator(column, codes < 0, self.missing)
+
+    def grid(self, n: int) -> np.ndarray:
+        return np.array(self.levels[:n], dtype=object)
+
+    def notes(self, column: str) -> Iterator[str]:
+        note = f"{shown(column)} is a category with {counted(len(self.levels), 'level')}"
+        if len(self.pooled):
+            note += f", and {counted(len(self.pooled), 'rare level')} pooled as one"
+        yield note + "."
+        if self.missing:
+            yield f"{shown(column)} has {counted(self.missing, 'empty cell')}, used as a level."
+
+
+Coder = NumberCoder | BooleanCoder | CategoryCoder
+CODERS: dict[str, type[Coder]] = {
+    "number": NumberCoder,
+    "date": DateCoder,
+    "boolean": BooleanCoder,
+    "category": CategoryCoder,
+}
+
+
+def _hashes(levels: list[str]) -> np.ndarray:
+    return np.array([zlib.crc32(level.encode(errors="replace")) for level in levels], np.uint32)
+
+
+def _floats(series: pd.Series) -> np.ndarray:
+    return series.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _days(series: pd.Series) -> np.ndarray:
+    return (series.to_numpy() - _EPOCH) / _DAY
+
+
+def _summarise(values: np.ndarray, *, may_squash: bool) -> dict:
+    present = values[~np.isnan(values)]
+    low, q10, median, q90, high = map(float, np.quantile(present, [0, 0.1, 0.5, 0.9, 1]))
+    squash = mean = sd = 0.0
+    # 0.1 + 0.2 and 0.3 are one value; 1 and 1 + 1e-12 are two.
+    if high - low > 4 * np.finfo(float).eps * max(abs(low), abs(high)):
+        centred = present - median
+        mean, sd = _moments(centred)
+        if may_squash and len(present) >= _HEAVY_MIN_ROWS:
+            # Cells at the median are left out, so that a mostly zero column has a scale.
+            typical = 1.4826 * float(np.median(np.abs(centred[centred != 0])))
+            if sd > _HEAVY_RATIO * max((q90 - q10) / 2.563, typical):
+                squash = typical
+                mean, sd = _moments(np.arcsinh(centred / squash))
+    return {
+        **{"low": low, "high": high, "median": median, "squash": squash, "mean": mean, "sd": sd},
+        "missing": len(values) - len(present),
+    }
+
+
+def _moments(values: np.ndarray) -> tuple[float, float]:
+    size = np.abs(values).max()  # Squares of 1e200 or 1e-200 would leave float64.
+    scaled = values / size
+    return float(scaled.mean() * size), float(scaled.std() * size)
+
+
+def _indicator(column: str, gaps: np.ndarray, missing_in_training: int) -> Iterator[np.ndarray]:
+    if missing_in_training:
+        yield gaps
+    elif gaps.any():
+        warn(
+            f"Column {shown(column)} has {counted(int(gaps.sum()), 'empty cell')} but had none in "
+            "training. A neutral value stands in, and those predictions are less sure than they "
+            "look."
+        )
+
+
+def _missing_note(column: str, missing: int, filler: str) -> Iterator[str]:
+    if missing:
+        cells = counted(missing, "empty cell")
+        yield f"{shown(column)} has {cells}, marked and filled with {filler}."

@@ -1,0 +1,1 @@
+"""Runs chains as segments: on threads, devices or an executor, with checkpoints."""

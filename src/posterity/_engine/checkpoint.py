@@ -1,0 +1,158 @@
+"""A fit's progress in a file, from which the same fit resumes."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from posterity._encoding.rows import Dataset
+from posterity._engine import fingerprint
+from posterity._engine.program import Chain, Program, join
+from posterity._errors import PosterityError, warn
+from posterity._io import storage
+from posterity._model.model import BoundModel
+
+SECONDS_BETWEEN_SAVES = 30.0
+_MOST_TIME_SAVING = 0.02
+
+
+class _Stage(NamedTuple):
+    """One call of `run_chains`. Finished stages are kept, since later ones start from them."""
+
+    fingerprint: str
+    chains: list[Chain]
+
+
+class Checkpoint:
+    def __init__(self, path: str | os.PathLike[str], identity: dict[str, str]) -> None:
+        self._name, self._path = os.fspath(path), Path(os.path.realpath(path))
+        self._identity = identity
+        self._stages = self._read() if self._path.exists() else []
+        self._followed = 0
+        self._saved, self._file = self._done(), self._file_now()
+        self._due = time.monotonic() + SECONDS_BETWEEN_SAVES
+
+    def follow(self, program: Program, seed: int, chains: list[Chain]) -> None:
+        """Put saved progress into the new `chains`, and save that list from now on."""
+        parts = [fingerprint.of_program(program, seed, chains[0].state), len(chains)]
+        if self._followed == 0:  # An optimiser may keep its settings in its starting state.
+            parts.append(fingerprint.digest(chains[0].state))
+        stage = _Stage(fingerprint.digest(parts), chains)
+        if self._followed < len(self._stages):
+            saved = self._stages[self._followed]
+            if saved.fingerprint != stage.fingerprint:
+                raise self._of_another_fit(
+                    ["other network, likelihood or optimiser code, or another kind of device"]
+                )
+            chains[:] = saved.chains
+            if self._followed == len(self._stages) - 1:
+                share = np.mean([chain.done for chain in chains]) / max(program.length, 1)
+                warn(
+                    f"Resuming from the checkpoint {self._name}: {program.label}, {share:.0%} done."
+                )
+        self._stages[self._followed : self._followed + 1] = [stage]
+        self._followed += 1
+
+    def save_if_due(self) -> None:
+        if (started := time.monotonic()) >= self._due and self._done() > self._saved:
+            self.save()
+            cost = time.monotonic() - started
+            self._due = started + max(SECONDS_BETWEEN_SAVES, cost / _MOST_TIME_SAVING)
+
+    def save(self) -> None:
+        """Write any new progress. A failure is reported, and does not cost the running fit."""
+        if (done := self._done()) == self._saved:
+            return
+        if self._file_now() not in (None, self._file):
+            warn(f"Progress is not being saved: something else has written to {self._name}.")
+            return
+        stages = [
+            {**stage._asdict(), "chains": [_chain_tree(chain) for chain in stage.chains]}
+            for stage in self._stages
+        ]
+        try:
+            storage.write(
+                self._path, {"object": "checkpoint", "identity": self._identity, "stages": stages}
+            )
+        except PosterityError as error:
+            warn(f"Progress is not being saved. {error}")
+        except KeyboardInterrupt:  # It may have come just after the file was replaced.
+            self._file = self._file_now()
+            raise
+        else:
+            self._saved, self._file = done, self._file_now()
+
+    def remove(self) -> None:
+        if self._file is not None and self._file_now() == self._file:
+            try:
+                self._path.unlink()
+            except OSError as error:
+                warn(f"The fit is done, but {self._name} was not removed: {error.strerror}.")
+
+    def _done(self) -> int:
+        return sum(chain.done for stage in self._stages for chain in stage.chains)
+
+    def _file_now(self) -> tuple[int, ...] | None:
+        """Tells the file that we read or wrote from one that has since taken its place."""
+        try:
+            status = self._path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def _read(self) -> list[_Stage]:
+        refusal = PosterityError(
+            f"{self._name} exists and is not an intact checkpoint, so it was left as it is. "
+            "Choose another checkpoint path, or delete the file."
+        )
+        try:
+            tree = storage.read(self._path) if self._path.is_file() else None
+        except PosterityError as error:
+            raise refusal from error
+        if not isinstance(tree, dict) or tree.get("object") != "checkpoint":
+            raise refusal
+        if changes := [k for k, v in self._identity.items() if tree["identity"].get(k) != v]:
+            raise self._of_another_fit(changes)
+        return [
+            _Stage(**{**stage, "chains": [_chain(chain) for chain in stage["chains"]]})
+            for stage in tree["stages"]
+        ]
+
+    def _of_another_fit(self, changes: list[str]) -> PosterityError:
+        return PosterityError(
+            f"The checkpoint {self._name} is of a fit with {' and '.join(changes)}. Repeat that "
+            "fit to resume it; to start afresh, delete the file or choose another path."
+        )
+
+
+def _chain_tree(chain: Chain) -> dict[str, Any]:
+    state = {name: np.asarray(value) for name, value in chain.state.items()}
+    return chain._replace(state=state, records=(join(chain.records),))._asdict()
+
+
+def _chain(tree: dict[str, Any]) -> Chain:
+    return Chain(**{**tree, "records": tuple(tree["records"])})
+
+
+@contextmanager
+def checkpointing(
+    path: str | os.PathLike[str] | None, bound: BoundModel, dataset: Dataset, method: Any, seed: int
+) -> Iterator[Checkpoint | None]:
+    """A fit's checkpoint: saved if the block is interrupted or fails, and removed if it ends."""
+    if path is None:
+        yield None
+        return
+    if not isinstance(path, str | os.PathLike):
+        raise PosterityError(f'checkpoint must be a path, such as "fit.checkpoint"; got {path!r}.')
+    storage.check_output(path)
+    checkpoint = Checkpoint(path, fingerprint.of_fit(bound, dataset, method, seed))
+    try:
+        yield checkpoint
+    except BaseException:
+        checkpoint.save()
+        raise
+    checkpoint.remove()

@@ -1,0 +1,83 @@
+"""Digests that are equal in any process exactly when a fit is the same fit."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import jax
+import numpy as np
+
+import posterity
+from posterity._compile import lowered
+from posterity._encoding.rows import Dataset, Rows, float_dtype
+from posterity._engine.program import Program, State, segment_of
+from posterity._model.model import BoundModel
+
+
+def of_fit(bound: BoundModel, dataset: Dataset, method: Any, seed: int) -> dict[str, str]:
+    """A digest for each thing that must not change, named as a message would name it."""
+    return {
+        "another version of posterity or JAX": digest([posterity.__version__, jax.__version__]),
+        "another floating-point precision": float_dtype().name,
+        "other data or row weights": digest(_rows(dataset)),
+        "another model": digest([bound.model, bound.constants, bound.origin()]),
+        "another method or other options": digest(method),
+        "another seed": str(seed),
+    }
+
+
+def of_program(program: Program, seed: int, state: State) -> str:
+    """The operations and constants of a program's kernels.
+
+    The user's own networks, likelihoods and optimisers have no stable name or text, and the same
+    name may stand for new code. They are known by what they trace to.
+    """
+    texts = {}
+    for index in sorted({0, program.length // 2, program.length - 1}) if program.length else ():
+        kernel, static, inputs = segment_of(program, seed, 0, index)
+        if (kernel, static) not in texts:
+            texts[kernel, static] = lowered(kernel, static, state, inputs, program.data).as_text()
+    return digest([program.length, str(seed), list(texts.values())])
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(repr(_plain(value)).encode()).hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    """Our own settings, numbers and arrays by value. Any other object is left to `of_program`."""
+    kind = type(value)
+    if value is None or isinstance(value, str | bool):
+        return value
+    if isinstance(value, Real):
+        return float(value)
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        array = np.ascontiguousarray(value)
+        content = hashlib.sha256(array.reshape(-1).view(np.uint8).data)
+        return array.dtype.name, array.shape, content.hexdigest()
+    if isinstance(value, Mapping):
+        return [_plain(item) for item in value.items()]
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    if dataclasses.is_dataclass(value) and kind.__module__.startswith("posterity."):
+        return kind.__name__, [_plain(getattr(value, f.name)) for f in dataclasses.fields(value)]
+    return "code"
+
+
+def _rows(dataset: Dataset) -> Any:
+    if dataset.in_memory:
+        return dataset.source
+    # A loader may shuffle, so its rows' digests are added up: their order does not count.
+    total = sum(_row_digest(row) for piece in dataset.pieces() for row in _row_bytes(piece))
+    return [dataset.rows, dataset.input_shape, str(total)]
+
+
+def _row_bytes(piece: Rows) -> np.ndarray:
+    parts = [np.reshape(part, (len(part), -1)) for part in piece.arrays().values()]
+    return np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float64))
+
+
+def _row_digest(row: np.ndarray) -> int:
+    return int.from_bytes(hashlib.blake2b(row.data, digest_size=16).digest())

@@ -1,0 +1,1 @@
+"""Tests of fits on rows that they have not seen: splits, scoreboards and stacking."""

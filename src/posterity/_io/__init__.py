@@ -1,0 +1,1 @@
+"""Files to frames and back, and the model container. Nothing here uses JAX."""

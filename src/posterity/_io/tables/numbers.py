@@ -1,0 +1,126 @@
+"""Numbers as people write them: 1,234.5  1.234,5  1 234  (12)  12-  $5  5%  5 kg."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from posterity._io.tables.text import JOIN, TextColumn, pack
+
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿₱₴₦]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|kr\.?|zł)"
+_QUANTITY = re.compile(
+    rf"\s*(?P<open>\()?(?P<sign>[-+])? ?(?P<prefix>{_CURRENCY})? ?(?P<inner>[-+(])? ?"
+    r"(?P<digits>(?:9(?:[9.,' ]*9)?\.?|[.,]9+)(?:[eE][-+]?9+)?)(?P<minus>-)?"
+    rf"(?: ?(?P<suffix>{_CURRENCY}|%|°[CF]?|(?:[a-zµ]|(?<= )[A-Z])[A-Za-z/²³]{{0,7}}))?"
+    r"(?P<close>\))?\s*"
+)
+_PLAIN = re.compile(r"[-+]?[9.]+(?:[eE][-+]?9+)?")
+_ORDINALS = ("st", "nd", "rd", "th", "am", "pm", "AM", "PM", "e")
+_INFINITIES = ("inf", "infinity", "∞")
+
+
+def _digits_pattern(decimal: str, groups: str) -> re.Pattern[str]:
+    western = rf"9{{1,3}}(?P<mark>[{groups}])999(?:(?P=mark)999)*"
+    indian = r"|9{1,2}(?:,99)+,999" if "," in groups else ""
+    fraction = r"\.9*" if decimal == "." else ",9+"
+    return re.compile(rf"(?:9*|{western}{indian})(?:{fraction})?(?:[eE][-+]?9+)?")
+
+
+_DIGITS = {".": _digits_pattern(".", ",' "), ",": _digits_pattern(",", ".' ")}
+
+
+@dataclass(frozen=True)
+class NumberShape:
+    digits: slice
+    marks: str  # the decimal marks under which the shape is a number
+    ambiguous: bool  # whether its value depends on the mark
+    negative: bool
+    unit: str
+
+
+def number_shape(shape: str) -> NumberShape | None:
+    match = _QUANTITY.fullmatch(shape) if "9" in shape and len(shape) < 400 else None
+    if match is None or match["suffix"] in _ORDINALS:
+        return None
+    signs = [s for s in match.group("open", "sign", "inner", "minus") if s]
+    if len(signs) > 1 or (signs == ["("]) != bool(match["close"]):
+        return None
+    digits = match["digits"]
+    marks = "".join(mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits))
+    if not marks:
+        return None
+    return NumberShape(
+        digits=slice(*match.span("digits")),
+        marks=marks,
+        ambiguous=len(marks) == 2 and ("." in digits or "," in digits),
+        negative=signs in (["-"], ["("]),
+        unit=(match["prefix"] or "") + (match["suffix"] or ""),
+    )
+
+
+def is_currency(unit: str) -> bool:
+    return re.fullmatch(_CURRENCY, unit) is not None
+
+
+class NumberScan:
+    """What the cells of a column say about its decimal mark and unit, and then their values."""
+
+    def __init__(self, column: TextColumn) -> None:
+        self.column = column
+        shapes = enumerate(map(number_shape, column.shapes))
+        self.shapes = {i: shape for i, shape in shapes if shape is not None}
+        self.infinite = self._rows(
+            [i for i, s in enumerate(column.shapes) if s.strip(" +-").casefold() in _INFINITIES]
+        )
+        self.quantities = self._rows(list(self.shapes)) | self.infinite
+        self.votes: Counter[str] = Counter()
+        units: Counter[str] = Counter()
+        for i, shape in self.shapes.items():
+            units[shape.unit] += column.counts[i]
+            if len(shape.marks) == 1:
+                self.votes[shape.marks] += column.counts[i]
+        # A currency sign is often on some cells only, such as the first.
+        if any(map(is_currency, units)):
+            del units[""]
+        self.unit = max(units, key=units.__getitem__, default="")
+        self.doubtful = self._rows([i for i, s in self.shapes.items() if s.ambiguous])
+        if self.doubtful.any():
+            # No one groups thousands after a leading zero: 0,125 is an eighth.
+            cells = JOIN + pack(column.cells[self.doubtful].tolist())
+            self.votes.update(re.findall(r"\0[^\d\0]*0\d*([.,])", cells))
+
+    def _rows(self, shapes: list[int]) -> np.ndarray:
+        chosen = np.zeros(len(self.column.shapes), dtype=bool)
+        chosen[shapes] = True
+        return chosen[self.column.codes]
+
+    def is_whole(self) -> bool:
+        return not any(set(self.column.shapes[i]) & set(".,eE%") for i in self.shapes)
+
+    def has_padded_codes(self) -> bool:
+        """Whether these are codes such as 007 or 02134, which only look like numbers."""
+        only_digits = all(not self.column.shapes[i].strip("9 ") for i in self.shapes)
+        return only_digits and re.search(r"\0 *0\d\d", JOIN + self.column.original) is not None
+
+    def rows_in(self, unit: str) -> np.ndarray:
+        return self._rows(self._shapes_in(unit)) | self.infinite
+
+    def _shapes_in(self, unit: str) -> list[int]:
+        units = (unit, "") if is_currency(unit) else (unit,)
+        return [i for i, shape in self.shapes.items() if shape.unit in units]
+
+    def values(self, decimal: str, unit: str) -> np.ndarray:
+        """Float64, and NaN for each cell that is no number with this mark and unit."""
+        values = np.where(self.infinite, np.inf, np.nan)
+        plain = str.maketrans({",": None, ".": None, "'": None, " ": None, decimal: "."})
+        readable = [i for i in self._shapes_in(unit) if decimal in self.shapes[i].marks]
+        for i, rows in self.column.groups(readable):
+            shape, cells = self.shapes[i], self.column.cells[rows]
+            if decimal != "." or not _PLAIN.fullmatch(self.column.shapes[i]):
+                digits = pack([cell[shape.digits] for cell in cells]).translate(plain)
+                magnitudes = np.array(digits.split(JOIN), dtype=float)
+            else:
+                magnitudes = np.abs(cells.astype(float))
+            values[rows] = -magnitudes if shape.negative else magnitudes
+        return values / 100 if unit == "%" else values

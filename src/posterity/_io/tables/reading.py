@@ -1,0 +1,198 @@
+"""Reading a table file, whole or in chunks."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from posterity._errors import PosterityError
+from posterity._io.tables.cells import CellTyper, as_text, kind_of
+from posterity._io.tables.layout import Row, find_table, text_rows
+from posterity._io.tables.names import find_column, find_columns, match_columns
+from posterity._io.tables.options import ReadOptions
+from posterity._io.tables.parquet import parquet_blocks
+from posterity._io.tables.sources import Source, open_source, open_text
+from posterity._io.tables.text import JOIN, pack, unpack
+from posterity._io.tables.workbooks import sheet_rows
+
+# The key in a frame's attrs by which an Encoder learns how its training file was written.
+CONVENTIONS = "posterity.conventions"
+
+# Rows are packed a few at a time, while they are in the processor's cache.
+_BATCH = 500
+
+Cells = Mapping[str, str | pd.Series]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A typed frame, with what was noticed in reading it and where each row came from.
+
+    Text columns of `frame` are pandas categoricals, and its index counts from 0. `lines` has each
+    row's line in the file (for Parquet, its number from 1).
+    """
+
+    frame: pd.DataFrame
+    notes: list[str]
+    lines: np.ndarray
+    _cells: Cells = field(repr=False)
+
+    def text(self, column: str) -> np.ndarray:
+        """A column's cells as the file has them, such as "007": an object array of strings."""
+        cells = self._cells[find_column(self._cells, column)]
+        return unpack(cells) if isinstance(cells, str) else as_text(cells)
+
+
+def read_table(
+    source: str | os.PathLike[str],
+    options: ReadOptions | None = None,
+    *,
+    kinds: Mapping[str, str] | None = None,
+    conventions: Mapping[str, Any] | None = None,
+    columns: Collection[str] | None = None,
+    categorical: Collection[str] = (),
+) -> Table:
+    """Read CSV, TSV, xlsx or Parquet, perhaps compressed; "-" is standard input.
+
+    `kinds` and `conventions`, from a fitted Encoder, make the file parse as the training file did.
+    `columns` are typed as their cells show. With either `kinds` or `columns`, all other columns
+    stay text and cannot cause a refusal; nor can those in `categorical`.
+    """
+    [table] = _tables(source, options, None, kinds, conventions, columns, categorical)
+    return table
+
+
+def read_chunks(
+    source: str | os.PathLike[str],
+    options: ReadOptions | None = None,
+    *,
+    rows: int = 100_000,
+    kinds: Mapping[str, str] | None = None,
+    conventions: Mapping[str, Any] | None = None,
+    columns: Collection[str] | None = None,
+    categorical: Collection[str] = (),
+) -> Iterator[Table]:
+    """`read_table` in chunks of at most `rows` rows, in bounded memory and with no size limit.
+
+    The first chunk fixes the kinds that are not given. Numbers are always float64 and booleans
+    nullable. Each note comes once, with the chunk in which it arose.
+    """
+    if rows < 1:
+        raise PosterityError(f"A chunk cannot have {rows} rows. Ask for at least 1.")
+    return _tables(source, options, rows, kinds, conventions, columns, categorical)
+
+
+def _tables(
+    path: str | os.PathLike[str],
+    options: ReadOptions | None,
+    rows: int | None,
+    kinds: Mapping[str, str] | None,
+    conventions: Mapping[str, Any] | None,
+    columns: Collection[str] | None,
+    categorical: Collection[str],
+) -> Iterator[Table]:
+    options = options or ReadOptions()
+    notes: list[str] = []
+    told: set[str] = set()
+    fixed = None
+    with open_source(path, options, whole=rows is None) as source:
+        delimiter, blocks = _blocks(
+            source, options, rows, [*(kinds or ()), *(columns or ())], notes
+        )
+        typer = CellTyper(options, delimiter=delimiter, conventions=conventions)
+        place = "row" if delimiter is None else "line"
+        for lines, cells in blocks:
+            if fixed is None:
+                fixed = _fixed_kinds(list(cells), kinds, columns, categorical)
+                typer.earlier = _renamed(typer.earlier, list(cells))
+            typed = typer.convert(cells, fixed, partial(_locate, place, lines))
+            frame = pd.DataFrame(typed, copy=False)
+            if rows is not None:
+                fixed = {name: kind_of(series) or "category" for name, series in typed.items()}
+                steady = {"number": "float64", "boolean": "boolean"}
+                frame = frame.astype({n: steady[k] for n, k in fixed.items() if k in steady})
+            frame.attrs[CONVENTIONS] = typer.conventions
+            fresh = [note for note in dict.fromkeys(notes + typer.notes) if note not in told]
+            told.update(fresh)
+            typer.notes.clear()
+            yield Table(frame, fresh, lines, cells)
+        if fixed is None:
+            raise PosterityError(
+                f"{source.name} has a header but no rows of data. Check the export that made it."
+            )
+
+
+def _locate(place: str, lines: np.ndarray, position: int) -> str:
+    return f"{place} {lines[position]}"
+
+
+def _fixed_kinds(
+    names: list[str],
+    kinds: Mapping[str, str] | None,
+    columns: Collection[str] | None,
+    categorical: Collection[str],
+) -> dict[str, str]:
+    fixed = {}
+    if kinds is not None or columns is not None:
+        inferred = set(find_columns(names, columns or ()))
+        fixed = {name: "category" for name in names if name not in inferred}
+    if kinds:
+        fixed.update(zip(find_columns(names, kinds), kinds.values(), strict=True))
+    return fixed | dict.fromkeys(find_columns(names, categorical), "category")
+
+
+def _renamed(conventions: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
+    """The conventions under this file's spelling of the column names."""
+    renamed = dict(conventions)
+    for what, by_column in conventions.items():
+        if isinstance(by_column, Mapping):
+            spelling = match_columns(names, by_column)
+            renamed[what] = {spelling.get(name, name): v for name, v in by_column.items()}
+    return renamed
+
+
+def _blocks(
+    source: Source, options: ReadOptions, rows: int | None, known: list[str], notes: list[str]
+) -> tuple[str | None, Iterator[tuple[np.ndarray, Cells]]]:
+    """The delimiter, if the file has one, and its blocks of line numbers and untyped cells."""
+    if source.format == "parquet":
+        return None, _numbered(parquet_blocks(source, rows))
+    if source.format == "xlsx":
+        delimiter, records = None, sheet_rows(source, options, notes)
+    else:
+        stated = options.delimiter or ("\t" if source.format == "tsv" else None)
+        delimiter, records = text_rows(open_text(source, options.encoding, notes), stated, notes)
+    names, body = find_table(records, options.header_row, known, notes)
+    return delimiter, _packed(names, body, rows)
+
+
+def _numbered(blocks: Iterator[dict[str, pd.Series]]) -> Iterator[tuple[np.ndarray, Cells]]:
+    start = 1
+    for block in blocks:
+        count = max(map(len, block.values()), default=0)
+        yield np.arange(start, start + count), block
+        start += count
+
+
+def _packed(
+    names: list[str], body: Iterator[Row], rows: int | None
+) -> Iterator[tuple[np.ndarray, Cells]]:
+    # One row is read ahead, so that the notes made at the end of the file join the last chunk.
+    ahead = next(body, None)
+    while ahead is not None:
+        lines = [np.array([ahead[0]])]
+        pieces = [[pack([cell])] for cell in ahead[1]]
+        rest = islice(body, None if rows is None else rows - 1)
+        while batch := list(islice(rest, _BATCH)):
+            numbers, records = zip(*batch, strict=True)
+            lines.append(np.array(numbers))
+            for piece, cells in zip(pieces, zip(*records, strict=True), strict=True):
+                piece.append(pack(cells))
+        ahead = next(body, None)
+        pieces.reverse()
+        yield np.concatenate(lines), {name: JOIN.join(pieces.pop()) for name in names}

@@ -1,0 +1,273 @@
+"""Choose a Gaussian's prior precision and noise."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from posterity._encoding.rows import Dataset
+from posterity._errors import PosterityError
+from posterity._laplace.evidence import DECADES, Array
+from posterity._laplace.gaussian import Gaussian
+from posterity._laplace.objectives import Loss, minus_evidence
+from posterity._laplace.operator import tiles
+from posterity._laplace.separation import narrowed
+from posterity._laplace.structure import RESOLUTION
+from posterity._laplace.subset import Subset
+from posterity._model.patterns import first_matches
+from posterity._specs import check_positive
+
+_SPAN = DECADES * np.log(10)
+_NOISE_SPAN = np.log(1e-3), np.log(1e6)
+_NOISE_POINTS = np.log([1e-3, 1e-2, 0.1, 0.3, 0.6, 1, 1.6, 3, 10, 1e2, 1e3, 1e4, 1e5, 1e6])
+_STEP = 1e-5
+_NOISE_ROUNDS = 10
+_MOST_MISFIT = 1.25
+_MOST_FITTED = 0.25
+
+
+def _numbers(value: Any) -> Array:
+    """NaN for anything else, which the caller then refuses in its own words."""
+    try:
+        return np.asarray(value, float)
+    except (TypeError, ValueError):
+        return np.array(np.nan)
+
+
+def fixed_prior(prior_precision: Any, subset: Subset) -> tuple[float, Array | None] | None:
+    """(precision, scale) from a number or from patterns; None for a prior that is to be tuned."""
+    if prior_precision is None or (isinstance(prior_precision, str) and prior_precision == "layer"):
+        return None
+    if not isinstance(prior_precision, Mapping):
+        number = np.asarray(prior_precision).tolist()
+        check_positive('prior_precision, unless None, "layer" or a mapping of patterns,', number)
+        return float(number), None
+    patterns, by_path = first_matches(list(prior_precision), subset.shapes), {}
+    for path, shape in subset.shapes.items():
+        value = _numbers(prior_precision.get(patterns.get(path), np.nan))
+        if value.shape not in ((), shape) or not (np.isfinite(value) & (value > 0)).all():
+            raise PosterityError(
+                f"prior_precision needs a positive number for {path}. Add a pattern for it, or a "
+                'last one, "*".'
+            )
+        by_path[path] = value**-0.5
+    return 1.0, subset.flatten(by_path)
+
+
+def checked_grid(grid: Any) -> Array | None:
+    if grid is None:
+        return None
+    values = np.unique(_numbers(grid))
+    if len(values) < 2 or not (np.isfinite(values) & (values > 0)).all():
+        raise PosterityError("grid must hold positive precisions, such as np.logspace(-3, 3, 50).")
+    return values
+
+
+def with_known_noise(belief: Gaussian, noise_sd: Array, training: Dataset | None) -> Gaussian:
+    factors = np.hypot(noise_sd, belief.base.floor) / belief.base.noise_sd
+    if np.allclose(factors, factors[0], rtol=1e-9, atol=0):
+        return replace(belief, noise=float(factors[0]), noise_known=True)
+    if training is None:
+        raise PosterityError(
+            "Noise sds in new proportions need the training rows, which a saved posterior does "
+            "not hold. Scale all of them by one factor, or call laplace again."
+        )
+    return replace(belief.at_noise(factors * belief.base.noise_sd, training), noise_known=True)
+
+
+def calibrated(
+    belief: Gaussian,
+    loss: Loss,
+    *,
+    prior_precision: Any,
+    grid: Array | None = None,
+    training: Dataset | None = None,
+) -> tuple[Gaussian, list[str]]:
+    """The belief that minimises the loss, and what to warn of. Known noise is left alone."""
+    fixed = fixed_prior(prior_precision, belief.point.subset)
+    by_layer = isinstance(prior_precision, str)
+    if fixed or by_layer:
+        precision, scale = fixed or (belief.precision, None)
+        same = np.array_equal(np.asarray(scale), np.asarray(belief.whitened.scale))
+        belief = replace(belief if same else belief.with_scale(scale), precision=precision)
+    if fixed and grid is not None:
+        raise PosterityError("Pass prior_precision or a grid of precisions to try, not both.")
+    precisions = np.array([fixed[0]]) if fixed else grid
+    belief, edges = _search(belief, loss, precisions)
+    if loss is minus_evidence and training and _tunes_noise(belief) and belief.bound.targets > 1:
+        for _ in range(_NOISE_ROUNDS):
+            noise_sd = _noise_by_target(belief, training)
+            if np.ptp(np.log(noise_sd / belief.base.noise_sd)) < 0.01:
+                break
+            belief, edges = _search(belief.at_noise(noise_sd, training), loss, precisions)
+    if by_layer:
+        belief, edges = _search_layers(belief, loss)
+    if loss is minus_evidence and training and precisions is None:
+        belief, reasons = narrowed(belief, training)
+        edges = reasons or edges
+    return belief, [*edges, *cautions(belief)]
+
+
+def _tunes_noise(belief: Gaussian) -> bool:
+    return belief.base.quadratic and not belief.noise_known
+
+
+def _noise_bounds(belief: Gaussian) -> tuple[float, float]:
+    """Of the logarithm of the noise factor."""
+    if not _tunes_noise(belief):
+        return np.log(belief.noise), np.log(belief.noise)
+    floor = max(np.max(belief.base.floor / belief.base.noise_sd), 1e-300)
+    return max(_NOISE_SPAN[0], np.log(floor)), _NOISE_SPAN[1]
+
+
+def _search(belief: Gaussian, loss: Loss, grid: Array | None) -> tuple[Gaussian, list[str]]:
+    """Over the grid; without one, by L-BFGS from the best point of a coarse grid."""
+
+    def at(logs: Any) -> Gaussian:
+        return replace(belief, precision=float(np.exp(logs[0])), noise=float(np.exp(logs[1])))
+
+    def value(logs: Any) -> float:
+        found = loss(at(logs))
+        return found if np.isfinite(found) else np.inf
+
+    coarse = np.log(belief.whitened.typical_precision) + np.linspace(-_SPAN, _SPAN, 25)
+    precisions = coarse if grid is None else np.log(grid)
+    noises = np.unique(np.clip(_NOISE_POINTS, *_noise_bounds(belief)))
+    tried = [_best_noise(value, precision, noises) for precision in precisions]
+    lowest, *best = min(tried)
+    if lowest == np.inf:
+        raise PosterityError(
+            "The calibration objective is NaN or infinite for every precision tried. Check the "
+            "objective, and the rows that it scores."
+        )
+    if grid is None:
+        bounds = [(precisions[0], precisions[-1]), (noises[0], noises[-1])]
+        polished = optimize.minimize(
+            value, best, method="L-BFGS-B", bounds=bounds, options={"eps": _STEP, "maxiter": 50}
+        )
+        best = list(polished.x) if polished.fun < lowest else best
+    found = at(best)
+    if grid is not None:
+        found = replace(found, precision=float(grid[np.abs(precisions - best[0]).argmin()]))
+    edges = _edge("prior_precision", best[0], precisions[0], precisions[-1], found.precision)
+    return found, edges + _noise_edge(found)
+
+
+def _best_noise(
+    value: Callable[[Any], float], precision: float, noises: Array
+) -> tuple[float, float, float]:
+    """(loss, log precision, log noise factor)"""
+    values = [value((precision, noise)) for noise in noises]
+    best = int(np.argmin(values))
+    found = values[best], precision, noises[best]
+    if len(noises) == 1 or values[best] == np.inf:
+        return found
+    between = noises[max(best - 1, 0)], noises[min(best + 1, len(noises) - 1)]
+    refined = optimize.minimize_scalar(
+        lambda noise: value((precision, noise)), bounds=between, options={"xatol": 1e-3}
+    )
+    return min(found, (refined.fun, precision, refined.x))
+
+
+def _edge(what: str, best: float, low: float, high: float, shown: Any) -> list[str]:
+    if low == high or low + 0.01 < best < high - 0.01:
+        return []
+    side = "lower" if best < (low + high) / 2 else "upper"
+    return [
+        f"The best {what}, {shown:.3g}, is at the {side} "
+        "edge of the range searched, so the objective does not settle it. Give the value "
+        "yourself, or try a wider grid or another objective."
+    ]
+
+
+def _noise_edge(belief: Gaussian) -> list[str]:
+    if not _tunes_noise(belief):
+        return []
+    shown = belief.observation.noise_sd[0]
+    return _edge("noise_sd", np.log(belief.noise), *_NOISE_SPAN, shown)
+
+
+def _search_layers(belief: Gaussian, loss: Loss) -> tuple[Gaussian, list[str]]:
+    """One precision for each layer, by L-BFGS. Each trial rescales the decomposition."""
+    layers = belief.point.subset.layers()
+
+    def at(logs: Array) -> Gaussian:
+        scale = np.empty(belief.point.subset.size)
+        for positions, log_precision in zip(layers.values(), logs, strict=False):
+            scale[positions] = np.exp(-log_precision / 2)
+        return replace(belief.with_scale(scale), precision=1.0, noise=float(np.exp(logs[-1])))
+
+    def value_and_slope(logs: Array) -> tuple[float, Array]:
+        trial = at(logs)
+        value = loss(trial)
+        in_noise = (loss(replace(trial, noise=trial.noise * np.exp(_STEP))) - value) / _STEP
+        if loss is minus_evidence:
+            # ∂ evidence / ∂ log τ = (weights that the data determine − τ ‖mode‖²) / 2
+            whitened = trial.whitened
+            determined = whitened.structure._diagonal(1 - trial.variances)
+            excess = whitened.mode(1.0, trial.noise) ** 2 - determined
+            slopes = [excess[positions].sum() / 2 for positions in layers.values()]
+        else:
+            steps = _STEP * np.eye(len(layers), len(logs))
+            slopes = [(loss(at(logs + step)) - value) / _STEP for step in steps]
+        return value, np.array([*slopes, in_noise])
+
+    middle = np.log(belief.whitened.typical_precision)
+    span = middle - _SPAN, middle + _SPAN
+    start = np.log([*[belief.precision] * len(layers), belief.noise])
+    best = optimize.minimize(
+        value_and_slope,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[*[span] * len(layers), _noise_bounds(belief)],
+        options={"maxfun": 60, "ftol": 1e-7},
+    ).x
+    found, edges = at(best), []
+    for name, log_precision in zip(layers, best, strict=False):
+        edges += _edge(f"prior_precision of {name}", log_precision, *span, np.exp(log_precision))
+    return found, edges + _noise_edge(found)
+
+
+def _noise_by_target(belief: Gaussian, training: Dataset) -> Array:
+    """MacKay's update: squared residuals at the mode, over the rows that the fit leaves free."""
+    whitened, seen = belief.whitened, belief.observation
+    move = (whitened.mode(belief.precision, belief.noise) - whitened.offset) * whitened.unit
+    squares, used, count = *np.zeros((2, belief.bound.targets)), 0.0
+    for rows, outputs, jacobian in tiles(belief.point, training):
+        covariance = belief.moments(iter([belief.rotate(outputs, jacobian)]))[1]
+        residuals = seen.on_output_scale(rows.y) - outputs - jacobian.push(move[None])[..., 0]
+        squares += rows.weight @ residuals**2
+        used += rows.weight @ np.diagonal(covariance, axis1=1, axis2=2) / seen.noise_sd**2
+        count += rows.weight.sum(dtype=float)
+    # Approximate curvature can count more fitted weights than there are rows.
+    updated = np.sqrt(squares / np.maximum(count - used, 0.05 * count))
+    return np.maximum(np.maximum(updated, seen.noise_sd / 10), seen.floor)
+
+
+def cautions(belief: Gaussian) -> Iterator[str]:
+    whitened, expansion = belief.whitened, belief.whitened.expansion
+    largest = whitened.eigenvalues(belief.noise).max(initial=0)
+    if not whitened.complete and largest * RESOLUTION > belief.precision:
+        yield (
+            f"The curvature reaches {largest / belief.precision:.0e} times the prior precision, "
+            "more than can be resolved, so some variances may be far too large. Standardise X "
+            "and y, or raise prior_precision or noise_sd."
+        )
+    if _tunes_noise(belief) and whitened.complete and expansion.basis is not None:
+        fitted = np.sum(1 - belief.precision * belief.variances)
+        if fitted > _MOST_FITTED * expansion.count:
+            yield (
+                f"This curvature counts {fitted:,.0f} weights as fitted to {expansion.count:,.0f} "
+                "values. Ignoring correlations overstates that count, and so the tuned noise sd. "
+                'Use curvature="full" or "lanczos", or calibrate(X, y) on held-out rows.'
+            )
+    misfit = np.sqrt(expansion.squares / expansion.count) / belief.noise if expansion.count else 0
+    if _tunes_noise(belief) and misfit > _MOST_MISFIT:
+        yield (
+            f"The network's training errors are {misfit:.3g} times the tuned noise sd, because its "
+            "weights are far from a mode, so intervals will be too narrow. Train it longer, or "
+            "use calibrate(X, y) on held-out rows."
+        )

@@ -1,0 +1,1 @@
+"""One file for each method, from a model and rows to a belief."""

@@ -1,0 +1,96 @@
+"""A Gaussian around the posterior's mode."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from posterity._checks.run import Run
+from posterity._engine.runner import Execution
+from posterity._errors import PosterityError, warn
+from posterity._laplace import registry
+from posterity._laplace.calibration import cautions
+from posterity._laplace.expanding import Recipe
+from posterity._laplace.gaussian import Gaussian
+from posterity._laplace.linearisation import Linearisation
+from posterity._laplace.memory import DEFAULT_GB
+from posterity._laplace.terms import Observation
+from posterity._methods.base import Fitted, Method, Problem
+from posterity._methods.map import MAP
+from posterity._methods.starts import check_start, start_position
+from posterity._model.density import Density
+
+# A scale can collapse to zero at a mode. Its weights are then as good as frozen.
+_LEAST_SD = 1e-12
+
+
+@partial(jax.jit, static_argnums=0)
+def _conditioned(density: Density, position: Array) -> tuple[dict[str, Array], dict[str, Any]]:
+    return density.layout.evaluate(position)[0], density.layout.conditional_prior(position)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Laplace(Method):
+    """A Gaussian over the weights at the MAP, given the scales and the noise found there.
+
+    Args:
+        curvature: As in `posterity.laplace`; so are `subset`, `rank` and `memory_gb`.
+        start: A posterior of the same model, whose best member is used in place of a new MAP fit.
+    """
+
+    _name: ClassVar[str] = "laplace"
+
+    curvature: str = "auto"
+    subset: Any = None
+    rank: int | None = None
+    start: Any = None
+    memory_gb: float = DEFAULT_GB
+
+    def __post_init__(self) -> None:
+        registry.check_choice(self.curvature, self.rank)
+        Recipe(memory_gb=self.memory_gb)
+        if self.start is not None:
+            check_start(self.start)
+
+    def _run(self, problem: Problem, execution: Execution) -> Fitted:
+        bound, density = problem.bound, problem.density
+        blank = {path: np.zeros(spec.shape) for path, spec in density.specs.items()}
+        subset = Linearisation.at(bound, blank, self.subset).subset  # refused before the fit
+        position, notes = self._mode(problem, execution)
+        values, prior = jax.device_get(_conditioned(density, position))
+        point = Linearisation(bound, {path: values[path] for path in density.specs}, subset)
+        params = {
+            k: np.asarray(v, float) for k, v in density.params(values, bound.constants).items()
+        }
+        mean, sd = (subset.flatten({k: pair[i] for k, pair in prior.items()}) for i in (0, 1))
+        belief = Gaussian.of(
+            point,
+            Observation(density.likelihood, params),
+            problem.dataset,
+            Recipe(self.curvature, self.rank, memory_gb=self.memory_gb, seed=problem.seed),
+            prior_mean=mean,
+            scale=np.maximum(sd, _LEAST_SD),
+            precision=1.0,
+        )
+        if density.layout.positives or density.layout.integrated or "log_sd" in density.heads:
+            notes.append("The scales and the noise are held at the mode, without uncertainty.")
+        belief = replace(belief, notes=(*belief.notes, *notes))
+        for caution in (found := list(cautions(replace(belief, noise_known=True)))):
+            warn(caution)
+        belief = replace(belief, noise_known="noise_sd" in bound.constants)
+        return Fitted(belief, Run(self._name, notes=(*belief.notes, *found)))
+
+    def _mode(self, problem: Problem, execution: Execution) -> tuple[np.ndarray, list[str]]:
+        if self.start is not None:
+            return start_position(self.start, problem), []
+        draws, run, _ = MAP()._run(problem, execution)
+        if run.faults:
+            raise PosterityError(f"Laplace needs a mode, and none was found. {run.faults[0]}")
+        position = draws.positions[0, 0]  # type: ignore[attr-defined]
+        notes = [note for note in run.notes if not note.startswith("A single point")]
+        if not run.by_chain["settled"].all():
+            notes.append("To set the optimiser's options, fit methods.MAP and pass it as start.")
+        return position, notes

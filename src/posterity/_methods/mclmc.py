@@ -1,0 +1,244 @@
+"""Microcanonical Langevin Monte Carlo (Robnik et al. 2023), in blocks of leapfrog steps.
+
+The velocity has unit length, and a gradient turns it rather than speeding it up. There is no
+accept step: the step size is tuned so that the energy error, and with it the bias, is small.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from posterity._beliefs.draws import Draws
+from posterity._checks.run import Run
+from posterity._engine.runner import Execution, Kernel, Record, State, run_chains
+from posterity._engine.sampling import Sampler, loop, staggered
+from posterity._methods import preconditioner
+from posterity._methods.base import Fitted, Method, Problem
+from posterity._methods.preconditioner import Preconditioner
+from posterity._model.density import Data, Density
+from posterity._specs import check_count, check_positive
+
+BLOCK = 20
+# The dynamics divide by d − 1 and mix badly in few dimensions, so small models get extra
+# standard normal coordinates.
+_LEAST_DIMENSION = 16
+_DIVERGENCE_FACTOR = 1000.0
+_SLACK = 10.0
+_RANK = 16
+_MOST_UNDONE = 0.1
+_MOST_UNDONE_EXPLORING = 0.25
+_MOST_RECORDED_VALUES = 2**24
+
+
+def _turn(velocity: Array, force: Array, time: Array, split: Array) -> tuple[Array, Array, Array]:
+    """The velocity after `time`, and the kinetic energy gained before and after `split`."""
+    spare = velocity.size - 1
+    strength = jnp.sqrt(jnp.sum(force**2)) + 1e-30
+    along = jnp.sum(velocity * force) / strength
+
+    def gained(time: Array) -> Array:
+        angle = time * strength / spare
+        return spare * (angle + jnp.log1p((1 - along) / 2 * jnp.expm1(-2 * angle)))
+
+    turned = -jnp.expm1(-time * strength / spare)
+    norm = 2 - (1 - along) * turned * (2 - turned)
+    toward = turned * (2 - turned + along * turned) / strength
+    before = gained(split)
+    return (toward * force + 2 * (1 - turned) * velocity) / norm, before, gained(time) - before
+
+
+def _kernel(density: Density, state: State, inputs: Any, data: Data) -> tuple[State, Record]:
+    size, dimension = density.size, state["position"].size
+
+    def log_density(position: Array) -> Array:
+        if size == dimension:
+            return density.log_density(position, data)
+        return density.log_density(position[:size], data) - jnp.sum(position[size:] ** 2) / 2
+
+    def block(state: State, move: Any) -> tuple[State, Record]:
+        metric = Preconditioner.of(state)
+        step = state["step_size"] * state["caution"] * move["jitter"]
+        velocity = move["memory"] * state["velocity"] + move["noise"]
+        velocity = velocity * jax.lax.rsqrt(jnp.sum(velocity**2))
+
+        def leapfrog(carry: Any, kick: Any) -> tuple[Any, Any]:
+            position, velocity, energy = carry
+            position = position + step * metric.move(velocity)
+            lp, gradient = jax.value_and_grad(log_density)(position)
+            # One turn closes this step and opens the next; the energy is read between the two.
+            velocity, before, after = _turn(velocity, metric.force(gradient), kick * step, step / 2)
+            return (position, velocity, lp + after), (
+                jnp.stack([energy + before - lp, lp]),
+                gradient,
+            )
+
+        turned, opened, _ = _turn(velocity, metric.force(state["gradient"]), step / 2, step / 2)
+        carry = (state["position"], turned, state["lp"] + opened)
+        kicks = np.append(np.ones(BLOCK - 1), 0.5).astype(step.dtype)
+        (position, turned, _), (trail, gradients) = jax.lax.scan(leapfrog, carry, kicks)
+        errors, lp = trail[:, 0], trail[-1, 1]
+
+        # The first block has a step of zero, and serves only to evaluate the starting point.
+        error = jnp.where(move["jitter"] == 0, 0.0, jnp.mean(errors**2))
+        # Below this the measured error is the rounding of the log density, not the integrator's.
+        rounding = (8 * jnp.finfo(lp.dtype).eps * lp) ** 2
+        ratio = error / (move["target"] * dimension + rounding)
+        moved = {"position": position, "gradient": gradients[-1], "lp": lp, "velocity": turned}
+        moved |= metric.learn(state, gradients, move["scale_rate"], move["direction_rate"])
+        finite = jnp.isfinite(sum(jnp.sum(value) for value in moved.values()))
+        sound = finite & (ratio < move["tolerance"])
+        undone = state | {"velocity": -velocity}
+        # Far from the target its logarithm leads there fastest; near it, the ratio itself makes
+        # the mean error, rare spikes included, meet the target.
+        miss = jnp.where(move["searching"], jnp.log(ratio).clip(-4, 4), jnp.minimum(ratio - 1, 10))
+        miss = jnp.where(sound, miss * (state["caution"] == 1), 10.0)
+        state = {
+            **state,
+            **{name: jnp.where(sound, value, undone[name]) for name, value in moved.items()},
+            "step_size": state["step_size"] * jnp.exp(-move["step_rate"] * miss / 6),
+            # A chain in a stiff corner would fail for ever at the tuned step, so it edges out.
+            "caution": jnp.clip(state["caution"] * jnp.where(sound, 1.25, 0.5), 1e-3, 1),
+            "undone": state["undone"] + (~sound & move["sampling"]),
+        }
+        return state, {"position": state["position"][:size], "lp": state["lp"], "diverging": ~sound}
+
+    return loop(block, state, inputs)
+
+
+class _Chains(Sampler):
+    label = "Sampling (MCLMC)"
+
+    def __init__(self, options: "MCLMC", problem: Problem) -> None:
+        steps = options.steps or int(np.clip(3e10 / problem.cost, 10_000, 100_000))
+        blocks = -(-steps // BLOCK)
+        warmup = min(blocks // 2, max(250, blocks // 5))
+        affordable = _MOST_RECORDED_VALUES // (options.chains * problem.density.size)
+        super().__init__(
+            problem,
+            warm_start=options.warm_start,
+            warmup=warmup,
+            sampling=blocks - warmup,
+            recorded=max(options.draws, min(1000, affordable)),
+            gradients_a_move=BLOCK,
+            dimension=max(problem.density.size, _LEAST_DIMENSION),
+        )
+        self.options = options
+
+    def kernel(self) -> tuple[Kernel, Any]:
+        return _kernel, self.density
+
+    def initial(self, rng: np.random.Generator) -> State:
+        rank = min(_RANK, self.dimension // 4) if self.options.explore else 0
+        return {
+            "velocity": rng.normal(size=self.dimension) / np.sqrt(self.dimension),
+            "gradient": np.zeros(self.dimension),
+            "lp": -np.inf,
+            "step_size": 0.01,
+            "caution": 1,
+            "undone": 0,
+            **preconditioner.initial(self.dimension, rank, rng),
+        }
+
+    def moves(self, numbers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        fraction, explore = numbers / self.warmup, self.options.explore
+        learning = (numbers > 0) & (fraction < 0.9)
+        # Warm-up needs no accuracy, so it takes longer steps and tightens toward its end.
+        if explore:
+            slack = _SLACK ** np.clip((1 - fraction) / 0.3, 0, 1)
+            step_rate = np.select([fraction < 0.5, fraction < 1], [0.5, 0.1], 0.01)
+        else:
+            slack = _SLACK ** np.clip((0.5 - fraction) / 0.1, 0, 1)
+            settling = np.maximum(0.01, 3 / np.maximum(3 + numbers - 0.5 * self.warmup, 30))
+            step_rate = np.select([fraction < 0.5, fraction < 1], [0.5, settling], 0.0)
+        memory = np.exp(-BLOCK / self.options.decoherence)
+        noise = rng.standard_normal((len(numbers), self.dimension), self.dtype)
+        return {
+            "memory": np.full(len(numbers), memory),
+            "noise": noise * float(np.sqrt((1 - memory**2) / self.dimension)),
+            # Blocks of one fixed length would resonate with some directions.
+            "jitter": np.where(numbers == 0, 0.0, rng.uniform(0.9, 1.1, len(numbers))),
+            "target": self.options.energy_error * slack,
+            "tolerance": _DIVERGENCE_FACTOR * (_SLACK / slack if explore else np.ones(len(slack))),
+            "searching": fraction < 0.5,
+            "step_rate": step_rate * (numbers > 0),
+            "scale_rate": learning * np.minimum(4 / (numbers + 1), 0.2),
+            "direction_rate": 0.1 * (numbers > 0 if explore else learning),
+            "sampling": fraction >= 1,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class MCLMC(Method):
+    """Microcanonical Langevin Monte Carlo: the fastest sampler here, with a small stated bias.
+
+    Args:
+        chains: Independent chains, each from its own random start.
+        steps: Gradient steps a chain, warm-up included. By default 100,000, falling to 10,000 as
+            rows × weights grows.
+        draws: Draws kept a chain. R-hat and ESS are taken before this thinning.
+        energy_error: The energy error's variance a step and dimension, to which the step size is
+            tuned. Posterior variances are biased by up to about its cube root.
+        decoherence: The steps over which the velocity forgets its direction.
+        warm_start: Adam steps before sampling.
+        explore: Go on adapting the step size and the preconditioner after warm-up. A deep
+            network's chains then cover far more ground, at the price of a bias that
+            `energy_error` does not bound. The estimators use it.
+    """
+
+    _name: ClassVar[str] = "mclmc"
+
+    chains: int = 4
+    steps: int | None = None
+    draws: int = 250
+    energy_error: float = 5e-4
+    decoherence: float = 200.0
+    warm_start: int = 1000
+    explore: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("chains", self.chains)
+        check_count("draws", self.draws)
+        check_count("warm_start", self.warm_start, least=0)
+        check_positive("energy_error", self.energy_error)
+        check_positive("decoherence", self.decoherence)
+        if self.steps is not None:
+            check_count("steps", self.steps, least=10 * BLOCK)
+
+    def _run(self, problem: Problem, execution: Execution) -> Fitted:
+        program = _Chains(self, problem)
+        state, records = run_chains(program, self.chains, problem.seed, execution)
+        positions = records.pop("position")
+        kept = staggered(positions.shape[1], self.draws)
+        blocks, undone = program.total - program.warmup, state["undone"].astype(int)
+        notes, faults = [], []
+        report = (
+            f"{undone.sum():,} of {blocks * self.chains:,} blocks of steps after warm-up broke "
+            "down numerically and were undone"
+        )
+        # An exploring chain claims no exact posterior, so undoing matters only if it traps it.
+        most = blocks * (_MOST_UNDONE_EXPLORING if self.explore else _MOST_UNDONE)
+        if max(undone.mean(), undone.max() / 3) > most:
+            faults.append(
+                f"{report}, so the draws are not from the posterior. Standardise X and y, check "
+                "that the model is finite everywhere, or lower energy_error."
+            )
+        elif undone.any():
+            notes.append(f"{report}. A few are harmless; a lower energy_error makes them rarer.")
+        run = Run(
+            self._name,
+            markov=True,
+            notes=tuple(notes),
+            faults=tuple(faults),
+            by_draw={name: values[:, kept] for name, values in records.items()},
+            by_chain={
+                "divergences": undone,
+                "step_size": state["step_size"],
+                "steps_per_draw": np.full(self.chains, blocks * BLOCK / len(kept)),
+            },
+        )
+        trace = Draws.of(problem.bound, positions)
+        return Fitted(Draws.of(problem.bound, positions[:, kept]), run, trace)

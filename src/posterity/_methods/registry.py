@@ -1,0 +1,26 @@
+"""Inference methods by name. A method's file is imported when it is first used."""
+
+from importlib import import_module
+
+from posterity._methods.base import Method
+from posterity._specs import choose
+
+METHODS = {
+    "auto": "auto.Auto",
+    "mclmc": "mclmc.MCLMC",
+    "nuts": "nuts.NUTS",
+    "advi": "advi.ADVI",
+    "fullrank_advi": "advi.FullRankADVI",
+    "pathfinder": "pathfinder.Pathfinder",
+    "map": "map.MAP",
+    "map_ensemble": "map.MAPEnsemble",
+    "laplace": "laplace.Laplace",
+    "sgmcmc": "sgmcmc.SGMCMC",
+}
+
+
+def as_method(method: Method | str) -> Method:
+    if isinstance(method, Method):
+        return method
+    module, name = choose("method", method, METHODS).split(".")
+    return getattr(import_module(f"posterity._methods.{module}"), name)()

@@ -1,6 +1,0 @@
-"""Arrays and JSON to a safe file, and output files that are never left half-written."""
-
-from posterity._storage.container import FORMAT_VERSION, read, write
-from posterity._storage.outputs import atomic_output, check_output
-
-__all__ = ["FORMAT_VERSION", "atomic_output", "check_output", "read", "write"]
