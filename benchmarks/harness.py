@@ -32,9 +32,8 @@ TABLES = ROOT / "docs" / "benchmarks"
 
 _SETTINGS, _RESULT = "BENCHMARK_SETTINGS", "BENCHMARK_RESULT"
 _VERSIONS = """
-import importlib.metadata, platform, sys
-packages = [f"{name} {importlib.metadata.version(name)}" for name in sys.argv[1:]]
-print(f"Python {platform.python_version()}", *packages, sep=", ")
+import importlib.metadata, sys
+print(*(f"{name} {importlib.metadata.version(name)}" for name in sys.argv[1:]), sep=", ")
 """
 
 
@@ -169,12 +168,10 @@ def hardware() -> str:
         if line.startswith("model name"):
             processor = line.split(":", 1)[1].strip()
             break
-    return f"{available_cores()} cores of {processor}, {platform.system()}"
+    return f"{available_cores()} cores of {processor}"
 
 
-def versions(
-    packages: Sequence[str] = ("posterity", "jax"), python: str | Path = sys.executable
-) -> str:
+def versions(packages: Sequence[str], python: str | Path = sys.executable) -> str:
     ask = [str(python), "-c", _VERSIONS, *packages]
     return subprocess.run(ask, capture_output=True, text=True, check=True).stdout.strip()
 
@@ -199,6 +196,25 @@ def command() -> str:
     return shlex.join(["python", "-m", module, *words])
 
 
+def write_results(name: str, text: str, *, publish: bool = True, root: Path = ROOT) -> None:
+    """Print `text`, and put it between `<!-- results: NAME -->` and `<!-- end -->` in the manual.
+
+    A trial run, which must not replace the manual's figures, passes `publish=False`.
+    """
+    print(f"\n{name}\n\n{text}", flush=True)
+    if not publish:
+        return
+    start, end = f"<!-- results: {name} -->", "<!-- end -->"
+    for page in [root / "README.md", *sorted(root.glob("docs/**/*.md"))]:
+        before, found, rest = page.read_text(encoding="utf-8").partition(start)
+        old, closed, after = rest.partition(end)
+        # Without this check a forgotten end would swallow the page up to the next table's.
+        if found and closed and "<!-- results:" not in old:
+            page.write_text(f"{before}{start}\n\n{text}\n\n{end}{after}", encoding="utf-8")
+            return
+    raise SystemExit(f"No page of the manual has the line {start} followed by {end}.")
+
+
 def write_table(
     name: str,
     header: Sequence[str],
@@ -206,21 +222,18 @@ def write_table(
     *,
     note: str = "",
     peers: Iterable[Peer] = (),
-    packages: Sequence[str] = ("posterity", "jax"),
+    packages: Sequence[str] = ("jax",),
     run_by: str | None = None,
+    publish: bool = True,
     folder: Path = TABLES,
-) -> Path:
-    """Print a Markdown table and write it to docs/benchmarks/NAME.txt, for the manual to include.
+) -> None:
+    """`write_results` for a Markdown table.
 
     Under it go `note`, the command (`run_by`, or else this one), the hardware and the versions.
     """
     lines = [header, ["---"] * len(header), *rows]
     table = "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-    used = "; ".join([versions(packages), *(peer.versions() for peer in peers)])
-    footer = f"`{run_by or command()}` on {hardware()}. {used}."
-    text = "\n\n".join(filter(None, [table, note, footer])) + "\n"
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{name}.txt"
-    path.write_text(text, encoding="utf-8")
-    print(text)
-    return path
+    used = filter(None, [hardware(), versions(packages), *(peer.versions() for peer in peers)])
+    footer = f"`{run_by or command()}` on {'; '.join(used)}."
+    text = "\n\n".join(filter(None, [table, note, footer]))
+    write_results(name, text, publish=publish and folder == TABLES)

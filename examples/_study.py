@@ -1,6 +1,7 @@
 """What the study scripts share: the held-out rows, and writing tables and figures."""
 
 import argparse
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent))
+
+from benchmarks.harness import write_results  # noqa: E402
 
 
 def held_out(rows):
@@ -19,17 +23,18 @@ def held_out(rows):
 
 
 class Study:
-    """Writes NAME-PART.txt (Markdown) and NAME-PART.png into the folder given by --out."""
+    """Writes the results NAME-PART into the manual, and NAME-PART.png beside its page."""
 
     def __init__(self, name, description):
         parser = argparse.ArgumentParser(description=description)
-        parser.add_argument("--out", type=Path, default=HERE.parent / "docs" / "studies")
-        self.name, self.folder = name, parser.parse_args().out
+        parser.add_argument("--out", type=Path, help="put figures here and leave the manual alone")
+        out = parser.parse_args().out
+        self.name, self.publish = name, out is None
+        self.folder = out or HERE.parent / "docs" / "studies"
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def text(self, part, text):
-        (self.folder / f"{self.name}-{part}.txt").write_text(text + "\n", encoding="utf-8")
-        print(f"\n{part}\n{text}", flush=True)
+        write_results(f"{self.name}-{part}", text, publish=self.publish)
 
     def table(self, part, frame, formats):
         """The index, then the columns that `formats` names, each in its format."""
