@@ -207,3 +207,35 @@ def test_bad_shapes_and_too_many_levels_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "MAX_LEVELS", 2)
     with pytest.raises(PosterityError, match="3 levels; the limit is 2"):
         Encoder.fit({"c": list("abc")}, categorical=["c"])
+
+
+def test_lookups_number_every_level_and_hash_unseen_ones():
+    levels = [f"shop {i}" for i in range(300)]
+    frame = pd.DataFrame({"shop": levels + levels[:150] * 3 + [None], "size": np.arange(751.0) % 7})
+    encoder = Encoder.from_state(Encoder.fit(frame, lookups=True).to_state())
+    assert encoder.levels == (301, 0)
+    assert sorted(set(encoder.transform(frame)[:, 0])) == list(range(301))
+    assert "shop 299" not in repr(encoder.to_state())
+    new = pd.DataFrame({"shop": ["north", "south", "north", "shop 299"], "size": 1.0})
+    with pytest.warns(PosterityWarning, match="not seen in training"):
+        features = encoder.transform(new)
+    assert features[0, 0] == features[2, 0] != features[1, 0]
+    assert encoder.unseen(features).tolist() == [True, True, True, False]
+
+
+@pytest.mark.filterwarnings("error")
+def test_groups_are_categories_whose_new_levels_are_expected():
+    frame = pd.DataFrame({"school": np.arange(40) // 4, "term": np.arange(40) ** 6})
+    encoder = Encoder.fit(frame, lookups=True, groups=["school"], time="term")
+    assert (encoder.levels, encoder.grouping, encoder.time) == ((10, 0), ("school",), "term")
+    features = encoder.transform(pd.DataFrame({"school": 99, "term": [0, 10**9, 2 * 10**9]}))
+    assert (features[:, 0] < 0).all()
+    assert not encoder.unseen(features).any()
+    assert np.diff(features[:, 1], 2) == pytest.approx(0, abs=1e-5)
+    with pytest.raises(PosterityError, match="dates or numbers"):
+        Encoder.fit(frame.assign(term=["spring", "autumn"] * 20), time="term")
+
+
+def test_ordered_levels_keep_their_order():
+    sizes = pd.Categorical(list("MMMSSL"), categories=["S", "M", "L"], ordered=True)
+    assert Encoder.fit(pd.DataFrame({"size": sizes})).grid("size").tolist() == ["S", "M", "L"]

@@ -2,14 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from posterity._encoding.features import CODERS, Coder
+from posterity._encoding.features import (
+    CODERS,
+    CategoryCoder,
+    Coder,
+    DateCoder,
+    LevelCoder,
+    NumberCoder,
+)
 from posterity._errors import PosterityError
 from posterity._io.tables import limits
 from posterity._io.tables.cells import CellTyper, by_label, kind_of
@@ -19,6 +26,7 @@ from posterity._io.tables.names import (
     find_column,
     find_columns,
     is_id_name,
+    listed,
     match_columns,
     shown,
     unique_names,
@@ -44,12 +52,25 @@ class Encoder:
     dropped: dict[str, str]
     notes: list[str]
     conventions: dict[str, Any]
+    grouping: tuple[str, ...] = ()
+    """The used columns that name groups."""
+    time: str | None = None
 
     @classmethod
     def fit(
-        cls, frame: Any, *, categorical: Collection[Any] = (), keep: Collection[Any] = ()
+        cls,
+        frame: Any,
+        *,
+        categorical: Collection[Any] = (),
+        keep: Collection[Any] = (),
+        lookups: bool = False,
+        groups: Collection[Any] = (),
+        time: Any = None,
     ) -> "Encoder":
-        """Learn from anything `as_frame` takes. A column in `keep` is never taken for an id."""
+        """Learn from anything `as_frame` takes. A column in `keep` is never taken for an id.
+
+        With `lookups`, a category is one feature that numbers its levels; without, it is one-hot.
+        """
         frame = as_frame(frame)
         names, named = _names(frame)
         if len(frame) == 0:
@@ -58,24 +79,40 @@ class Encoder:
             raise PosterityError(
                 f"The table has more than {limits.MAX_COLUMNS:,} columns, the limit. Remove some."
             )
-        declared = _chosen(names, categorical)
-        protected = declared | _chosen(names, keep) if named else set(names)
+        grouping, timing = _chosen(names, groups), _chosen(names, [] if time is None else [time])
+        declared = _chosen(names, categorical) | grouping
+        protected = declared | timing | _chosen(names, keep) if named else set(names)
         typer = CellTyper()
         columns = {name: series for name, (_, series) in zip(names, frame.items(), strict=True)}
         typed = typer.convert(columns, dict.fromkeys(declared, "category"), by_label(frame.index))
         coders, dropped, notes = {}, {}, list(dict.fromkeys(typer.notes))
         for name, series in typed.items():
-            outcome = _fit_column(name, series, protected=name in protected)
-            if isinstance(outcome, str):
-                dropped[name] = outcome
-                notes.append(f"{shown(name)} was left out: {outcome}.")
-            else:
-                coders[name] = outcome
-                notes.extend(outcome.notes(name))
+            kind, reason = _kind(name, series, protected=name in protected)
+            if not reason:
+                coder: Coder
+                if name in timing:
+                    coder = _time_coder(name, kind, series)
+                elif kind != "category":
+                    coder = CODERS[kind].fit(series)
+                elif lookups:
+                    coder = LevelCoder.fit(series, _order(columns[name]))
+                    coder = replace(coder, expects_new=name in grouping)
+                else:
+                    coder = CategoryCoder.fit(series, _order(columns[name]))
+                if coder.names(name):
+                    coders[name] = coder
+                    notes.extend(coder.notes(name))
+                    continue
+                varies = kind == "category" and len(levels_of(series)[1]) > 1
+                reason = "all its levels are rare" if varies else "constant"
+            dropped[name] = reason
+            notes.append(f"{shown(name)} was left out: {reason}.")
         if not coders:
             notes.append("No column is usable, so the model can only predict a constant.")
         conventions = frame.attrs.get(CONVENTIONS) or typer.conventions
-        return cls(names, named, coders, dropped, notes, conventions)
+        used_groups = tuple(name for name in coders if name in grouping)
+        used_time = next((name for name in coders if name in timing), None)
+        return cls(names, named, coders, dropped, notes, conventions, used_groups, used_time)
 
     def transform(self, frame: Any) -> np.ndarray:
         """Float32, shaped (rows, features). Columns are matched by name, else by position."""
@@ -99,11 +136,14 @@ class Encoder:
         return features
 
     def unseen(self, features: np.ndarray) -> np.ndarray:
-        """Marks the encoded rows in which a category is none of its training levels."""
+        """Marks the encoded rows in which a category is none of its training levels.
+
+        A new group is not marked: the model expects those.
+        """
         marked = np.zeros(len(features), bool)
         for name, coder in self.coders.items():
-            if coder.kind == "category":
-                marked |= ~features[:, self.groups[name]].any(axis=1)
+            if isinstance(coder, CategoryCoder):
+                marked |= coder.unseen(features[:, self.groups[name]])
         return marked
 
     def _positions(self, frame: pd.DataFrame) -> dict[str, int]:
@@ -140,6 +180,11 @@ class Encoder:
         names = [feature for name, coder in self.coders.items() for feature in coder.names(name)]
         return names or ["(constant)"]
 
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """For each feature, the levels that it numbers; 0 if it is a quantity."""
+        return tuple(n for coder in self.coders.values() for n in coder.level_counts()) or (0,)
+
     @cached_property
     def groups(self) -> dict[str, list[int]]:
         """The indices of each used column's features."""
@@ -172,13 +217,18 @@ class Encoder:
 
     def to_state(self) -> dict[str, Any]:
         """A tree for `storage.write`."""
+        tags = {kind: tag for tag, kind in CODERS.items()}
         return {
             "inputs": self.inputs,
             "named": self.named,
-            "coders": {name: {"kind": c.kind, **asdict(c)} for name, c in self.coders.items()},
+            "coders": {
+                name: {"kind": tags[type(c)], **asdict(c)} for name, c in self.coders.items()
+            },
             "dropped": self.dropped,
             "notes": self.notes,
             "conventions": self.conventions,
+            "grouping": list(self.grouping),
+            "time": self.time,
         }
 
     @classmethod
@@ -187,7 +237,7 @@ class Encoder:
             name: CODERS[fields["kind"]](**{k: v for k, v in fields.items() if k != "kind"})
             for name, fields in state["coders"].items()
         }
-        return cls(**{**state, "coders": coders})
+        return cls(**{**state, "coders": coders, "grouping": tuple(state.get("grouping", ()))})
 
 
 def _names(frame: pd.DataFrame) -> tuple[list[str], bool]:
@@ -207,32 +257,43 @@ def _chosen(names: list[str], wanted: Collection[Any]) -> set[str]:
     return set(find_columns(names, [by_position.get(item, str(item)) for item in wanted]))
 
 
-def _fit_column(name: str, series: pd.Series, *, protected: bool) -> Coder | str:
-    """The column's coder, or the reason to leave it out."""
+def _kind(name: str, series: pd.Series, *, protected: bool) -> tuple[str, str | None]:
+    """The column's kind, and the reason to leave it out if there is one."""
     present = series.dropna()
-    if present.empty:
-        return "empty"
     kind = kind_of(series) or "category"
+    if present.empty:
+        return kind, "empty"
     if kind == "number" and not protected and is_id_name(name) and (present % 1 == 0).all():
         distinct = present.nunique()
         if distinct > max(1, _NEARLY_UNIQUE * len(present)):
-            return "a row number" if present.max() - present.min() < distinct else "an id"
+            return kind, "a row number" if present.max() - present.min() < distinct else "an id"
         # A repeated id, such as store_id, names groups. Its size means nothing.
         if name.casefold().endswith("id"):
             kind = "category"
     if kind == "category":
         levels = levels_of(present)[1]
         if not protected and (reason := _not_a_category(name, levels, len(present))):
-            return reason
+            return kind, reason
         if len(levels) > limits.MAX_LEVELS:
             raise PosterityError(
                 f"Column {shown(name)} has {len(levels):,} levels; the limit is "
                 f"{limits.MAX_LEVELS:,}. Group its values, or leave the column out."
             )
-    coder = CODERS[kind].fit(series)
-    if coder.names(name):
-        return coder
-    return "all its levels are rare" if kind == "category" and len(levels) > 1 else "constant"
+    return kind, None
+
+
+def _time_coder(name: str, kind: str, series: pd.Series) -> NumberCoder:
+    if kind not in ("number", "date"):
+        raise PosterityError(
+            f"The time column {shown(name)} must hold dates or numbers, and holds "
+            f"{listed(list(series.dropna().unique()[:3]))}. Convert it, or name another."
+        )
+    return (DateCoder if kind == "date" else NumberCoder).fit(series, even=True)
+
+
+def _order(series: pd.Series) -> list[str] | None:
+    ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
+    return levels_of(pd.Series(series.cat.categories))[1] if ordered else None
 
 
 def _not_a_category(name: str, levels: list[str], rows: int) -> str | None:

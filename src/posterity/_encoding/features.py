@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from posterity._io.tables.text import levels_of
 _POOL_ABOVE_LEVELS = 20
 _MIN_LEVEL_ROWS = 3
 _MAX_OWN_LEVELS = 100
+_HASHES = 2**24 - 2  # Each is a whole number in float32.
 # The sd of a heavy-tailed column is over twice what its middle 80% suggests.
 _HEAVY_RATIO = 2.0
 _HEAVY_MIN_ROWS = 30
@@ -23,8 +24,17 @@ _DAY = np.timedelta64(1, "D")
 _PERIOD_DAYS = {"season": 365.2425, "weekday": 7.0, "hour": 1.0}
 
 
+class _Numbers:
+    def names(self, column: str) -> list[str]:
+        raise NotImplementedError
+
+    def level_counts(self) -> list[int]:
+        """For each feature, the levels that it numbers; 0 if it is a quantity."""
+        return [0] * len(self.names(""))
+
+
 @dataclass(frozen=True)
-class NumberCoder:
+class NumberCoder(_Numbers):
     """(g(x) − mean) / sd, where g(x) = asinh((x − median) / squash), or x − median if squash = 0.
 
     An empty cell takes the median. An sd of 0 marks a column whose only signal is its gaps.
@@ -40,8 +50,9 @@ class NumberCoder:
     missing: int
 
     @classmethod
-    def fit(cls, series: pd.Series) -> "NumberCoder":
-        return cls(**_summarise(_floats(series), may_squash=True))
+    def fit(cls, series: pd.Series, *, even: bool = False) -> "NumberCoder":
+        """`even` keeps equal steps equal, as time needs."""
+        return cls(**_summarise(_floats(series), may_squash=not even))
 
     def names(self, column: str) -> list[str]:
         return [column] * (self.sd > 0) + [f"{column} (missing)"] * (self.missing > 0)
@@ -80,7 +91,7 @@ class DateCoder(NumberCoder):
     cycles: list[str]
 
     @classmethod
-    def fit(cls, series: pd.Series) -> "DateCoder":
+    def fit(cls, series: pd.Series, *, even: bool = True) -> "DateCoder":
         days = _days(series)
         present = days[~np.isnan(days)]
         span, dates = np.ptp(present), np.unique(np.floor(present))
@@ -122,7 +133,7 @@ class DateCoder(NumberCoder):
 
 
 @dataclass(frozen=True)
-class BooleanCoder:
+class BooleanCoder(_Numbers):
     """0 or 1. An empty cell takes the share of true cells."""
 
     kind: ClassVar[str] = "boolean"
@@ -151,27 +162,31 @@ class BooleanCoder:
 
 
 @dataclass(frozen=True)
-class CategoryCoder:
-    """One 0/1 feature for each level, commonest first, then for pooled levels and empty cells.
+class CategoryCoder(_Numbers):
+    """One 0/1 feature for each level, commonest first, then for rare levels and empty cells.
 
-    `pooled` has a CRC-32 of each pooled level: enough to tell rare from unseen without its text.
+    `pooled` has a CRC-32 of each rare level: enough to tell rare from unseen without its text.
     """
 
     kind: ClassVar[str] = "category"
+    most_named: ClassVar[int | None] = _MAX_OWN_LEVELS
     levels: list[str]
     pooled: np.ndarray
     missing: int
+    order: list[str] | None = None
+    """The levels' own order, if the column has one."""
 
     @classmethod
-    def fit(cls, series: pd.Series) -> "CategoryCoder":
+    def fit(cls, series: pd.Series, order: list[str] | None = None) -> Self:
         codes, levels = levels_of(series)
         counts = np.bincount(codes[codes >= 0], minlength=len(levels))
-        order = sorted(range(len(levels)), key=lambda i: (-counts[i], levels[i]))
-        own = len(levels)
-        if own > _POOL_ABOVE_LEVELS:
-            own = min(int((counts >= _MIN_LEVEL_ROWS).sum()), _MAX_OWN_LEVELS)
-        ranked = [levels[i] for i in order]
-        return cls(ranked[:own], np.sort(_hashes(ranked[own:])), int((codes < 0).sum()))
+        ranked = [level for _, level in sorted(zip(-counts, levels, strict=True))]
+        named = ranked
+        if len(levels) > _POOL_ABOVE_LEVELS:
+            named = ranked[: int((counts >= _MIN_LEVEL_ROWS).sum())][: cls.most_named]
+        rare = np.unique(_hashes(ranked[len(named) :]))
+        order = order and [level for level in order if level in named]
+        return cls(named, rare, int((codes < 0).sum()), order)
 
     def names(self, column: str) -> list[str]:
         extra = ["other"] * (len(self.pooled) > 0) + ["missing"] * (self.missing > 0)
@@ -179,38 +194,87 @@ class CategoryCoder:
         return names if len(names) > 1 else []
 
     def encode(self, column: str, series: pd.Series) -> Iterator[np.ndarray]:
+        treated = "like its rare levels" if len(self.pooled) else "as none of its levels"
+        fate = f"They are treated {treated}, and those predictions are less sure than they look."
+        numbers, empty = self._numbered(column, series, fate)
+        other = len(self.levels)
+        slots = np.where(empty, -1, np.where(numbers < 0, other, np.minimum(numbers, other)))
+        for slot in range(other + (len(self.pooled) > 0)):
+            yield slots == slot
+        yield from _indicator(column, empty, self.missing)
+
+    def unseen(self, features: np.ndarray) -> np.ndarray:
+        """Marks the rows, given this column's features, whose level has no feature."""
+        return ~features.any(axis=1)
+
+    def _numbered(self, column: str, series: pd.Series, fate: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's level: named ones first, then rare ones, and below zero a hash of an unseen
+        one. Also marks the empty cells."""
         codes, levels = levels_of(series)
-        other, is_rare = len(self.levels), np.isin(_hashes(levels), self.pooled)
+        hashes = _hashes(levels)
         exact = {level: i for i, level in enumerate(self.levels)}
         loose = {level.casefold(): i for level, i in reversed(exact.items())}
-        slots = [
-            exact.get(level, other if rare else loose.get(level.casefold(), other))
-            for level, rare in zip(levels, is_rare, strict=True)
-        ]
-        rows = np.array([*slots, -1])[codes]
-        unseen = np.flatnonzero((np.array(slots) == other) & ~is_rare)
-        if len(unseen):
+        rare = {code: len(self.levels) + i for i, code in enumerate(self.pooled.tolist())}
+        numbers = np.array(
+            [
+                exact.get(level, rare.get(code, loose.get(level.casefold(), -2 - code % _HASHES)))
+                for level, code in zip(levels, hashes.tolist(), strict=True)
+            ],
+            int,
+        )
+        if fate and len(unseen := np.flatnonzero(numbers < 0)):
             count = counted(int(np.isin(codes, unseen).sum()), "row")
-            treated = "like its rare levels" if len(self.pooled) else "as none of its levels"
             warn(
                 f"Column {shown(column)} has values not seen in training ({count}): "
-                f"{listed([levels[i] for i in unseen])}. They are treated {treated}, and those "
-                "predictions are less sure than they look."
+                f"{listed([levels[i] for i in unseen])}. {fate}"
             )
-        for slot in range(other + (len(self.pooled) > 0)):
-            yield rows == slot
-        yield from _indicator(column, codes < 0, self.missing)
+        return np.append(numbers, -1)[codes], codes < 0
 
     def grid(self, n: int) -> np.ndarray:
-        return np.array(self.levels[:n], dtype=object)
+        """The commonest levels, in their own order if they have one."""
+        chosen = self.levels[:n]
+        return np.array([level for level in self.order or chosen if level in chosen], dtype=object)
 
     def notes(self, column: str) -> Iterator[str]:
-        note = f"{shown(column)} is a category with {counted(len(self.levels), 'level')}"
-        if len(self.pooled):
-            note += f", and {counted(len(self.pooled), 'rare level')} pooled as one"
-        yield note + "."
+        yield f"{shown(column)} is a category with {self._described()}."
         if self.missing:
             yield f"{shown(column)} has {counted(self.missing, 'empty cell')}, used as a level."
+
+    def _described(self) -> str:
+        rare = f", and {counted(len(self.pooled), 'rare level')} pooled as one"
+        return counted(len(self.levels), "level") + rare * bool(len(self.pooled))
+
+
+@dataclass(frozen=True)
+class LevelCoder(CategoryCoder):
+    """One feature, the level's number, for a network that looks levels up. No level is pooled."""
+
+    most_named: ClassVar[int | None] = None
+    expects_new: bool = False
+    """Whether unseen levels are routine, as new groups are, and so need no warning."""
+
+    @property
+    def _count(self) -> int:
+        return len(self.levels) + len(self.pooled) + (self.missing > 0)
+
+    def names(self, column: str) -> list[str]:
+        return [column] * (self._count > 1)
+
+    def level_counts(self) -> list[int]:
+        return [self._count] * (self._count > 1)
+
+    def encode(self, column: str, series: pd.Series) -> Iterator[np.ndarray]:
+        fate = "Each gets an effect drawn from the spread of the known levels."
+        numbers, empty = self._numbered(column, series, "" if self.expects_new else fate)
+        for marked in _indicator(column, empty, self.missing):
+            numbers = np.where(marked, self._count - 1, numbers)
+        yield numbers
+
+    def unseen(self, features: np.ndarray) -> np.ndarray:
+        return (features[:, 0] < 0) & (not self.expects_new)
+
+    def _described(self) -> str:
+        return counted(len(self.levels) + len(self.pooled), "level")
 
 
 Coder = NumberCoder | BooleanCoder | CategoryCoder
@@ -219,7 +283,9 @@ CODERS: dict[str, type[Coder]] = {
     "date": DateCoder,
     "boolean": BooleanCoder,
     "category": CategoryCoder,
+    "levels": LevelCoder,
 }
+"""By the name that model files know them by."""
 
 
 def _hashes(levels: list[str]) -> np.ndarray:
