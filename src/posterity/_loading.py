@@ -1,7 +1,7 @@
 """Open a model file."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from posterity._errors import PosterityError
 from posterity._io import storage
@@ -10,7 +10,10 @@ from posterity._model import (
     table_network,  # noqa: F401  # Each registers its network.
 )
 from posterity._model.model import OwnCode
-from posterity._posterior.posterior import posterior_from_state
+from posterity._posterior.posterior import Posterior, posterior_from_state
+
+if TYPE_CHECKING:
+    from posterity._estimators.fitted import Fitted
 
 
 def load(path: str | os.PathLike[str], *, network: Any = None, likelihood: Any = None) -> Any:
@@ -21,13 +24,24 @@ def load(path: str | os.PathLike[str], *, network: Any = None, likelihood: Any =
         network: Your own module or function, if the model has one. Its weights come from the file.
         likelihood: Your own `Custom` likelihood, if the model has one.
     """
-    state, own = storage.read(path), OwnCode(network, likelihood)
+    loaded = load_record(path, OwnCode(network, likelihood))
+    if isinstance(loaded, Posterior):
+        return loaded
+    from posterity._estimators.classifier import BayesianClassifier
+    from posterity._estimators.regressor import BayesianRegressor
+
+    return (BayesianRegressor if loaded.classes is None else BayesianClassifier)._around(loaded)
+
+
+def load_record(path: str | os.PathLike[str], own: OwnCode | None = None) -> "Fitted | Posterior":
+    """The same without the estimator round it, and so without importing scikit-learn."""
+    state, own = storage.read(path), own or OwnCode(None, None)
     try:
         if state["object"] == "posterior":
             return posterior_from_state(state, own)
-        from posterity._estimators.saving import estimator_from_state
+        from posterity._estimators.fitted import Fitted
 
-        return estimator_from_state(state, own)
+        return Fitted.from_state(state, own)
     except (KeyError, TypeError, IndexError) as error:
         raise PosterityError(
             f"{os.fspath(path)} does not hold a model that this version of posterity can open "

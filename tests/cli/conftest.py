@@ -1,7 +1,7 @@
 import pytest
 from cli.cli_cases import sine_table
 
-from posterity._estimators import base
+from posterity._estimators import fitting
 
 
 @pytest.fixture
@@ -19,4 +19,4 @@ def no_fit(monkeypatch):
     def fit(*arguments, **options):
         pytest.fail("Inference started.")
 
-    monkeypatch.setattr(base, "fit", fit)
+    monkeypatch.setattr(fitting, "fit", fit)

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -31,7 +32,7 @@ def fitted(tmp_path_factory):
     assert result.status == 0, result.err
     model = folder / "sine.posterity"
     return SimpleNamespace(
-        result=result, folder=folder, model=model, summary=po.load(model)._summary
+        result=result, folder=folder, model=model, summary=po.load(model)._record.summary
     )
 
 
@@ -70,7 +71,7 @@ def test_pure_noise_in_large_units_is_as_good_as_the_constant_and_said_to_be(tab
     noise = 1e6 + 1000 * np.random.default_rng(3).normal(size=ROWS)
     sine_table(ROWS).assign(y=noise.round(1)).to_csv(table, index=False)
     result = run("fit", table, "--target", "y", *QUICK)
-    summary = po.load("data.posterity")._summary
+    summary = po.load("data.posterity")._record.summary
     network, _, constant = summary["held_out"]["scores"]
     assert network["rmse"] == pytest.approx(constant["rmse"], rel=0.1)
     assert network["log_density"] == pytest.approx(constant["log_density"], abs=0.1)
@@ -108,7 +109,7 @@ def test_the_report_needs_only_the_model(fitted, new):
 
 def test_models_saved_from_python_get_a_shorter_report_that_says_so(fitted, new, tmp_path):
     estimator = po.load(fitted.model)
-    estimator._summary = None
+    estimator._record = replace(estimator._record, summary=None)
     for name, model in {"estimator": estimator, "posterior": estimator.posterior_}.items():
         model.save(name)
         assert run("report", name).status == 0

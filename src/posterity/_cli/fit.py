@@ -1,5 +1,6 @@
 """`posterity fit`"""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from posterity._cli import flags
@@ -84,8 +85,7 @@ def fit(
             estimator, rows, seed=seed, patient=report is not None, tell=tell, executor=executor
         )
     found["notes"] = list(dict.fromkeys([*table.notes, *found["notes"]]))
-    estimator._summary = found
-    estimator.save(out)
+    replace(estimator._record, summary=found).save(out)
     tell(f"Saved the model to {out}")
     if report is not None:
         from posterity import _report

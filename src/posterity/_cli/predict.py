@@ -85,7 +85,7 @@ def _estimator(path: str) -> Any:
             "with posterity.load, or give a model from `posterity fit` or an estimator."
         )
     # The command line's verdict also knows the held-out test.
-    judged = model._summary or vars(model.diagnose())
+    judged = model._record.summary or vars(model.diagnose())
     if judged["verdict"] == "failed":
         tell(f"warning: This model failed its checks. {judged['reasons'][0]}")
     return model

@@ -21,10 +21,11 @@ def report(
     paths.check_outputs([model], {"--out": out})
 
     from posterity import _report
+    from posterity._estimators.fitted import record_of
     from posterity._evaluation import summary
     from posterity._loading import load
 
     loaded = load(model)
-    found = getattr(loaded, "_summary", None) or summary.described(loaded)
+    found = getattr(record_of(loaded), "summary", None) or summary.described(loaded)
     _report.write(out, _report.fit_page(found))
     tell(f"Wrote the report to {out}")

@@ -1,1 +1,4 @@
-"""The scikit-learn door: raw columns in, the target's own units out."""
+"""Fits of tables: raw columns in, the target's own units out.
+
+Only `base`, `regressor` and `classifier` import scikit-learn.
+"""

@@ -1,52 +1,33 @@
-"""What the regressor and the classifier share."""
+"""What the regressor and the classifier share: scikit-learn's conventions round a `Fitted`."""
 
+import inspect
 import os
-import warnings
-from functools import partial
+from concurrent.futures import Executor
+from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
-from posterity._checks.support import Support
-from posterity._encoding.encoder import Encoder
-from posterity._encoding.rows import float_dtype, row_weights
-from posterity._errors import PosterityError, PosterityWarning
-from posterity._estimators import recipe
-from posterity._families import Likelihood
-from posterity._io import storage, tables
-from posterity._model.model import Model
+from posterity._checks.sentences import sentence
+from posterity._encoding.rows import row_weights
+from posterity._errors import PosterityError, warn
+from posterity._estimators.fitted import Fitted
+from posterity._estimators.fitting import fit_table
+from posterity._estimators.labelled import Labelled, target_frame
+from posterity._estimators.settings import Settings
+from posterity._io import tables
 from posterity._posterior.posterior import Posterior
-from posterity._predictive import Predictive, transform
-from posterity._workflow.fit import fit
-
-if TYPE_CHECKING:
-    from posterity._posterior.laplace import LaplacePosterior
+from posterity._predictive import Predictive
 
 
 class TableEstimator(BaseEstimator):
-    method: Any
-    effort: str
-    random_state: Any
-    network: Any
-    categorical: Any
-    workers: int | None
-    progress: bool | None
-
-    posterior_: Posterior
-    notes_: list[str]
-    _encoder: Encoder
-    _support: Support
-    _summary: dict[str, Any] | None
-    """What the command line measured at fit time, for the report; saved with the model."""
-    _sized_for: int | None = None
-    """The rows that choose the model, where a fit on some rows stands in for one on all."""
+    _record: Fitted
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -54,113 +35,97 @@ class TableEstimator(BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "posterior_")
+        return hasattr(self, "_record")
+
+    @property
+    def posterior_(self) -> Posterior:
+        check_is_fitted(self)
+        return self._record.posterior
+
+    @posterior_.setter
+    def posterior_(self, posterior: Posterior) -> None:
+        self._record = replace(self._record, posterior=posterior)
+
+    @property
+    def _encoder(self) -> Any:
+        return self._record.encoder
+
+    @property
+    def _target_names(self) -> Any:
+        return self._record.target_names
 
     def predict_dist(self, X: Any) -> Predictive:
         """The whole predictive distribution of each row, in the target's own units."""
-        return self._encoded_prediction(X)[1]
+        frame = self._new_rows(X)
+        return self._record.predict(frame)
 
     def diagnose(self, X: Any = None, y: Any = None) -> Diagnosis:
         """Whether to trust the fit. Sharper when given rows that it was not trained on."""
         check_is_fitted(self)
         if X is None and y is None:
-            return self.posterior_.diagnose()
+            return self._record.diagnose()
         if X is None or y is None:
             raise PosterityError("Pass held-out X and y together, or neither.")
-        features, pred = self._encoded_prediction(X)
-        return verdict.assess_held_out(self.posterior_.diagnose(), pred, features, y)
+        return self._record.diagnose(self._labelled(self._new_rows(X), y))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `posterity.load` and the command line."""
-        from posterity._estimators.saving import estimator_state
-
         check_is_fitted(self)
-        storage.write(path, estimator_state(self))
+        self._record.save(path)
 
-    def _in_target_units(self, pred: Predictive, features: np.ndarray) -> Predictive:
-        raise NotImplementedError
+    @classmethod
+    def _around(cls, record: Fitted) -> Self:
+        arguments = record.settings.arguments()
+        return cls(**{n: arguments[n] for n in inspect.signature(cls).parameters})._adopt(record)
 
-    def _seed(self) -> int:
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
+    def _adopt(self, record: Fitted) -> Self:
+        self._record, self.notes_ = record, list(record.notes)
+        self.n_features_in_ = len(record.encoder.inputs)
+        if record.encoder.named:
+            self.feature_names_in_ = np.array(record.encoder.inputs, dtype=object)
+        if record.classes is not None:
+            self.classes_ = record.classes
+        return self
 
-    def _begin(self, X: Any, y: Any, sample_weight: Any) -> tuple[pd.DataFrame, np.ndarray]:
-        """Forget any earlier fit; return the checked table and its row weights."""
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+    def _settings(self) -> Settings:
+        arguments = self.get_params(deep=False)
+        seed = arguments.pop("random_state")
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        return Settings(seed=int(seed), **arguments)
+
+    def _labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
         if y is None:
             raise PosterityError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        frame, target = as_table(X), np.asarray(y)
-        if target.ndim == 0 or len(target) != len(frame):
-            raise PosterityError(
-                f"X has {len(frame)} rows but y has shape {target.shape}. Give one target a row."
-            )
-        if empty := int(pd.isna(target).reshape(len(frame), -1).any(axis=1).sum()):
-            raise PosterityError(
-                f"The target is empty (NaN) in {empty:,} of {len(frame):,} rows. Drop those rows."
-            )
-        return frame, row_weights(sample_weight, len(frame))
+        frame = as_table(X)
+        weight = None if sample_weight is None else row_weights(sample_weight, len(frame))
+        return Labelled(frame, target_frame(y, frame.index), is_classifier(self), weight)
 
-    def _learn_columns(self, frame: pd.DataFrame) -> np.ndarray:
-        categorical = () if self.categorical is None else self.categorical
-        self._encoder = Encoder.fit(frame, categorical=categorical)
-        self._summary = None
-        self.notes_ = list(self._encoder.notes)
-        self._set_input_attributes()
-        features = self._encoder.transform(frame)
-        self._support = Support.of(features)
-        return features
+    def _fit(
+        self, table: Labelled, checkpoint: str | os.PathLike[str] | None, executor: Executor | None
+    ) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_record"]:
+            delattr(self, name)
+        record = fit_table(self._settings(), table, checkpoint=checkpoint, executor=executor)
+        for finding in record.findings:
+            if finding.severity == "warning":
+                warn(sentence(finding))
+        if (diagnosis := record.diagnose()).verdict == "failed":
+            warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
+        return self._adopt(record)
 
-    def _set_input_attributes(self) -> None:
-        self.n_features_in_ = len(self._encoder.inputs)
-        if self._encoder.named:
-            self.feature_names_in_ = np.array(self._encoder.inputs, dtype=object)
-
-    def _infer(
-        self, likelihood: Likelihood, features: np.ndarray, y: np.ndarray, seed: int, **options: Any
-    ) -> Posterior:
-        outputs = sum(likelihood._heads(y.shape[1]).values())
-        rows, width = self._sized_for or len(features), features.shape[1]
-        network = self.network or recipe.default_network(rows, width, outputs, self.method)
-        model = Model(network, likelihood, recipe.default_prior(self.method, network))
-        method = recipe.default_method(self.method, self.effort, len(features))
-        options |= {"seed": seed, "workers": self.workers, "progress": self.progress}
-        if method._name != "laplace":
-            return fit(model, features, y, method=method, **options)
-        # At the mode the noise is too small, by as much as the network overfits. The evidence
-        # mends that, and the mended fit is judged afresh.
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "This fit failed", PosterityWarning)
-            at_mode = fit(model, features, y, method=method, **options)
-        return cast("LaplacePosterior", at_mode).calibrate()
-
-    def _encoded_prediction(self, X: Any) -> tuple[np.ndarray, Predictive]:
+    def _new_rows(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
         frame = as_table(X)
-        if not hasattr(X, "columns") and frame.shape[1] != self.n_features_in_ and _unnamed(frame):
+        unnamed = not hasattr(X, "columns") and isinstance(frame.columns, pd.RangeIndex)
+        if unnamed and frame.shape[1] != self.n_features_in_:
             raise PosterityError(
                 f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Pass the training columns, in order."
             )
-        features = self._encoder.transform(frame).astype(float_dtype(), copy=False)
-        pred = self._in_target_units(self.posterior_._belief.predict(features), features)
-        outside = partial(_outside, self._support, features, self._encoder.unseen(features))
-        return features, transform(pred, unchanged, outside=outside, index=frame.index)
-
-
-def unchanged(parts: list[Any], rows: slice) -> list[Any]:
-    return parts
-
-
-def _outside(support: Support, features: np.ndarray, unseen: np.ndarray) -> np.ndarray:
-    return support.outside(features) | unseen
-
-
-def _unnamed(frame: pd.DataFrame) -> bool:
-    return isinstance(frame.columns, pd.RangeIndex)
+        return frame
 
 
 def as_table(X: Any) -> pd.DataFrame:

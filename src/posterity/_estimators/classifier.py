@@ -9,21 +9,22 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from posterity._errors import PosterityError
-from posterity._estimators.base import TableEstimator, unchanged
-from posterity._families import Bernoulli, Categorical
+from posterity._estimators.base import TableEstimator
+from posterity._estimators.settings import Column
 from posterity._methods.base import Method
-from posterity._predictive import Predictive, transform
 
 
 class BayesianClassifier(ClassifierMixin, TableEstimator):
     """A Bayesian neural network for class labels, with scikit-learn's conventions.
 
     The arguments and attributes are those of `BayesianRegressor`, without `likelihood` and
-    `conformal`.
+    `exposure`. Here `conformal` gives `prediction_set` its guarantee.
+
+    Args:
+        order: Every class, from lowest to highest, if they are ordered.
 
     Attributes:
-        classes_: The labels, in the order of `predict_proba`'s columns.
+        classes_: The labels, in the order of `predict_proba`'s columns: `order`, or else sorted.
     """
 
     classes_: np.ndarray
@@ -38,6 +39,10 @@ class BayesianClassifier(ClassifierMixin, TableEstimator):
         categorical: Sequence[Any] | None = None,
         workers: int | None = None,
         progress: bool | None = None,
+        order: Sequence[Any] | None = None,
+        conformal: float | None = None,
+        groups: Column | Sequence[Column] | None = None,
+        time: Column | None = None,
     ) -> None:
         self.method = method
         self.effort = effort
@@ -46,6 +51,10 @@ class BayesianClassifier(ClassifierMixin, TableEstimator):
         self.categorical = categorical
         self.workers = workers
         self.progress = progress
+        self.order = order
+        self.conformal = conformal
+        self.groups = groups
+        self.time = time
 
     def fit(
         self,
@@ -57,30 +66,12 @@ class BayesianClassifier(ClassifierMixin, TableEstimator):
         executor: Any = None,
     ) -> Self:
         """Fit labels of any type. The options are `posterity.fit`'s."""
-        frame, weight = self._begin(X, y, sample_weight)
+        table = self._labelled(X, y, sample_weight)
         labels = column_or_1d(np.asarray(y), warn=True)
-        if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
-            raise PosterityError("The labels mix text and numbers. Make them all text.")
-        labels = np.array(labels.tolist()) if labels.dtype == object else labels
-        check_classification_targets(labels)
-        used = weight > 0
-        classes, codes = np.unique(labels, return_inverse=True)
-        if np.ptp(codes[used]) == 0:
-            raise PosterityError(
-                f"The target has only one class, {str(labels[used][0])!r}, so there is nothing "
-                "to tell apart. Check that it is the right column."
-            )
-        self.posterior_ = self._infer(
-            Bernoulli() if len(classes) == 2 else Categorical(len(classes)),
-            self._learn_columns(frame if used.all() else frame[used]),
-            codes[used, None],
-            self._seed(),
-            sample_weight=weight[used],
-            checkpoint=checkpoint,
-            executor=executor,
+        check_classification_targets(
+            np.array(labels.tolist()) if labels.dtype == object else labels
         )
-        self.classes_ = classes
-        return self
+        return self._fit(table, checkpoint, executor)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The posterior probability of each class, shaped (rows, classes)."""
@@ -90,6 +81,3 @@ class BayesianClassifier(ClassifierMixin, TableEstimator):
         """The most probable label."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
-
-    def _in_target_units(self, pred: Predictive, features: np.ndarray) -> Predictive:
-        return transform(pred, unchanged, classes=self.classes_)

@@ -1,20 +1,36 @@
-"""The default fit: the network and the method's settings, from the table's size and the effort."""
+"""Every default of a table's fit: the encoding, likelihood, network, prior and method."""
 
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from posterity import _specs as specs
+from posterity._encoding.encoder import Encoder
+from posterity._encoding.rows import Rows
 from posterity._encoding.targets import resolution
-from posterity._families import Gaussian, Likelihood, LocationScale, as_likelihood
+from posterity._errors import PosterityError
+from posterity._estimators.roles import Roles
+from posterity._estimators.settings import Settings
+from posterity._families import (
+    Bernoulli,
+    Categorical,
+    Gaussian,
+    Likelihood,
+    LocationScale,
+    as_likelihood,
+)
+from posterity._findings import Finding
 from posterity._methods.auto import Auto
 from posterity._methods.base import Method
 from posterity._methods.mclmc import MCLMC
 from posterity._methods.registry import as_method
+from posterity._model.model import Model
 from posterity._model.networks import MLP, Linear
 from posterity._model.table_network import TableMLP
 from posterity._priors import Normal
-from posterity._specs import choose
 
 EFFORTS = {"quick": 0, "default": 1, "thorough": 2}
 
@@ -38,6 +54,60 @@ _FIXED_SD = 1.5
 _COARSE = 0.5
 
 
+@dataclass(frozen=True)
+class Choices:
+    """What is settled once, on all the rows, and kept by every refit that tests the fit."""
+
+    likelihood: Likelihood
+    """In the target's own units."""
+    method: Method | str
+    """After a fit, "auto" is replaced by the name of the method that ran."""
+    rows: int
+    """The number of rows that the network is sized for."""
+    findings: tuple[Finding, ...] = ()
+
+
+def encoder(
+    settings: Settings,
+    frame: pd.DataFrame,
+    roles: Roles,
+    categorical: Collection[str],
+    keep: Collection[str],
+) -> Encoder:
+    """`frame` has no exposure column."""
+    return Encoder.fit(frame, categorical=[*categorical, *roles.groups], keep=list(keep))
+
+
+def choose(settings: Settings, rows: Rows, encoder: Encoder, classes: np.ndarray | None) -> Choices:
+    """`rows` are encoded, with the target in its own units, or as places among `classes`."""
+    if classes is not None:
+        likelihood = Bernoulli() if len(classes) == 2 else Categorical(len(classes))
+        return Choices(likelihood, settings.method, len(rows))
+    likelihood = default_likelihood(
+        settings.likelihood, rows.y, len(rows), settings.method, settings.network
+    )
+    if likelihood._classifies:
+        raise PosterityError(
+            f"{type(likelihood).__name__} is a likelihood for classes. Use BayesianClassifier."
+        )
+    return Choices(likelihood, settings.method, len(rows))
+
+
+def model(
+    settings: Settings, choices: Choices, likelihood: Likelihood, rows: Rows, encoder: Encoder
+) -> Model:
+    """`likelihood` and `rows` are in the model's units."""
+    outputs = sum(likelihood._heads(rows.y.shape[1]).values())
+    network = settings.network or default_network(
+        choices.rows, rows.X.shape[1], outputs, choices.method
+    )
+    return Model(network, likelihood, default_prior(choices.method, network))
+
+
+def method(settings: Settings, choices: Choices, rows: int) -> Method:
+    return default_method(choices.method, settings.effort, rows)
+
+
 def default_network(rows: int, features: int, outputs: int, method: Method | str) -> MLP:
     """Two tanh layers of 16 units; wider for many rows, and for many outputs if rows allow."""
     width = 32 if rows > _MANY_ROWS else 16
@@ -50,7 +120,7 @@ def default_network(rows: int, features: int, outputs: int, method: Method | str
 
 
 def default_method(method: Method | str, effort: str, rows: int) -> Method:
-    level = choose("effort", effort, EFFORTS)
+    level = specs.choose("effort", effort, EFFORTS)
 
     def options(name: str) -> dict[str, Any]:
         return {option: values[level] for option, values in _BY_EFFORT.get(name, {}).items()}

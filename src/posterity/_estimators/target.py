@@ -1,18 +1,23 @@
-"""A numeric target: which likelihood it gets, and the way to the model's units and back."""
+"""A target on its way to the model's units, and its predictions on their way back."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from posterity import _families as likelihoods
 from posterity import _predictive
+from posterity._encoding.rows import Rows
 from posterity._encoding.targets import point_mass
 from posterity._encoding.targets import resolution as recorded_step
 from posterity._errors import PosterityError
+from posterity._estimators.labelled import Labelled
 from posterity._families import Likelihood, LocationScale
-from posterity._predictive import Component, Predictive
+from posterity._findings import Finding, warning
+from posterity._io.tables.names import listed, shown
+from posterity._predictive import Component
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,35 +28,23 @@ class Scaling:
     factor: np.ndarray
     log: bool = False
 
-    def forward(self, y: np.ndarray) -> np.ndarray:
-        return ((np.log(y) if self.log else y) - self.shift) / self.factor
+    def forward(self, rows: Rows) -> Rows:
+        return replace(
+            rows, y=((np.log(rows.y) if self.log else rows.y) - self.shift) / self.factor
+        )
 
-    def back(self, parts: list[Component], rows: slice) -> list[Component]:
+    def back(self, parts: list[Component]) -> list[Component]:
         restored: list[Any] = [part.affine(self.shift, self.factor) for part in parts]
         if self.log:
             return [_predictive.LogNormal(p.loc, p.scale, p.loc_sd) for p in restored]
         return restored
 
-    def to_state(self) -> dict[str, Any]:
-        return asdict(self)
 
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Scaling":
-        return cls(**state)
-
-
-def prepare(
-    y: np.ndarray, weight: np.ndarray, likelihood: Likelihood
-) -> tuple[Likelihood, Scaling, list[str]]:
-    """For y (rows, targets): the likelihood in the model's units, the scaling, and warnings."""
-    targets = y.shape[1]
-    if likelihood._classifies:
-        raise PosterityError(
-            f"{type(likelihood).__name__} is a likelihood for classes. Use BayesianClassifier."
-        )
-    likelihood._check(y)
+def standardised(likelihood: Likelihood, rows: Rows) -> tuple[Likelihood, Scaling]:
+    """The likelihood in the model's units, and the scaling that leads there."""
+    y, weight, targets = rows.y, rows.weight, rows.y.shape[1]
     if not isinstance(likelihood, LocationScale):
-        return likelihood, Scaling(np.zeros(targets), np.ones(targets)), []
+        return likelihood, Scaling(np.zeros(targets), np.ones(targets))
     if (constant := np.ptp(y, axis=0) == 0).any():
         raise PosterityError(
             f"The target is {y[0][constant][0]:g} in every row (n_samples={len(y)}), so there is "
@@ -74,29 +67,38 @@ def prepare(
     resolution = np.maximum(resolution / factor, 1e-4)
     likelihood = likelihoods.Gaussian() if log else likelihood
     likelihood = replace(likelihood, noise_sd=noise_sd, resolution=resolution)
-    return likelihood, Scaling(shift, factor, log), _point_masses(y)
+    return likelihood, Scaling(shift, factor, log)
 
 
-def _point_masses(y: np.ndarray) -> list[str]:
-    return [
-        f"The target is exactly {mass[0]:g} in {mass[1]:.0%} of the rows. A continuous likelihood "
-        "cannot hold such a point mass, so intervals near it are unreliable. Classify "
-        f"'is it {mass[0]:g}?' and fit the other rows apart, or use a likelihood for counts."
-        for mass in map(point_mass, y.T)
-        if mass
-    ]
+def point_masses(likelihood: Likelihood, y: np.ndarray) -> list[Finding]:
+    masses = map(point_mass, y.T) if isinstance(likelihood, LocationScale) else ()
+    return [warning("point_mass", value=mass[0], share=mass[1]) for mass in masses if mass]
 
 
-def lopsided(pred: Predictive, y: np.ndarray, weight: np.ndarray) -> list[str]:
-    """Warn where outliers on one side part the average of y from the centre of a Student-t."""
-    errors = y - pred.mean.reshape(y.shape)
-    bias = np.average(errors, axis=0, weights=weight)
-    spread = np.sqrt(np.average((errors - bias) ** 2, axis=0, weights=weight))
-    rows = weight.sum() ** 2 / np.sum(weight**2)
-    return [
-        f"The noise has a long tail on one side. Predictions follow the bulk of the rows, so "
-        f"`mean` is {abs(offset):.3g} too {'low' if offset > 0 else 'high'} on average, and "
-        "`std` understates the outliers. For totals, use the lognormal likelihood, or "
-        "likelihoods.Gaussian(), whose noise is constant."
-        for offset in bias[np.abs(bias) > spread * max(4 / np.sqrt(rows), 0.1)]
-    ]
+def classes_of(table: Labelled, order: Sequence[Any] | None) -> np.ndarray:
+    """The labels in the order of the probabilities: as given, or else sorted."""
+    labels = np.asarray(table.target)
+    if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
+        raise PosterityError("The labels mix text and numbers. Make them all text.")
+    if len(used := pd.unique(labels[table.weights > 0])) == 1:
+        raise PosterityError(
+            f"The target has only one class, {shown(used[0])}, so there is nothing to tell apart. "
+            "Check that it is the right column."
+        )
+    found = np.unique(np.array(labels.tolist()) if labels.dtype == object else labels)
+    if order is None:
+        return found
+    if np.ndim(order) != 1 or len(set(order)) < len(order):
+        raise PosterityError(f"order lists each class once, from lowest to highest; got {order!r}.")
+    classes = np.array(list(order))
+    if lacking := [label for label in found.tolist() if label not in classes.tolist()]:
+        raise PosterityError(
+            f"The target holds {listed(lacking)}, which the order ({listed(list(order), 20)}) "
+            "lacks. List every class, spelt and typed as in the target."
+        )
+    return classes
+
+
+def codes(table: Labelled, classes: np.ndarray) -> np.ndarray:
+    """(rows, 1): each label's place among the classes."""
+    return pd.Index(classes).get_indexer(table.target)[:, None].astype(float)

@@ -1,58 +1,55 @@
-"""Extra uncertainty away from the training values.
+"""The extra uncertainty away from the training values that regressors of format 1 carry.
 
-A network interpolates across a gap smoothly and confidently, whatever really happens there. So
-each posterior draw is moved by its own multiple of
-
-    sd(x) = sqrt(Σ_j (slope_j × gap_j(x))²),
-
-where gap_j is the distance to the nearest training value of feature j, beyond their usual spacing,
-and slope_j is the typical slope of the fitted mean along it. Among the training values nothing
-changes; far from them, sd(x) levels off at twice the target's own.
+Each posterior draw is moved by its own multiple of sqrt(Σ_j (slope_j × gap_j(x))²), where gap_j is
+the distance to the nearest training value of feature j, beyond their usual spacing. New fits have
+that uncertainty inside the posterior.
 """
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from posterity._beliefs.base import Belief
-from posterity._checks.support import Support
 from posterity._estimators.target import Scaling
 from posterity._predictive import Component, Normal
 
-# Most gaps hide nothing and a few hide a jump, so the multiples have heavy tails.
 _TAIL_DF = 1.5
 _MOST_SD = 2.0
 _MOST_LOG_SD = 0.7
-_LEAST_DRAWS = 32  # that can carry a spread
-_MOST_PROBES = 4096
-_MOST_PROBE_ROWS = 64
-_STEP = 0.5
+_LEAST_DRAWS = 32
 
 
-def slopes(belief: Belief, features: np.ndarray) -> np.ndarray:
-    """(features, targets): root mean square slopes, by finite differences over training rows."""
-    count = features.shape[1]
-    rows = int(np.clip(_MOST_PROBES // count, 4, _MOST_PROBE_ROWS))
-    base = features[np.random.default_rng(0).permutation(len(features))[:rows]]
-    # Steps go toward the middle of the data.
-    steps = np.where(base > 0, -_STEP, _STEP) * np.eye(count + 1, count)[:, None, :]
-    probes = (base + steps).astype(features.dtype).reshape(-1, count)
-    means = belief.predict(probes).mean.reshape(count + 1, len(base), -1)
-    return np.sqrt(np.mean((means[:-1] - means[-1]) ** 2, axis=1)) / _STEP
+@dataclass(frozen=True, eq=False)
+class Widening:
+    slopes: np.ndarray
+    """(features, targets)"""
+    stretches: list[np.ndarray]
+    """For each feature, the ends of the stretches that hold data: low, high, low, high, ..."""
+    spacings: np.ndarray
+
+    @classmethod
+    def in_state(cls, state: Mapping[str, Any]) -> "Widening | None":
+        """From a regressor's tree of format 1, or of one that has been saved again since."""
+        if state.get("slopes") is not None:
+            return cls(state["slopes"], state["support"]["stretches"], state["support"]["spacings"])
+        return cls(**state["widening"]) if state.get("widening") else None
+
+    def widened(
+        self, scaling: Scaling, features: np.ndarray, parts: list[Component], rows: slice
+    ) -> list[Component]:
+        gaps = np.column_stack(list(map(_gaps, features[rows].T, self.stretches)))
+        gaps = np.maximum(gaps - self.spacings[None], 0)
+        most = np.minimum(_MOST_SD, _MOST_LOG_SD / scaling.factor) if scaling.log else _MOST_SD
+        sd = most * np.tanh(np.sqrt(gaps**2 @ self.slopes**2) / most)
+        return [_widened(part, sd, heavy=not scaling.log) for part in parts] if sd.any() else parts
 
 
-def widened(
-    support: Support,
-    slopes: np.ndarray,
-    scaling: Scaling,
-    features: np.ndarray,
-    parts: list[Component],
-    rows: slice,
-) -> list[Component]:
-    gaps = np.maximum(support.gaps(features[rows]) - support.spacings[None], 0)
-    # The exponential of a wide or heavy-tailed spread would swamp a log-normal's mean.
-    most = np.minimum(_MOST_SD, _MOST_LOG_SD / scaling.factor) if scaling.log else _MOST_SD
-    sd = most * np.tanh(np.sqrt(gaps**2 @ slopes**2) / most)
-    return [_widened(part, sd, heavy=not scaling.log) for part in parts] if sd.any() else parts
+def _gaps(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    place, bounds = np.searchsorted(ends, values), np.concatenate([[-np.inf], ends, [np.inf]])
+    nearest = np.minimum(values - bounds[place], bounds[place + 1] - values)
+    return np.where(place % 2 == 0, nearest, 0)
 
 
 def _widened(part: Component, sd: np.ndarray, *, heavy: bool) -> Component:

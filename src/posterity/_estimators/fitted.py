@@ -1,0 +1,166 @@
+"""A fitted table model: all that is needed to predict, judge and save it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from posterity import _specs as specs
+from posterity._beliefs.base import Belief
+from posterity._checks import verdict
+from posterity._checks.checks import Findings
+from posterity._checks.diagnosis import Diagnosis
+from posterity._checks.sentences import sentence
+from posterity._checks.support import Support
+from posterity._encoding.encoder import Encoder
+from posterity._encoding.encoder import _names as column_names
+from posterity._encoding.rows import float_dtype
+from posterity._estimators.labelled import Labelled
+from posterity._estimators.roles import Roles, log_exposure, typed
+from posterity._estimators.settings import Settings
+from posterity._estimators.target import Scaling
+from posterity._estimators.widening import Widening
+from posterity._findings import Finding, Severity
+from posterity._io import storage
+from posterity._model.model import OwnCode
+from posterity._posterior.posterior import Posterior, posterior_from_state
+from posterity._predictive import Component, Predictive, transform, with_conformal
+
+if TYPE_CHECKING:
+    from posterity._estimators.recipe import Choices
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    settings: Settings
+    roles: Roles
+    encoder: Encoder
+    posterior: Posterior
+    """Over encoded columns and the scaled target, at an exposure of one."""
+    support: Support
+    scaling: Scaling | None = None
+    classes: np.ndarray | None = None
+    target_names: list[str] | None = None
+    findings: tuple[Finding, ...] = ()
+    """About the table. The posterior's diagnosis has those about the inference."""
+    notes: tuple[str, ...] = ()
+    """What was done to the data."""
+    conformal_scores: np.ndarray | None = None
+    summary: Mapping[str, Any] | None = None
+    """What the command line measured at fit time, for the report."""
+    widening: Widening | None = None
+    choices: "Choices | None" = None
+    """What the recipe settled, for refits. A model file does not hold it."""
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """The kind of each column that a prediction needs."""
+        return self.encoder.kinds | ({self.roles.exposure: "number"} if self.roles.exposure else {})
+
+    def features(self, frame: pd.DataFrame) -> np.ndarray:
+        return self.encoder.transform(frame).astype(float_dtype(), copy=False)
+
+    def offset(self, frame: pd.DataFrame) -> np.ndarray | None:
+        """The logarithm of each row's exposure."""
+        if self.roles.exposure is None:
+            return None
+        by_name = self.encoder.named and column_names(frame)[1]
+        if not by_name and set(column_names(frame)[0]) != set(self.encoder.inputs):
+            frame = frame.set_axis(self.encoder.inputs, axis=1)
+        return log_exposure(typed(frame, self.roles.exposure, self.encoder.conventions))
+
+    def predict(self, frame: pd.DataFrame) -> Predictive:
+        """In the target's own units, or with its labels, at each row's exposure."""
+        return self._predict(frame, self.features(frame))
+
+    def _predict(self, frame: pd.DataFrame, features: np.ndarray) -> Predictive:
+        pred = self.posterior._belief.predict(features)
+        if self.widening is not None and self.scaling is not None:
+            pred = transform(pred, partial(self.widening.widened, self.scaling, features))
+        pred = transform(
+            pred,
+            partial(_in_target_units, self.scaling, self.offset(frame)),
+            classes=self.classes,
+            target_names=self.target_names,
+            index=frame.index,
+            outside=partial(_outside, self.support, features, self.encoder.unseen(features)),
+        )
+        scores = self.conformal_scores
+        return pred if scores is None else with_conformal(pred, scores)
+
+    def with_belief(self, belief: Belief) -> "Fitted":
+        posterior = Posterior(belief, self.posterior._run, self.posterior.diagnose())
+        return replace(self, posterior=posterior)
+
+    def diagnose(self, table: Labelled | None = None) -> Diagnosis:
+        """Sharper with rows that the fit has not seen."""
+        notes = [sentence(finding) for finding in self.findings]
+        diagnosis = verdict.with_findings(self.posterior.diagnose(), Findings([], notes))
+        if table is None:
+            return diagnosis
+        features = self.features(table.X)
+        pred = self._predict(table.X, features)
+        return verdict.assess_held_out(diagnosis, pred, features, table.target)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        storage.write(path, self.to_state())
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "object": "regressor" if self.classes is None else "classifier",
+            "settings": self.settings.to_state(),
+            "roles": self.roles.to_state(),
+            "encoder": self.encoder.to_state(),
+            "posterior": self.posterior._to_state(),
+            "support": self.support.to_state(),
+            "scaling": self.scaling and asdict(self.scaling),
+            "classes": self.classes,
+            "target_names": self.target_names,
+            "findings": [[f.code, str(f.severity), dict(f.values)] for f in self.findings],
+            "notes": list(self.notes),
+            "conformal_scores": self.conformal_scores,
+            "summary": self.summary,
+            "widening": self.widening and asdict(self.widening),
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "Fitted":
+        classifies = specs.choose("kind of model", state["object"], _CLASSIFIES)
+        return cls(
+            Settings.from_state(state["settings"], own),
+            Roles.from_state(state.get("roles", {})),
+            Encoder.from_state(state["encoder"]),
+            posterior_from_state(state["posterior"], own),
+            Support.from_state(state["support"]),
+            None if classifies else Scaling(**state["scaling"]),
+            state["classes"] if classifies else None,
+            state.get("target_names"),
+            tuple(Finding(c, Severity(s), v) for c, s, v in state.get("findings", ())),
+            tuple(state["notes"]),
+            state.get("conformal_scores"),
+            state["summary"],
+            Widening.in_state(state),
+        )
+
+
+_CLASSIFIES = {"regressor": False, "classifier": True}
+
+
+def record_of(model: object) -> Fitted | None:
+    """The record itself, or a fitted estimator's."""
+    return model if isinstance(model, Fitted) else getattr(model, "_record", None)
+
+
+def _in_target_units(
+    scaling: Scaling | None, offset: np.ndarray | None, parts: list[Component], rows: slice
+) -> list[Component]:
+    parts = parts if scaling is None else scaling.back(parts)
+    return parts if offset is None else [part.shifted(offset[None, rows, None]) for part in parts]
+
+
+def _outside(support: Support, features: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+    return support.outside(features) | unseen

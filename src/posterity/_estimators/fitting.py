@@ -1,0 +1,121 @@
+"""From settings and a labelled table to a fitted record."""
+
+import os
+import warnings
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+import pandas as pd
+
+from posterity._checks.sentences import sentence
+from posterity._checks.support import Support
+from posterity._encoding.encoder import Encoder
+from posterity._encoding.encoder import _names as column_names
+from posterity._encoding.rows import Rows, numeric
+from posterity._errors import PosterityWarning
+from posterity._estimators import conformal, recipe, target
+from posterity._estimators.fitted import Fitted
+from posterity._estimators.labelled import Labelled
+from posterity._estimators.recipe import Choices
+from posterity._estimators.roles import Roles, log_exposure, resolved, typed
+from posterity._estimators.settings import Settings
+from posterity._predictive import conformal_scores
+from posterity._workflow.fit import fit
+
+if TYPE_CHECKING:
+    from posterity._posterior.laplace import LaplacePosterior
+
+
+def fit_table(
+    settings: Settings,
+    table: Labelled,
+    *,
+    checkpoint: str | os.PathLike[str] | None = None,
+    executor: Executor | None = None,
+) -> Fitted:
+    """Check the table, settle every choice, and fit. What is found is recorded, not warned of."""
+    classes = target.classes_of(table, settings.order) if table.classifies else None
+    return _fit(settings, table, classes, None, checkpoint, executor)
+
+
+def refit(fitted: Fitted, table: Labelled, *, executor: Executor | None = None) -> Fitted:
+    """The same model on other rows. Fewer rows must not change what a test is testing."""
+    return _fit(fitted.settings, table, fitted.classes, fitted.choices, None, executor)
+
+
+def learn_columns(settings: Settings, frame: pd.DataFrame, roles: Roles) -> Encoder:
+    names, named = column_names(frame)
+    categorical = resolved("categorical", settings.categorical, names)
+    if roles.exposure is None:
+        return recipe.encoder(settings, frame, roles, categorical, ())
+    inputs = frame.set_axis(names, axis=1).drop(columns=roles.exposure)
+    encoder = recipe.encoder(settings, inputs, roles, categorical, () if named else inputs.columns)
+    return replace(encoder, inputs=names, named=named)
+
+
+def _fit(
+    settings: Settings,
+    table: Labelled,
+    classes: np.ndarray | None,
+    choices: Choices | None,
+    checkpoint: str | os.PathLike[str] | None,
+    executor: Executor | None,
+) -> Fitted:
+    y = numeric("y", table.y, np.float64) if classes is None else target.codes(table, classes)
+    if not (used := table.weights > 0).all():
+        table, y = table.take(used), y[used]
+    roles = Roles.of(settings, table.X)
+    held, findings = conformal.held_back(settings, table, roles)
+    seen = table.take(~held) if held.any() else table
+    encoder = learn_columns(settings, seen.X, roles)
+    offset = None if roles.exposure is None else log_exposure(typed(seen.X, roles.exposure))
+    rows = Rows(encoder.transform(seen.X), y[~held], seen.weights, offset, seen.censoring)
+
+    choices = choices or recipe.choose(settings, rows, encoder, classes)
+    likelihood, scaling = choices.likelihood, None
+    if classes is None:
+        likelihood._check(y)  # On every row, so that a refusal counts rows as the user does.
+        likelihood, scaling = target.standardised(likelihood, rows)
+        findings += target.point_masses(likelihood, rows.y)
+        rows = scaling.forward(rows)
+    method = recipe.method(settings, choices, len(rows))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This fit failed", PosterityWarning)
+        posterior = fit(
+            recipe.model(settings, choices, likelihood, rows, encoder),
+            rows.X,
+            rows.y,
+            method=method,
+            seed=settings.seed,
+            sample_weight=rows.weight,
+            workers=settings.workers,
+            progress=settings.progress,
+            checkpoint=checkpoint,
+            executor=executor,
+        )
+        if method._name == "laplace":
+            # At the mode the noise is too small, by as much as the network overfits.
+            posterior = cast("LaplacePosterior", posterior).calibrate()
+
+    findings = [*choices.findings, *findings]
+    fitted = Fitted(
+        settings,
+        roles,
+        encoder,
+        posterior,
+        Support.of(rows.X),
+        scaling,
+        classes,
+        None if table.classifies else table.target_names,
+        tuple(findings),
+        (*encoder.notes, *map(sentence, findings)),
+        choices=replace(choices, method=posterior.method) if choices.method == "auto" else choices,
+    )
+    if not held.any():
+        return fitted
+    unseen = table.take(held)
+    return replace(
+        fitted, conformal_scores=conformal_scores(fitted.predict(unseen.X), unseen.target)
+    )
