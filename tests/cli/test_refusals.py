@@ -13,7 +13,7 @@ from cli.cli_cases import refusal, run, sine_table
 import posterity
 from posterity._cli import running
 from posterity._engine import remote
-from posterity._estimators import base, recipe
+from posterity._estimators import fitting, recipe
 from posterity._io.tables import ReadOptions
 from posterity._methods.registry import METHODS
 
@@ -128,7 +128,7 @@ def test_flags_reach_the_fit_and_an_interrupt_is_clean(monkeypatch):
     def connect(address):
         yield f"client of {address}"
 
-    monkeypatch.setattr(base, "fit", interrupted)
+    monkeypatch.setattr(fitting, "fit", interrupted)
     monkeypatch.setattr(remote, "connect", connect)
     flags = "--method nuts --seed 7 --workers 1 --checkpoint c --scheduler s --likelihood student_t"
     status, out, err = run(*FIT, *flags.split())
@@ -186,5 +186,5 @@ def test_an_error_of_the_system_is_one_message(monkeypatch):
     def full(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(base, "fit", full)
+    monkeypatch.setattr(fitting, "fit", full)
     assert "No space left" in refusal(*FIT)

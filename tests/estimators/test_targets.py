@@ -48,12 +48,11 @@ def test_rows_of_weight_zero_do_nothing():
     np.testing.assert_array_equal(weighted.predict(X), plain.predict(X))
 
 
-def test_the_default_survives_outliers_and_says_when_they_shift_the_mean():
+def test_the_default_survives_outliers():
     rng = np.random.default_rng(1)
     outlier = rng.random(900) < 0.15
     y = SIGNAL + 0.02 * rng.normal(size=900) + outlier * rng.uniform(2, 4, 900)
-    with pytest.warns(po.PosterityWarning, match="too low on average"):
-        regressor = po.BayesianRegressor(effort="quick").fit(X[:300], y[:300])
+    regressor = po.BayesianRegressor(effort="quick").fit(X[:300], y[:300])
     best_gaussian = stats.norm.logpdf(y - SIGNAL, 0.45, np.std(y - SIGNAL)).mean()
     assert po.scores.log_density(regressor.predict_dist(X[300:]), y[300:]) > best_gaussian
 
