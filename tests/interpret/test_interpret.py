@@ -7,7 +7,7 @@ from scipy.special import expit
 import posterity as po
 from posterity import interpret
 from posterity._beliefs.draws import Draws
-from posterity._beliefs.mixture import Mixture
+from posterity._beliefs.stacked import Stacked
 from posterity._model.model import BoundModel
 from posterity.likelihoods import Bernoulli, Gaussian
 from posterity.priors import HalfNormal, Normal
@@ -72,7 +72,7 @@ def test_several_targets_are_taken_one_at_a_time():
 
 def test_thinning_respects_the_weights_of_chains_and_of_stacked_models():
     chains = linear([[0, 0, 0], [0, 1, 0]], chains=2)._belief.reweighted([0.2, 0.8])
-    stacked = Mixture((chains, linear([[0, 10, 0]])._belief), np.array([0.5, 0.5]))
+    stacked = Stacked((chains, linear([[0, 10, 0]])._belief), np.array([0.5, 0.5]))
     curve = interpret.effect(posterior_of(stacked), X, 1, grid=[1.0])
     assert curve["mean"].item() == pytest.approx(5.4)
 

@@ -34,11 +34,6 @@ def test_calibration_rows_are_not_taken_for_held_out_ones(posterior):
         posterior.calibrate(X[:30], Y[:30])
 
 
-def test_samples_that_are_not_joint_say_so(posterior):
-    with pytest.warns(po.PosterityWarning, match="independent"):
-        posterior.predict(X).sample(2)
-
-
 def test_overlapping_precisions_are_refused_as_tracing_would_reorder_them():
     with pytest.raises(po.PosterityError, match="do not overlap"):
         po.curvature.log_evidence(

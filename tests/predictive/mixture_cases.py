@@ -5,9 +5,17 @@ import functools
 import numpy as np
 from scipy import stats
 
-from posterity._predictive import LogNormal, NegativeBinomial, Normal, Poisson, Predictive, StudentT
+from posterity._predictive import (
+    Gamma,
+    LogNormal,
+    NegativeBinomial,
+    Normal,
+    Poisson,
+    Predictive,
+    StudentT,
+)
 
-CONTINUOUS = ["normal", "student_t", "log_normal"]
+CONTINUOUS = ["normal", "student_t", "log_normal", "gamma"]
 COUNTS = ["poisson", "negative_binomial"]
 FAMILIES = CONTINUOUS + COUNTS
 
@@ -35,6 +43,7 @@ def case(family, seed=0, draws=5, rows=6, targets=2, spread=1.0):
             LogNormal(loc, scale, extra),
             stats.lognorm(np.hypot(scale, extra), scale=np.exp(loc)),
         ),
+        "gamma": lambda: (Gamma(rate, r), stats.gamma(r, scale=rate / r)),
         "poisson": lambda: (Poisson(rate), stats.poisson(rate)),
         "negative_binomial": lambda: (NegativeBinomial(rate, r), stats.nbinom(r, r / (r + rate))),
     }[family]()

@@ -120,7 +120,10 @@ def test_families_mix_with_their_weights():
 
 @given(st.sampled_from(CONTINUOUS), seeds, st.floats(-1e3, 1e3), st.floats(1e-2, 1e3))
 def test_a_change_of_units_carries_through(family, seed, shift, factor):
-    shift, factor = np.array([shift, 1]) * (family != "log_normal"), np.array([factor, 2])
+    shift, factor = (
+        np.array([shift, 1]) * (family in ("normal", "student_t")),
+        np.array([factor, 2]),
+    )
     component, w, _ = case(family, seed)
     pred = predictive(component, weights=w)
     moved = transform(pred, lambda parts, rows: [p.affine(shift, factor) for p in parts])

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,15 +16,18 @@ from posterity._model.model import OwnCode
 from posterity._predictive import Component, Predictive, transform
 from posterity._specs import choose
 
+if TYPE_CHECKING:
+    from posterity._beliefs.draws import Draws
+
 _KINDS = {
     "draws": "_beliefs.draws:Draws",
     "gaussian": "_laplace.gaussian:Gaussian",
-    "mixture": "_beliefs.mixture:Mixture",
+    "mixture": "_beliefs.stacked:Stacked",
 }
 
 
 class Belief(ABC):
-    """Immutable and picklable."""
+    """Immutable and picklable. One that only `thinned` makes need do no more than predict."""
 
     kind: ClassVar[str]
     """The name that model files know it by."""
@@ -39,19 +42,45 @@ class Belief(ABC):
 
     def predict_rows(self, rows: Rows) -> Predictive:
         """The same at each row's own exposure."""
-        pred = self.predict(rows.X)
-        return pred if rows.offset is None else transform(pred, partial(_exposed, rows.offset))
+        return at_exposure(self.predict(rows.X), rows.offset)
 
-    @abstractmethod
+    def thinned(self, count: int, rng: np.random.Generator) -> "Belief":
+        """Exactly `count` equally weighted draws of the whole function."""
+        raise NotImplementedError
+
+    def at_most(self, count: int, rng: np.random.Generator) -> "Belief":
+        """The same without repeats, where this is already that few equally weighted draws."""
+        draws = self.as_draws()
+        few = draws is not None and len(draws.flat) <= count and not np.ptp(draws.weights)
+        return self if few else self.thinned(count, rng)
+
+    def predict_jointly(self, X: np.ndarray, count: int, rng: np.random.Generator) -> Predictive:
+        """The `joint` source of a `Predictive` whose own holds only each row's law."""
+        return self.thinned(count, rng).predict(X)
+
+    def as_draws(self) -> "Draws | None":
+        """This belief, if it is draws of one model's weights."""
+        return None
+
+    def parts(self) -> tuple["Belief", ...]:
+        """Its chains, or the members of a stack."""
+        return (self,)
+
+    @property
+    def unknowns_beside_fitted_noise(self) -> int:
+        """How many weights were fitted to the same residuals as a noise level held fixed."""
+        return 0
+
     def function(self, seed: int) -> Callable[[Array], Array]:
         """One draw of E[y], from inputs (rows, *input_shape) to (rows, targets or classes)."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def to_state(self) -> dict[str, Any]: ...
+    def to_state(self) -> dict[str, Any]:
+        raise NotImplementedError
 
     @classmethod
-    @abstractmethod
-    def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "Belief": ...
+    def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "Belief":
+        raise NotImplementedError
 
     def tagged_state(self) -> dict[str, Any]:
         return {"kind": self.kind, **self.to_state()}
@@ -60,6 +89,11 @@ class Belief(ABC):
     def from_tagged_state(state: Mapping[str, Any], own: OwnCode) -> "Belief":
         module, name = choose("kind of posterior", state["kind"], _KINDS).split(":")
         return getattr(import_module(f"posterity.{module}"), name).from_state(state, own)
+
+
+def at_exposure(pred: Predictive, offset: np.ndarray | None) -> Predictive:
+    """From a prediction at unit exposure, and the logarithm of each row's."""
+    return pred if offset is None else transform(pred, partial(_exposed, offset))
 
 
 def _exposed(offset: np.ndarray, parts: list[Component], rows: slice) -> list[Component]:

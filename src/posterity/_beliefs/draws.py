@@ -15,7 +15,7 @@ from posterity._devices import shard_rows, shardable
 from posterity._encoding.rows import float_dtype, pad_rows
 from posterity._model.density import Density
 from posterity._model.model import BoundModel, OwnCode
-from posterity._predictive import Component, Predictive
+from posterity._predictive import Component, Predictive, chosen_draws
 
 # Every prediction is cut into tiles of one shape, so a new number of rows compiles nothing.
 _ROWS_A_TILE = 256
@@ -65,6 +65,17 @@ class Draws(Belief):
 
     def chain(self, index: int) -> "Draws":
         return Draws.of(self.bound, self.positions[index : index + 1])
+
+    def parts(self) -> tuple["Draws", ...]:
+        return tuple(map(self.chain, range(len(self.positions))))
+
+    def as_draws(self) -> "Draws":
+        return self
+
+    def thinned(self, count: int, rng: np.random.Generator) -> "Draws":
+        return Draws.of(
+            self.bound, self.flat[np.sort(chosen_draws(self.weights, count, rng))][None]
+        )
 
     def reweighted(self, chain_weights: np.ndarray) -> "Draws":
         return replace(self, chain_weights=np.asarray(chain_weights, float))

@@ -9,7 +9,7 @@ import numpy as np
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
-from posterity._beliefs.mixture import Mixture
+from posterity._beliefs.stacked import Stacked
 from posterity._checks import checks, evidence, verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.fingerprint import SeenRows, overlap, row_hashes, with_targets
@@ -56,7 +56,7 @@ def stack(
 
     belief: Belief
     if len(named) > 1:
-        belief = Mixture(tuple(posterior._belief for posterior in named.values()), weights)
+        belief = Stacked(tuple(posterior._belief for posterior in named.values()), weights)
         run, diagnosis = Run("stack"), _of_members(named, weights)
     else:
         belief, run = chains.reweighted(weights), replace(first._run, method="stack")

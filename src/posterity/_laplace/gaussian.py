@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from posterity._beliefs.base import Belief
-from posterity._encoding.rows import Dataset, float_dtype
+from posterity._compile import compiled
+from posterity._encoding.rows import Dataset, float_dtype, pad_rows
 from posterity._errors import warn
 from posterity._laplace import memory
 from posterity._laplace.evidence import Array, Expansion, Whitened
@@ -18,11 +19,52 @@ from posterity._laplace.jacobian import Jacobian
 from posterity._laplace.linearisation import Linearisation, forward
 from posterity._laplace.links import Link
 from posterity._laplace.terms import Observation
+from posterity._model.density import Density
 from posterity._model.model import BoundModel, OwnCode
+from posterity._model.networks import Weights
 from posterity._predictive import Component, Predictive
 
 _PROBE_ROWS = 256
 _MOST_STRAY = 2.0
+
+
+_ROWS_A_TILE = 256
+
+
+def _tile(density: Density, weights: Weights, moves: Weights, X: Array) -> tuple[Array, Array]:
+    chosen = {path: weights[path] for path in moves}
+    value, change = jax.linearize(lambda w: forward(density, {**weights, **w}, X), chosen)
+    return value, jax.lax.map(change, moves)
+
+
+@dataclass(frozen=True, eq=False)
+class _Linearised(Belief):
+    """Function draws of a Gaussian belief, whose own predictions hold only each row's marginal."""
+
+    source: "Gaussian"
+    moves: Weights
+    """Draws of the weights less their trained values, each shaped (draws, ...)."""
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self.source.input_shape
+
+    def predict(self, X: np.ndarray) -> Predictive:
+        self.source.bound.model.network._check_inputs(X)
+        count = len(next(iter(self.moves.values())))
+        return Predictive(partial(self._components, X), len(X), np.full(count, 1 / count))
+
+    def _components(self, X: np.ndarray, rows: slice) -> list[Component]:
+        density, weights = self.source.bound.density, self.source.point.on_device()
+        X, tiles = X[rows].astype(float_dtype()), []
+        for start in range(0, len(X), _ROWS_A_TILE):
+            arguments = weights, self.moves, pad_rows(X[start : start + _ROWS_A_TILE], _ROWS_A_TILE)
+            value, changes = map(np.array, compiled(_tile, density, *arguments)(*arguments))
+            if "log_sd" in density.heads:  # As in its predictions, the noise stays as trained.
+                changes[..., density.heads["mean"] :] = 0
+            tiles.append(value + changes)
+        outputs = np.concatenate(tiles, axis=1, dtype=float)[:, : len(X)]
+        return [Link(self.source.observation).given(outputs)]
 
 
 class Rotated(NamedTuple):
@@ -135,7 +177,12 @@ class Gaussian(Belief):
     def predict(self, X: Array, link: Link | None = None) -> Predictive:
         self.bound.model.network._check_inputs(X)
         link = link or Link(self.observation)
-        return Predictive(partial(self._linearised, X, link), len(X), link.weights)
+        return Predictive(
+            partial(self._linearised, X, link),
+            len(X),
+            link.weights,
+            joint=partial(self.predict_jointly, X),
+        )
 
     def _linearised(self, X: Array, link: Link, rows: slice) -> list[Component]:
         X, step = X[rows], max(1, memory.WORKING_NUMBERS // self.point.width**2)
@@ -144,6 +191,11 @@ class Gaussian(Belief):
             for start in range(0, len(X), step)
         ]
         return parts if len(parts) == 1 else [_joined(parts)]
+
+    def thinned(self, count: int, rng: np.random.Generator) -> Belief:
+        half = self.shifts(-(-count // 2), rng).astype(float_dtype())
+        shifts = np.concatenate([half, -half])[:count]
+        return _Linearised(self, jax.device_put(self.point.subset.unflatten(shifts)))
 
     def shifts(self, count: int, rng: np.random.Generator) -> Array:
         """(count, size): draws of the weights, less their trained values."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from posterity._errors import PosterityError
 from posterity._predictive.component import Array
@@ -48,6 +49,28 @@ def observations(y: Any, rows: int, targets: int | None, names: Sequence[Any] | 
             "Drop those rows from both X and y."
         )
     return array
+
+
+def censoring_of(
+    right_censored: ArrayLike | None, left_censored: ArrayLike | None, shape: tuple[int, ...]
+) -> Array | None:
+    """``(rows, targets)``: 1 where the true value is above y, -1 where below; None if nowhere."""
+    result = np.zeros(shape, np.int8)
+    sides = ("right_censored", right_censored, 1), ("left_censored", left_censored, -1)
+    for name, given, side in sides:
+        if given is None:
+            continue
+        mask = np.asarray(given)
+        if mask.shape not in (shape, shape[:1]) or not set(mask.ravel().tolist()) <= {0, 1}:
+            raise PosterityError(
+                f"{name} must hold True or False for each of the {shape[0]} rows; got "
+                f"{mask.dtype} values of shape {mask.shape}."
+            )
+        mask = np.broadcast_to(mask.astype(bool).reshape(len(mask), -1), shape)
+        if result[mask].any():
+            raise PosterityError("A row is both right_censored and left_censored. Choose one.")
+        result[mask] = side
+    return result if result.any() else None
 
 
 def class_indices(y: Any, rows: int, classes: Array) -> Array:

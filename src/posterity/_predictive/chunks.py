@@ -8,7 +8,7 @@ import numpy as np
 from posterity._errors import PosterityError
 from posterity._predictive.component import Array, Component
 from posterity._predictive.discrete import Categorical
-from posterity._predictive.mixture import Mixture
+from posterity._predictive.marginals import Marginals
 from posterity._predictive.sampled import Custom
 
 Source = Callable[[slice], Sequence[Component]]
@@ -18,6 +18,13 @@ ELEMENTS = 2**20
 # many targets or classes. It is short even with few draws, which may each have many simulations.
 _ASSUMED_WIDTH = 8
 _FIRST_ROWS = 512
+
+
+def chosen_draws(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """``count`` draws in random order, each as nearly in proportion to its weight as can be."""
+    ends = np.cumsum(weights)
+    places = (rng.permutation(count) + rng.random()) / count
+    return np.searchsorted(ends / ends[-1], places, side="right").clip(max=len(ends) - 1)
 
 
 class Chunks:
@@ -54,16 +61,16 @@ class Chunks:
                 self._kept[start] = parts
             yield rows, parts
 
-    def mixtures(self) -> Iterator[tuple[slice, Mixture]]:
+    def marginals(self) -> Iterator[tuple[slice, Marginals]]:
         for rows, parts in self.components():
             ends = np.cumsum([part.shape[0] for part in parts])
             weights = np.split(self.weights, ends[:-1])
             used = [i for i, w in enumerate(weights) if w.any()]
-            yield rows, Mixture([parts[i] for i in used], [weights[i] for i in used])
+            yield rows, Marginals([parts[i] for i in used], [weights[i] for i in used])
 
-    def collect(self, fn: Callable[[Mixture, slice], Array]) -> Array:
+    def collect(self, fn: Callable[[Marginals, slice], Array]) -> Array:
         """Join ``fn``'s results along the rows."""
-        return np.concatenate([fn(mixture, rows) for rows, mixture in self.mixtures()])
+        return np.concatenate([fn(mixture, rows) for rows, mixture in self.marginals()])
 
     def _read(self, rows: slice) -> list[Component]:
         parts = list(self.source(rows))

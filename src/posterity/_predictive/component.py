@@ -14,6 +14,18 @@ Array = np.ndarray
 Parameter = Any
 
 
+def three_axes(value: ArrayLike) -> Array:
+    array = np.asarray(value, dtype=np.float64)
+    return array.reshape((1,) * (3 - array.ndim) + array.shape)
+
+
+def log_sum_exp(values: Array) -> Array:
+    """Over the first axis, in a third of SciPy's time."""
+    top = np.nan_to_num(values.max(axis=0), posinf=0.0, neginf=0.0)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(values - top).sum(axis=0))
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Component:
     """The distribution of y under each posterior draw, for some rows.
@@ -23,19 +35,27 @@ class Component:
     """
 
     counts: ClassVar[bool] = False
-    minimum: ClassVar[float] = -np.inf
+    steps: ClassVar[bool] = False
+    """Whether some value has a probability of its own."""
 
     def __post_init__(self) -> None:
         for name, value in self.parameters().items():
-            array = np.asarray(value, dtype=np.float64)
-            object.__setattr__(self, name, array.reshape((1,) * (3 - array.ndim) + array.shape))
+            object.__setattr__(self, name, three_axes(value))
 
     def parameters(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def map(self, fn: Callable[[Array], Array]) -> Self:
-        """The same family with ``fn`` applied to each parameter."""
-        return dataclasses.replace(self, **{k: fn(v) for k, v in self.parameters().items()})
+    def map(self, fn: Callable[..., Array], *others: Self) -> Self:
+        """The same family with ``fn`` applied to each parameter, beside those of ``others``."""
+        changed = {k: fn(*(getattr(c, k) for c in (self, *others))) for k in self.parameters()}
+        return dataclasses.replace(self, **changed)
+
+    def spanning(self, shape: tuple[int, ...]) -> Self:
+        return self.map(lambda a: np.broadcast_to(a, shape))
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return -np.inf, np.inf
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -74,12 +94,24 @@ class Component:
         """``(draws, rows)`` from y ``(rows, targets)``: joint over targets."""
         return np.sum(self.marginal_log_density(y), axis=-1)
 
+    def censored_log_density(self, y: Array, censoring: Array) -> Array:
+        """The same where ``censoring`` is 0; log P(Y > y) where it is 1, log P(Y ≤ y) where -1."""
+        values = self.marginal_log_density(y)
+        for side in np.unique(censoring[censoring != 0]):
+            with np.errstate(divide="ignore"):
+                values = np.where(censoring == side, np.log(self.tail(y, side > 0)), values)
+        return values.sum(axis=-1)
+
     def marginal_log_density(self, y: Array) -> Array:
         raise NotImplementedError
 
     def density(self, y: Array) -> Array:
         """The derivative of the CDF, which is zero between steps."""
         return np.exp(self.marginal_log_density(y))
+
+    def mass(self, y: Array) -> Array | float:
+        """P(Y = y)."""
+        return 0.0
 
     def tail(self, y: Array, upper: bool) -> Array:
         """P(Y > y) if ``upper``, else P(Y ≤ y); each keeps its precision when small."""
@@ -89,8 +121,20 @@ class Component:
         """Bounds on the point whose `tail` is ``p``."""
         raise NotImplementedError
 
+    def pieces(self) -> list[tuple[Array | float, "Component"]]:
+        """The simple components that this one mixes, each after its share."""
+        return [(1.0, self)]
+
+    def points(self, levels: Array) -> Array | None:
+        """Quantiles ``(k, draws, rows, targets)`` at ``(k, draws, 1, 1)`` levels, if cheap."""
+        return None
+
     def expectation(self) -> Array:
         raise NotImplementedError
+
+    def mean_draws(self) -> Array:
+        """`expectation` at the full shape."""
+        return np.broadcast_to(self.expectation(), self.shape)
 
     def variances(self) -> tuple[Array | float, Array | float]:
         """The variance of the conditional mean within one draw, and that of the noise."""
@@ -103,6 +147,12 @@ class Component:
     def sample(self, rng: np.random.Generator, draws: Array) -> Array:
         """``(rows, len(draws), targets)``. Rows come first so that chunks continue one stream."""
         raise NotImplementedError
+
+    def _cantelli(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        """A `bracket` from the mean and the variance alone."""
+        odds = np.sqrt((1 - p) / p if upper else p / (1 - p))
+        mean, sd = self.expectation(), np.sqrt(self.variances()[1])
+        return mean - sd / odds, mean + sd * odds
 
     def _by_row(self, parameter: Array, draws: Array) -> Array:
         return np.broadcast_to(parameter, self.shape)[draws].swapaxes(0, 1)

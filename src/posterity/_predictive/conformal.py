@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from posterity._errors import PosterityError
 from posterity._predictive import intervals
 from posterity._predictive.component import Array
-from posterity._predictive.mixture import Mixture
+from posterity._predictive.marginals import Marginals
 from posterity._predictive.predictive import Predictive
 
 
@@ -17,13 +17,15 @@ def conformal_scores(pred: Predictive, y: ArrayLike) -> Array:
     pred._need_numbers("Conformal calibration")
     observed = pred._observed(y)
 
-    def chunk(mixture: Mixture, rows: slice) -> Array:
+    def chunk(mixture: Marginals, rows: slice) -> Array:
         values = observed[rows]
         # Intervals never leave the likelihood's support, so they could not cover such a y.
-        if (values < mixture.minimum).any() or (mixture.counts and (values % 1).any()):
+        if (values != values.clip(*mixture.support)).any() or (
+            mixture.counts and (values % 1).any()
+        ):
             raise PosterityError(
-                "y has values that the likelihood rules out (negative, or fractional counts), so "
-                "coverage cannot be guaranteed. Correct them, or choose another likelihood."
+                "y has values that the likelihood rules out (out of range, or fractional counts), "
+                "so coverage cannot be guaranteed. Correct them, or choose another likelihood."
             )
         return intervals.score(mixture, values)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,6 +49,9 @@ class _Gaussian(Component):
         point = self.loc + self.sd * (special.ndtri(p) * (-1 if upper else 1))
         return point, point
 
+    def points(self, levels: Array) -> Array:
+        return self.loc + self.sd * special.ndtri(levels)
+
     def sample(self, rng: np.random.Generator, draws: Array) -> Array:
         return rng.normal(self._by_row(self.loc, draws), self._by_row(self.sd, draws))
 
@@ -76,7 +79,9 @@ class Normal(_Gaussian):
 class LogNormal(_Gaussian):
     """log y is `Normal` with these parameters."""
 
-    minimum: ClassVar[float] = 0.0
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, np.inf
 
     def _affine(self, shift: Array, factor: Array) -> Component:
         if shift.any() or (factor <= 0).any():
@@ -93,6 +98,9 @@ class LogNormal(_Gaussian):
     def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
         point = np.exp(super().bracket(p, upper)[0])
         return point, point
+
+    def points(self, levels: Array) -> Array:
+        return np.exp(super().points(levels))
 
     def expectation(self) -> Array:
         return np.exp(self.loc + self.sd**2 / 2)
@@ -134,10 +142,21 @@ class StudentT(Component):
         return StudentT(self.loc + np.asarray(delta), self.scale, self.df)
 
     def marginal_log_density(self, y: Array) -> Array:
-        constant = special.betaln(0.5, self.df / 2) + np.log(self.df) / 2 + np.log(self.scale)
+        return self._log_kernel(y) - np.log(self.scale)
+
+    def density(self, y: Array) -> Array:
+        return np.exp(self._log_kernel(y)) / self.scale
+
+    def _log_kernel(self, y: Array) -> Array:
+        constant = special.betaln(0.5, self.df / 2) + np.log(self.df) / 2
         return (
             -(self.df + 1) / 2 * np.log1p(((y - self.loc) / self.scale) ** 2 / self.df) - constant
         )
+
+    def points(self, levels: Array) -> Array | None:
+        if self.df.shape[1] > 1:
+            return None
+        return self.loc + self.scale * special.stdtrit(self.df, levels)
 
     def tail(self, y: Array, upper: bool) -> Array:
         return student.cdf(self.df, (self.loc - y if upper else y - self.loc) / self.scale)
@@ -164,3 +183,116 @@ class StudentT(Component):
     def sample(self, rng: np.random.Generator, draws: Array) -> Array:
         noise = rng.standard_t(self._by_row(self.df, draws))
         return self._by_row(self.loc, draws) + self._by_row(self.scale, draws) * noise
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Gamma(Component):
+    """Positive values with variance ``mean² / concentration``, which is the gamma's shape."""
+
+    mean: Parameter
+    concentration: Parameter
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    def faults(self) -> dict[str, Array]:
+        return super().faults() | {
+            "a mean that is not positive": self.mean <= 0,
+            "a shape that is not positive": self.concentration <= 0,
+        }
+
+    def _affine(self, shift: Array, factor: Array) -> Component:
+        if shift.any() or (factor <= 0).any():
+            return super()._affine(shift, factor)
+        return Gamma(self.mean * factor, self.concentration)
+
+    def shifted(self, delta: ArrayLike) -> "Gamma":
+        return Gamma(self.mean * np.exp(delta), self.concentration)
+
+    def marginal_log_density(self, y: Array) -> Array:
+        a, positive = self.concentration, np.where(y > 0, y, 1.0)
+        x = positive * a / self.mean
+        return np.where(y > 0, a * np.log(x) - x - special.gammaln(a) - np.log(positive), -np.inf)
+
+    def tail(self, y: Array, upper: bool) -> Array:
+        a = self.concentration
+        return (special.gammaincc if upper else special.gammainc)(a, y.clip(0) * a / self.mean)
+
+    def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        # The inverse is slow, and monotone in the shape, so take it at the two extremes only.
+        a, inverse = self.concentration, special.gammainccinv if upper else special.gammaincinv
+        return self.mean / a * inverse(a.min(), p), self.mean / a * inverse(a.max(), p)
+
+    def points(self, levels: Array) -> Array | None:
+        a = self.concentration
+        return None if a.shape[1] > 1 else self.mean * (special.gammaincinv(a, levels) / a)
+
+    def expectation(self) -> Array:
+        return self.mean
+
+    def variances(self) -> tuple[float, Array]:
+        return 0.0, self.mean**2 / self.concentration
+
+    def function(self) -> Component:
+        return point_masses(self)
+
+    def sample(self, rng: np.random.Generator, draws: Array) -> Array:
+        a = self._by_row(self.concentration, draws)
+        return rng.gamma(a, self._by_row(self.mean, draws) / a)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Beta(Component):
+    """Shares with variance ``mean (1 − mean) / (1 + concentration)``."""
+
+    mean: Parameter
+    concentration: Parameter
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    @functools.cached_property
+    def _shapes(self) -> tuple[Array, Array]:
+        # A logit beyond 37 rounds the mean to 1, where the distribution would be undefined.
+        mean = self.mean.clip(1e-300, 1 - 2**-53)
+        return mean * self.concentration, (1 - mean) * self.concentration
+
+    def faults(self) -> dict[str, Array]:
+        return super().faults() | {
+            "a mean outside 0 to 1": (self.mean < 0) | (self.mean > 1),
+            "a concentration that is not positive": self.concentration <= 0,
+        }
+
+    def shifted(self, delta: ArrayLike) -> "Beta":
+        return Beta(special.expit(special.logit(self.mean) + delta), self.concentration)
+
+    def marginal_log_density(self, y: Array) -> Array:
+        (a, b), inside = self._shapes, (y > 0) & (y < 1)
+        y = np.where(inside, y, 0.5)
+        values = (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - special.betaln(a, b)
+        return np.where(inside, values, -np.inf)
+
+    def tail(self, y: Array, upper: bool) -> Array:
+        (a, b), y = self._shapes, y.clip(0, 1)
+        # SciPy's own complement is ten times slower, and is needed only where 1 - y rounds.
+        if upper and not ((y > 0) & (y < 1e-6)).any():
+            return special.betainc(b, a, 1 - y)
+        return (special.betaincc if upper else special.betainc)(a, b, y)
+
+    def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        low, high = self._cantelli(p, upper)
+        return low.clip(0), high.clip(max=1)
+
+    def expectation(self) -> Array:
+        return self.mean
+
+    def variances(self) -> tuple[float, Array]:
+        return 0.0, self.mean * (1 - self.mean) / (1 + self.concentration)
+
+    def function(self) -> Component:
+        return point_masses(self)
+
+    def sample(self, rng: np.random.Generator, draws: Array) -> Array:
+        return rng.beta(*(self._by_row(shape, draws) for shape in self._shapes))

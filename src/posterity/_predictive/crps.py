@@ -5,7 +5,7 @@ from scipy import special
 
 from posterity._predictive.component import Array
 from posterity._predictive.continuous import Normal
-from posterity._predictive.mixture import Mixture
+from posterity._predictive.marginals import Marginals
 from posterity._predictive.quantiles import tail_point
 
 _TAIL = 1e-6  # the integrand is below the square of this outside the range integrated
@@ -13,9 +13,13 @@ _TAIL = 1e-6  # the integrand is below the square of this outside the range inte
 # exceeds these shares of the whole integral.
 _CURVATURE = 2e-4
 _HIDDEN = 3e-3
+_POINTS = 4000  # that stand for one row's law, where draws are many
+_MANY_DRAWS = 50
+_BEND = 0.6  # crowds the levels into the tails, which halves the error
+_BLOCK = 2**16
 
 
-def crps(mixture: Mixture, y: Array) -> Array:
+def crps(mixture: Marginals, y: Array) -> Array:
     """``(rows, targets)``."""
     part = mixture.parts[0]
     if len(mixture.parts) == 1 and isinstance(part, Normal) and part.shape[0] == 1:
@@ -23,9 +27,12 @@ def crps(mixture: Mixture, y: Array) -> Array:
         bump = np.sqrt(2 / np.pi) * np.exp(-(z**2) / 2)
         return part.sd[0] * (z * special.erf(z / np.sqrt(2)) + bump - 1 / np.sqrt(np.pi))
     if mixture.atomic:
-        values, weights = mixture.sorted_atoms()
-        error, rank = values - y[..., None], weights.cumsum(axis=-1) - weights / 2
-        return 2 * np.sum(weights * error * ((error > 0) - rank), axis=-1)
+        return _of_atoms(*mixture.sorted_atoms(), y)
+    if (
+        sum(map(len, mixture.weights)) >= _MANY_DRAWS
+        and (found := _by_points(mixture, y)) is not None
+    ):
+        return found
 
     low, high = (tail_point(mixture, _TAIL, upper=upper) for upper in (False, True))
     rounding: Array | float = 0.0
@@ -37,7 +44,44 @@ def crps(mixture: Mixture, y: Array) -> Array:
     return inside.reshape(y.shape) + np.abs(y - split) + rounding
 
 
-def _integrate(cells: Mixture, low: Array, y: Array, high: Array) -> Array:
+def _of_atoms(values: Array, weights: Array, y: Array) -> Array:
+    error, rank = values - y[..., None], weights.cumsum(axis=-1) - weights / 2
+    return 2 * np.einsum("...k,...k,...k->...", weights, error, (error > 0) - rank)
+
+
+def _by_points(mixture: Marginals, y: Array) -> Array | None:
+    """From a few quantiles of each draw, if its family gives them cheaply.
+
+    Each draw's levels have their own offset, so that together they fill the unit interval evenly.
+    """
+    pieces = [(w[:, None, None] * s, p) for part, w in mixture.weighted() for s, p in part.pieces()]
+    each = max(2, _POINTS // sum(len(share) for share, _ in pieces))
+    points, masses = [], []
+    for share, piece in pieces:
+        offsets = (np.argsort(np.arange(len(share)) * 0.6180339887 % 1) + 0.5) / len(share)
+        angles = 2 * np.pi * (np.arange(each)[:, None] + offsets)[..., None, None] / each
+        found = piece.points((angles - _BEND * np.sin(angles)) / (2 * np.pi))
+        if found is None:
+            return None
+        shape = (len(found), len(share), *y.shape)
+        points.append(np.broadcast_to(found, shape))
+        spacing = 1 - _BEND * np.cos(angles) if len(found) == each else 1
+        masses.append(np.broadcast_to(share * (spacing / len(found)), shape))
+
+    def of_block(rows: slice) -> Array:
+        values, weights = (
+            np.concatenate([a[:, :, rows].reshape(-1, *y[rows].shape) for a in arrays]).T.copy()
+            for arrays in (points, masses)
+        )
+        order = values.argsort(axis=-1)
+        values, weights = (np.take_along_axis(a, order, axis=-1) for a in (values, weights))
+        return _of_atoms(values, weights, y[rows].T).T
+
+    step = max(1, _BLOCK // (_POINTS * y.shape[1]))
+    return np.concatenate([of_block(slice(i, i + step)) for i in range(0, len(y), step)])
+
+
+def _integrate(cells: Marginals, low: Array, y: Array, high: Array) -> Array:
     """Adaptive Simpson's rule over the panels of all cells at once; for counts, its sum form."""
     n = len(y)
 

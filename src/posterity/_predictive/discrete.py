@@ -15,7 +15,11 @@ class _Counts(Component):
     """A distribution on 0, 1, 2, ..."""
 
     counts: ClassVar[bool] = True
-    minimum: ClassVar[float] = 0.0
+    steps: ClassVar[bool] = True
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, np.inf
 
     def _log_mass(self, k: Array) -> Array:
         raise NotImplementedError
@@ -30,14 +34,15 @@ class _Counts(Component):
     def density(self, y: Array) -> Array:
         return np.zeros(self.shape)
 
+    def mass(self, y: Array) -> Array:
+        return np.exp(self.marginal_log_density(y))
+
     def tail(self, y: Array, upper: bool) -> Array:
         return np.where(y < 0, float(upper), self._tail(np.floor(np.maximum(y, 0)), upper))
 
     def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        # Cantelli's inequality.
-        odds = np.sqrt((1 - p) / p if upper else p / (1 - p))
-        mean, sd = self.expectation(), np.sqrt(self.variances()[1])
-        return np.maximum(np.floor(mean - sd / odds), 0), np.ceil(mean + sd * odds)
+        low, high = self._cantelli(p, upper)
+        return np.maximum(np.floor(low), 0), np.ceil(high)
 
     def function(self) -> Component:
         return point_masses(self)

@@ -12,7 +12,7 @@ from scipy import special
 
 from posterity._errors import PosterityError
 from posterity._predictive.component import Array
-from posterity._predictive.mixture import Mixture
+from posterity._predictive.marginals import Marginals
 from posterity._predictive.quantiles import tail_point
 
 _EDGE = 3.0
@@ -20,7 +20,7 @@ _EDGE = 3.0
 _SLACK = 1e-8
 
 
-def score(mixture: Mixture, y: Array) -> Array:
+def score(mixture: Marginals, y: Array) -> Array:
     """``(rows, targets)``."""
     at_most, at_least = mixture.tail(y), mixture.tail(np.nextafter(y, -np.inf), upper=True)
     z = np.clip(-special.ndtri(np.minimum(at_most, at_least)), 0, _EDGE)
@@ -41,7 +41,7 @@ def threshold(scores: Array, level: float) -> Array:
     return scores[rank - 1]
 
 
-def interval(mixture: Mixture, limit: Array) -> Array:
+def interval(mixture: Marginals, limit: Array) -> Array:
     """``(rows, targets, 2)``: the ends of the set of y whose score is at most ``limit``."""
     limit = limit * (1 + _SLACK) + _SLACK
     if (limit <= _EDGE).all():
@@ -53,15 +53,15 @@ def interval(mixture: Mixture, limit: Array) -> Array:
         lower, upper = np.where(limit <= _EDGE, inner, (lower, upper))
     if mixture.counts:
         lower, upper = np.ceil(lower) + 0.0, np.floor(upper)
-    return np.stack([np.maximum(lower, mixture.minimum), upper], axis=-1)
+    return np.stack([lower, upper], axis=-1).clip(*mixture.support)
 
 
-def _central(mixture: Mixture, z: Array | float) -> tuple[Array, Array]:
+def _central(mixture: Marginals, z: Array | float) -> tuple[Array, Array]:
     p = special.ndtr(-z)
     return tail_point(mixture, p, upper=False), tail_point(mixture, p, upper=True)
 
 
-def _edges(mixture: Mixture) -> tuple[Array, Array, Array, Array]:
+def _edges(mixture: Marginals) -> tuple[Array, Array, Array, Array]:
     """Where the score turns linear, and the length of one unit of it below and above."""
     low, high = _central(mixture, _EDGE)
     median = tail_point(mixture, 0.5, upper=False)

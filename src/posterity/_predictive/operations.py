@@ -11,8 +11,8 @@ from posterity._errors import PosterityError
 from posterity._predictive import checks
 from posterity._predictive.chunks import Source
 from posterity._predictive.component import Array, Component
-from posterity._predictive.mixture import Mixture
-from posterity._predictive.predictive import Predictive
+from posterity._predictive.marginals import Marginals
+from posterity._predictive.predictive import Joint, Predictive
 
 Transform = Callable[[list[Component], slice], Sequence[Component]]
 
@@ -24,7 +24,9 @@ def transform(pred: Predictive, fn: Transform, **overrides: Any) -> Predictive:
     are kept: they hold through a change of units, and must be computed again after any other.
     """
     source = functools.partial(_transformed, pred._chunks.source, fn)
-    result = Predictive(source, len(pred), draw_weights(pred), **_labels(pred) | overrides)
+    joint = pred._joint and functools.partial(_transformed_jointly, pred._joint, fn, overrides)
+    labels = _labels(pred) | overrides
+    result = Predictive(source, len(pred), draw_weights(pred), joint=joint, **labels)
     result._conformal = pred._conformal
     return result
 
@@ -45,6 +47,8 @@ def mix(predictives: Sequence[Predictive], weights: ArrayLike) -> Predictive:
     for pred in reversed(predictives):
         labels |= {key: value for key, value in _labels(pred).items() if value is not None}
     labels["outside"] = functools.partial(_outside_any, [pred._outside for pred in predictives])
+    if any(pred._joint for pred in predictives):
+        labels["joint"] = functools.partial(_mixed_jointly, predictives, shares)
     return Predictive(
         functools.partial(_joined, [pred._chunks.source for pred in predictives]),
         len(predictives[0]),
@@ -61,32 +65,78 @@ def draw_weights(pred: Predictive) -> Array:
 def draw_means(pred: Predictive) -> Array:
     """``(draws, rows, targets or classes)``: conditional means or probabilities, all in memory."""
     chunks = [
-        np.concatenate([np.broadcast_to(part.expectation(), part.shape) for part in parts])
+        np.concatenate([part.mean_draws() for part in parts])
         for _, parts in pred._chunks.components()
     ]
     return np.concatenate(chunks, axis=1)
 
 
-def log_prob_by_draw(pred: Predictive, y: ArrayLike) -> Array:
+def draw_noise(pred: Predictive) -> Array:
+    """``(draws, rows, targets)``: the sd of the noise under each draw."""
+    pred._need_numbers("The noise sd")
+    chunks = [
+        np.concatenate([np.broadcast_to(part.variances()[1], part.shape) for part in parts])
+        for _, parts in pred._chunks.components()
+    ]
+    return np.sqrt(np.concatenate(chunks, axis=1))
+
+
+def observed(pred: Predictive, y: ArrayLike) -> Array:
+    """y checked: ``(rows, targets)`` numbers, or ``(rows, 1)`` positions of classes."""
+    return pred._observed(y)
+
+
+def first_components(pred: Predictive) -> list[Component]:
+    """Those of the first rows, which tell the family."""
+    return pred._chunks.first
+
+
+def by_chunk(pred: Predictive, fn: Callable[[Marginals, slice], Array]) -> Array:
+    """``fn(marginals, rows)`` in one pass, joined along the rows."""
+    return pred._chunks.collect(fn)
+
+
+def log_prob(pred: Predictive, y: ArrayLike, censoring: Array | None = None) -> Array:
+    """``(rows,)``. A censored value counts by the probability of lying beyond it."""
+    return pred._log_prob(y, censoring)
+
+
+def log_prob_by_draw(pred: Predictive, y: ArrayLike, censoring: Array | None = None) -> Array:
     """``(draws, rows)``, all in memory."""
-    return np.concatenate(list(pred._by_draw(y)), axis=1)
+    return np.concatenate(list(pred._by_draw(y, censoring)), axis=1)
 
 
 def is_classification(pred: Predictive) -> bool:
     return pred._is_classification
 
 
-def pit(pred: Predictive, y: ArrayLike, seed: int = 0) -> Array:
-    """The CDF at y, drawn at random within any step, so uniform if the prediction is right."""
+def pit(pred: Predictive, y: ArrayLike, seed: int = 0, censoring: Array | None = None) -> Array:
+    """The CDF at y, so uniform if the prediction is right. See `Marginals.pit`."""
     pred._need_numbers("The probability integral transform")
-    observed = pred._observed(y)
-    u = np.random.default_rng(seed).random(observed.shape)
+    y = pred._observed(y)
+    u = np.random.default_rng(seed).random(y.shape)
+    sides = np.zeros(y.shape) if censoring is None else censoring
+    return pred._out(by_chunk(pred, lambda chunk, rows: chunk.pit(y[rows], u[rows], sides[rows])))
 
-    def chunk(mixture: Mixture, rows: slice) -> Array:
-        below = mixture.tail(np.nextafter(observed[rows], -np.inf))
-        return below + u[rows] * (mixture.tail(observed[rows]) - below)
 
-    return pred._out(pred._chunks.collect(chunk))
+def covered(pred: Predictive, y: ArrayLike, level: float, censoring: Array | None = None) -> Array:
+    """``(rows, targets)``: whether the interval holds y.
+
+    For a censored value it is the predicted chance of that, given the side that the truth is on.
+    """
+    pred._need_numbers("coverage")
+    y = pred._observed(y)
+    lower, upper = (end.reshape(y.shape) for end in pred.interval(level))
+    inside = ((lower <= y) & (y <= upper)).astype(float)
+    if censoring is None:
+        return inside
+    below, at, through = (
+        pred.cdf(x).reshape(y.shape) for x in (np.nextafter(lower, -np.inf), y, upper)
+    )
+    start, end = np.where(censoring > 0, at, 0.0), np.where(censoring > 0, 1.0, at)
+    shared = np.maximum(np.minimum(end, through) - np.maximum(start, below), 0)
+    chance = np.divide(shared, end - start, out=np.zeros(y.shape), where=end > start)
+    return np.where(censoring == 0, inside, chance)
 
 
 def _labels(pred: Predictive) -> dict[str, Any]:
@@ -100,6 +150,18 @@ def _labels(pred: Predictive) -> dict[str, Any]:
 
 def _transformed(source: Source, fn: Transform, rows: slice) -> Sequence[Component]:
     return fn(list(source(rows)), rows)
+
+
+def _transformed_jointly(
+    joint: Joint, fn: Transform, overrides: dict[str, Any], count: int, rng: np.random.Generator
+) -> Predictive:
+    return transform(joint(count, rng), fn, **overrides)
+
+
+def _mixed_jointly(
+    predictives: Sequence[Predictive], shares: Array, count: int, rng: np.random.Generator
+) -> Predictive:
+    return mix([pred._jointly(count, rng) for pred in predictives], shares)
 
 
 def _joined(sources: list[Source], rows: slice) -> list[Component]:

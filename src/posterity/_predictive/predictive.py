@@ -9,16 +9,21 @@ from scipy import special
 
 from posterity._errors import PosterityError, warn
 from posterity._predictive import checks, intervals
-from posterity._predictive.chunks import Chunks, Source
-from posterity._predictive.component import Array
+from posterity._predictive.chunks import Chunks, Source, chosen_draws
+from posterity._predictive.component import Array, log_sum_exp
 from posterity._predictive.discrete import Categorical
-from posterity._predictive.mixture import Mixture
+from posterity._predictive.marginals import Marginals
 from posterity._predictive.quantiles import quantile
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_Statistics = dict[Hashable, Callable[[Mixture], Array]]
+_Statistics = dict[Hashable, Callable[[Marginals], Array]]
+# Gives the same rows under so many joint draws of the function, where the source holds only each
+# row's own law.
+Joint = Callable[[int, np.random.Generator], "Predictive"]
+
+_MOST_FUNCTIONS = 4096
 
 
 class Predictive:
@@ -39,6 +44,7 @@ class Predictive:
         outside: ArrayLike | Callable[[], ArrayLike | None] | None = None,
         index: Any = None,
         target_names: Sequence[Any] | None = None,
+        joint: Joint | None = None,
     ) -> None:
         if rows < 1:
             raise PosterityError("There are no rows to predict. Pass at least one.")
@@ -47,6 +53,7 @@ class Predictive:
         self._outside = outside
         self._index = index
         self._target_names = None if target_names is None else list(target_names)
+        self._joint = joint
         self._conformal: Array | None = None
         self._results: dict[Hashable, Array] = {}
 
@@ -68,7 +75,10 @@ class Predictive:
     @property
     def mean(self) -> Array:
         """The mean of a new observation."""
-        return self._out(self._moments("mean")[..., 0])
+        self._need_numbers("mean")
+        (mean,) = self._compute(_MEAN)
+        _report_infinite("mean", mean)
+        return self._out(mean)
 
     @property
     def std(self) -> Array:
@@ -112,29 +122,39 @@ class Predictive:
 
     def log_prob(self, y: ArrayLike) -> Array:
         """``(rows,)``: the log density or mass of y, jointly over targets; labels for classes."""
-        weights = self._chunks.weights
-        log_weights = np.log(weights, out=np.full(len(weights), -np.inf), where=weights > 0)
-        return np.concatenate(
-            [special.logsumexp(v + log_weights[:, None], axis=0) for v in self._by_draw(y)]
-        )
+        return self._log_prob(y, None)
+
+    def _log_prob(self, y: ArrayLike, censoring: Array | None) -> Array:
+        weights = self._chunks.weights[:, None]
+        log_weights = np.log(weights, out=np.full(weights.shape, -np.inf), where=weights > 0)
+        return np.concatenate([log_sum_exp(v + log_weights) for v in self._by_draw(y, censoring)])
 
     def sample(self, n: int, seed: int = 0) -> Array:
-        """``(n, rows[, targets])`` observations or labels; each uses one draw for all its rows.
-
-        Under a linearised Laplace posterior each row is right on its own, but the dependence
-        between rows is not kept. Use ``function(seed)`` or ``kernel`` for that.
-        """
+        """``(n, rows[, targets])`` observations or labels; each uses one draw for all its rows."""
         n = checks.positive_integer(n, "n")
-        if len(self) > 1 and any(np.any(getattr(p, "loc_sd", 0)) for p in self._chunks.first):
-            warn(
-                "These samples treat the rows' uncertainty about the function as independent, so "
-                "a total over rows varies too little. For joint draws use function(seed) or kernel."
-            )
-        return self._sample(n, seed)
+        return self._jointly(min(n, _MOST_FUNCTIONS), np.random.default_rng([seed, 1]))._sample(
+            n, seed
+        )
+
+    def mean_draws(self, n: int, seed: int = 0) -> Array:
+        """``(n, rows[, targets or classes])``: joint draws of E[y], as `sample` is of y."""
+        n = checks.positive_integer(n, "n")
+        joint = self._jointly(min(n, _MOST_FUNCTIONS), np.random.default_rng([seed, 1]))
+        draws = chosen_draws(joint._chunks.weights, n, np.random.default_rng(seed))
+        chunks = [
+            np.concatenate([part.mean_draws() for part in parts])[draws]
+            for _, parts in joint._chunks.components()
+        ]
+        means = np.concatenate(chunks, axis=1)
+        return means[..., 0] if means.shape[2] == 1 else means
+
+    def _jointly(self, count: int, rng: np.random.Generator) -> "Predictive":
+        """These rows under draws that each fix the whole function."""
+        return self if self._joint is None else self._joint(count, rng)
 
     def _sample(self, n: int, seed: int) -> Array:
         weights, rng = self._chunks.weights, np.random.default_rng(seed)
-        draws = rng.choice(len(weights), size=n, p=weights)
+        draws = chosen_draws(weights, n, rng)
         streams = rng.spawn(len(self._chunks.first))
         classes = self.classes
         width = 1 if classes is not None else self._chunks.width or 1
@@ -192,7 +212,7 @@ class Predictive:
         return pd.DataFrame(columns, index=self._index)
 
     def _number_columns(self, level: float) -> dict[str, Array]:
-        self._compute(_MOMENTS | self._interval_statistic(level, "observation"))
+        self._compute(_MEAN | _MOMENTS | self._interval_statistic(level, "observation"))
         lower, upper = self.interval(level)
         columns = {
             "mean": self.mean,
@@ -240,7 +260,7 @@ class Predictive:
         """Cached results by row; those that are missing share one pass over the source."""
         pieces: dict[Hashable, list[Array]] = {k: [] for k in statistics if k not in self._results}
         if pieces:
-            for _, mixture in self._chunks.mixtures():
+            for _, mixture in self._chunks.marginals():
                 for key, found in pieces.items():
                     found.append(statistics[key](mixture))
             self._results |= {key: np.concatenate(found) for key, found in pieces.items()}
@@ -248,10 +268,7 @@ class Predictive:
 
     def _moments(self, what: str) -> Array:
         self._need_numbers(what)
-        (moments,) = self._compute(_MOMENTS)
-        if what == "mean":
-            _report_infinite(what, moments[..., 0])
-        return moments
+        return self._compute(_MEAN | _MOMENTS)[1]
 
     def _sd(self, what: str, variance: Array) -> Array:
         _report_infinite(what, variance)
@@ -269,7 +286,7 @@ class Predictive:
             limit = intervals.threshold(self._conformal, level)
             return {(of, level): lambda mixture: intervals.interval(mixture, limit)}
 
-        def ends(mixture: Mixture) -> Array:
+        def ends(mixture: Marginals) -> Array:
             mixture = mixture.function() if of == "function" else mixture
             return np.stack([quantile(mixture, (1 + s * level) / 2) for s in (-1, 1)], axis=-1)
 
@@ -281,12 +298,18 @@ class Predictive:
             return checks.class_indices(y, len(self), classes)
         return checks.observations(y, len(self), self._chunks.width, self._target_names)
 
-    def _by_draw(self, y: ArrayLike) -> Iterator[Array]:
+    def _by_draw(self, y: ArrayLike, censoring: Array | None = None) -> Iterator[Array]:
         """Log densities ``(draws, rows of one chunk)``."""
         observed = self._observed(y)
         for rows, parts in self._chunks.components():
             with np.errstate(over="ignore"):
-                values = np.concatenate([part.log_density(observed[rows]) for part in parts])
+                if censoring is None or not censoring[rows].any():
+                    by_part = [part.log_density(observed[rows]) for part in parts]
+                else:
+                    by_part = [
+                        p.censored_log_density(observed[rows], censoring[rows]) for p in parts
+                    ]
+            values = np.concatenate(by_part)
             expected = (len(self._chunks.weights), rows.stop - rows.start)
             if values.shape != expected:
                 raise PosterityError(
@@ -300,19 +323,20 @@ class Predictive:
         return (values[:, 0] if values.shape[1] == 1 else values).copy()
 
 
+_MEAN: _Statistics = {"mean": Marginals.mean}
 _MOMENTS: _Statistics = {"moments": lambda mixture: np.stack(mixture.moments, axis=-1)}
 
 
-def _quantile_statistic(q: float) -> Callable[[Mixture], Array]:
+def _quantile_statistic(q: float) -> Callable[[Marginals], Array]:
     return lambda mixture: quantile(mixture, q)
 
 
-def _probs(mixture: Mixture) -> Array:
+def _probs(mixture: Marginals) -> Array:
     probs = mixture.average(lambda part: part.expectation())
     return probs / probs.sum(axis=1, keepdims=True)  # logits were normalised in float32
 
 
-def _draw_entropy(mixture: Mixture) -> Array:
+def _draw_entropy(mixture: Marginals) -> Array:
     return mixture.average(lambda part: special.entr(part.expectation()))
 
 

@@ -4,21 +4,23 @@ import numpy as np
 from scipy import special
 
 from posterity._predictive.component import Array
-from posterity._predictive.mixture import Mixture
+from posterity._predictive.marginals import Marginals
 
 _TOLERANCE = 1e-9  # on the probit of the CDF, so relative in the tails
+_SETTLED = 2e-5  # from here a Newton step that converges quadratically needs no check
+_ROUGH_DRAWS = 16
 _HALVING_STEPS = 10  # later bisections halve the number of floats, which takes at most 64
 _NEWTON_STEPS = 40
 _ROUNDING = 1e-12  # sums of weights are inexact, and a step of the CDF may land exactly on q
 _LARGEST = np.finfo(np.float64).max
 
 
-def quantile(mixture: Mixture, q: float) -> Array:
+def quantile(mixture: Marginals, q: float) -> Array:
     """The least x with P(Y ≤ x) ≥ q, shaped ``(rows, targets)``."""
     return tail_point(mixture, min(q, 1 - q), upper=q > 0.5)
 
 
-def tail_point(mixture: Mixture, p: Array | float, *, upper: bool) -> Array:
+def tail_point(mixture: Marginals, p: Array | float, *, upper: bool) -> Array:
     """The least x with P(Y > x) ≤ p if ``upper``, else with P(Y ≤ x) ≥ p. p may be per target."""
     tails = np.broadcast_to(p, mixture.shape)
     if mixture.atomic:
@@ -40,47 +42,61 @@ def tail_point(mixture: Mixture, p: Array | float, *, upper: bool) -> Array:
         if (low == high).all():
             return high
         low, high = np.clip(low, -_LARGEST, _LARGEST), np.clip(high, -_LARGEST, _LARGEST)
-        mean, epistemic, aleatoric = mixture.moments
-        guess = mean + np.sqrt(epistemic + aleatoric) * special.ndtri(p) * (-1 if upper else 1)
+        guess = _guess(mixture, p, upper)
         guess = np.where(np.isfinite(guess), np.clip(guess, low, high), low / 2 + high / 2)
+        if mixture.support[0] == 0 and not mixture.counts:
+            # An answer inside the step at zero is found at once.
+            zero = mixture.mass(np.zeros(mixture.shape))
+            inside = (zero > 0) & (zero >= (1 - p if upper else p))
+            guess = np.where(inside, 0.0, np.where(guess > 0, guess, high / 100))
         search = _search_integers if mixture.counts else _search_reals
         cells = (a.ravel() for a in (tails, guess, low, high))
         return search(mixture.flatten(), upper, *cells).reshape(mixture.shape)
 
 
+def _guess(mixture: Marginals, p: Array, upper: bool) -> Array:
+    step = max(map(len, mixture.weights)) // _ROUGH_DRAWS
+    if step > 3:
+        return tail_point(mixture.every(step), p, upper=upper)
+    mean, epistemic, aleatoric = mixture.moments
+    return mean + np.sqrt(epistemic + aleatoric) * special.ndtri(p) * (-1 if upper else 1)
+
+
 def _search_reals(
-    cells: Mixture, upper: bool, p: Array, x: Array, low: Array, high: Array
+    cells: Marginals, upper: bool, p: Array, x: Array, low: Array, high: Array
 ) -> Array:
     """Newton's method on the probit of the CDF, which is nearly a line, inside a bracket."""
     sign = -1.0 if upper else 1.0
     result, active = np.empty(len(x)), np.arange(len(x))
     target, previous = special.ndtri(p), np.full(len(x), np.inf)
     low = np.maximum(np.nextafter(low, -np.inf), -_LARGEST)
-    step = 0
+    positive, step = cells.support[0] == 0, 0
     while True:
         z = special.ndtri(cells.tail(x[:, None], upper)[:, 0])
         residual = sign * (z - target)
+        error = np.abs(residual)
         low, high = np.where(residual < 0, x, low), np.where(residual < 0, high, x)
-        found = np.abs(residual) < _TOLERANCE
-        result[active] = np.where(found, x, high)
-        keep = np.flatnonzero(~found & (np.nextafter(low, np.inf) < high))
+        slope = cells.density(x[:, None])[:, 0] * np.sqrt(2 * np.pi) * np.exp(z**2 / 2)
+        # For a positive target it is nearer a line in log x.
+        newton = x * np.exp(-residual / (slope * x)) if positive else x - residual / slope
+        # A step too small to represent moves one float, which closes the bracket.
+        newton = np.where(newton == x, np.nextafter(x, -residual * np.inf), newton)
+        useful = (
+            (low < newton) & (newton < high) & (error < 0.7 * previous) & (step < _NEWTON_STEPS)
+        )
+        settled = useful & (error < np.minimum(_SETTLED, 2 * previous**2)) & (previous < np.inf)
+        found = error < _TOLERANCE
+        result[active] = np.where(found, x, np.where(settled, newton, high))
+        keep = np.flatnonzero(~found & ~settled & (np.nextafter(low, np.inf) < high))
         if len(keep) == 0:
             return result
+        middle = low / 2 + high / 2 if step < _HALVING_STEPS else _middle_float(low, high)
+        x, previous = np.where(useful, newton, middle), np.where(useful, error, np.inf)
         if len(keep) < len(x):
             cells = cells.take(keep)
-            active, x, z, residual, low, high, target, previous = (
-                a[keep] for a in (active, x, z, residual, low, high, target, previous)
+            active, x, low, high, target, previous = (
+                a[keep] for a in (active, x, low, high, target, previous)
             )
-        middle = low / 2 + high / 2 if step < _HALVING_STEPS else _middle_float(low, high)
-        if step < _NEWTON_STEPS:
-            slope = cells.density(x[:, None])[:, 0] * np.sqrt(2 * np.pi) * np.exp(z**2 / 2)
-            newton = x - residual / slope
-            # A step too small to represent moves one float, which closes the bracket.
-            newton = np.where(newton == x, np.nextafter(x, -residual * np.inf), newton)
-            useful = (low < newton) & (newton < high) & (np.abs(residual) < 0.7 * previous)
-            x, previous = np.where(useful, newton, middle), np.where(useful, abs(residual), np.inf)
-        else:
-            x = middle
         step += 1
 
 
@@ -92,7 +108,7 @@ def _middle_float(low: Array, high: Array) -> Array:
 
 
 def _search_integers(
-    cells: Mixture, upper: bool, p: Array, x: Array, low: Array, high: Array
+    cells: Marginals, upper: bool, p: Array, x: Array, low: Array, high: Array
 ) -> Array:
     """Strides that double away from the guess, then bisection. The answer is in (low, high]."""
     result, active = np.empty(len(x)), np.arange(len(x))

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from posterity._predictive.component import Array, Component, Parameter
 @dataclasses.dataclass(frozen=True, eq=False)
 class Atoms(Component):
     """Equally likely ``samples``, shaped ``(k, draws, rows, targets)``."""
+
+    steps: ClassVar[bool] = True
 
     samples: Parameter
 
@@ -43,6 +45,12 @@ class Atoms(Component):
 
     def density(self, y: Array) -> Array:
         return np.zeros(self.shape)
+
+    def mass(self, y: Array) -> Array:
+        return np.mean(self.values == y, axis=0)
+
+    def points(self, levels: Array) -> Array:
+        return self.values
 
     def tail(self, y: Array, upper: bool) -> Array:
         return np.mean(self.values > y if upper else self.values <= y, axis=0)
@@ -94,6 +102,9 @@ class Custom(Atoms):
             )
         return result
 
+    def censored_log_density(self, y: Array, censoring: Array) -> Array:
+        raise PosterityError("A Custom likelihood cannot score censored rows. Use a built-in one.")
+
     def _affine(self, shift: Array, factor: Array) -> "Custom":
         return Custom(
             functools.partial(_affine_log_prob, self.log_prob, shift, factor),
@@ -101,12 +112,15 @@ class Custom(Atoms):
         )
 
     def function(self) -> Atoms:
+        return point_masses(self)
+
+    def mean_draws(self) -> Array:
         # Shrink the simulated means until their spread no longer includes simulation noise.
         means = self.expectation()
         centre, spread = means.mean(axis=0), means.var(axis=0)
         true_spread = np.maximum(spread + np.mean(self.variances()[0], axis=0), 0)
         ratio = np.divide(true_spread, spread, out=np.zeros_like(spread), where=spread > 0)
-        return Atoms((centre + np.sqrt(ratio) * (means - centre))[None])
+        return centre + np.sqrt(ratio) * (means - centre)
 
 
 def _affine_log_prob(
@@ -118,4 +132,4 @@ def _affine_log_prob(
 
 def point_masses(component: Component) -> Atoms:
     """The conditional mean of a component in which each draw fixes it exactly."""
-    return Atoms(np.broadcast_to(component.expectation(), component.shape)[None])
+    return Atoms(component.mean_draws()[None])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from posterity._errors import warn
-from posterity._predictive import checks
+from posterity._predictive import checks, operations
 from posterity._predictive.component import Array
 from posterity._predictive.crps import crps as crps_of_chunk
 from posterity._predictive.predictive import Predictive
@@ -20,9 +20,19 @@ from posterity._predictive.sampled import Custom
 Score = Any
 
 
-def log_density(pred: Predictive, y: ArrayLike, *, pointwise: bool = False) -> Score:
-    """The log predictive density (or mass) of y. Higher is better."""
-    values = pred.log_prob(y)
+def log_density(
+    pred: Predictive,
+    y: ArrayLike,
+    *,
+    pointwise: bool = False,
+    right_censored: ArrayLike | None = None,
+    left_censored: ArrayLike | None = None,
+) -> Score:
+    """The log predictive density (or mass) of y. Higher is better.
+
+    A censored row scores the log probability of lying above (right) or below (left) its y.
+    """
+    values = operations.log_prob(pred, y, _censoring(pred, y, right_censored, left_censored))
     if count := int(np.isneginf(values).sum()):
         warn(
             f"The prediction rules out y in {count} of {len(values)} rows, so the log density is "
@@ -44,7 +54,8 @@ def mae(pred: Predictive, y: ArrayLike, *, pointwise: bool = False) -> Score:
 def crps(pred: Predictive, y: ArrayLike, *, pointwise: bool = False) -> Score:
     """``∫ (F(x) − [x ≥ y])² dx``, in the target's units. Lower is better.
 
-    Exact for one Gaussian; for mixtures, by adaptive quadrature to about 0.1%.
+    Exact for one Gaussian. For mixtures a row's error is about 0.3%, and seldom 1%; it averages
+    out over rows.
     """
     pred._need_numbers("crps")
     observed = pred._observed(y)
@@ -58,13 +69,20 @@ def chi2(pred: Predictive, y: ArrayLike, *, pointwise: bool = False) -> Score:
 
 
 def coverage(
-    pred: Predictive, y: ArrayLike, level: float = 0.9, *, pointwise: bool = False
+    pred: Predictive,
+    y: ArrayLike,
+    level: float = 0.9,
+    *,
+    pointwise: bool = False,
+    right_censored: ArrayLike | None = None,
+    left_censored: ArrayLike | None = None,
 ) -> Score:
-    """The share of y inside ``pred.interval(level)``, ends included."""
-    pred._need_numbers("coverage")
-    observed = pred._out(pred._observed(y))
-    lower, upper = pred.interval(level)
-    return _reduce((lower <= observed) & (observed <= upper), pointwise)
+    """The share of y inside ``pred.interval(level)``, ends included.
+
+    A censored row counts by the predicted chance that its true value is inside.
+    """
+    censoring = _censoring(pred, y, right_censored, left_censored)
+    return _reduce(operations.covered(pred, y, level, censoring), pointwise)
 
 
 def width(pred: Predictive, level: float = 0.9, *, pointwise: bool = False) -> Score:
@@ -90,15 +108,36 @@ def brier(pred: Predictive, y: ArrayLike, *, pointwise: bool = False) -> Score:
 def ece(pred: Predictive, y: ArrayLike, *, bins: int = 15) -> float:
     """Expected calibration error: |accuracy − confidence| over equal-width bins of confidence."""
     bins = checks.positive_integer(bins, "bins")
-    probs, truth = _classified(pred, y, "ece")
+    return calibration_error(*_classified(pred, y, "ece"), bins=bins)
+
+
+def calibration_error(
+    probs: Array, truth: Array, weights: Array | None = None, bins: int = 15
+) -> float:
+    """`ece` from ``(rows, classes)`` probabilities and the position of each true class."""
+    weights = np.ones(len(truth)) if weights is None else weights
     confidence, correct = probs.max(axis=1), probs.argmax(axis=1) == truth
     which = np.clip(np.ceil(confidence * bins).astype(int) - 1, 0, bins - 1)
-    return float(np.abs(np.bincount(which, correct - confidence)).sum() / len(truth))
+    return float(np.abs(np.bincount(which, weights * (correct - confidence))).sum() / weights.sum())
 
 
-def summary(pred: Predictive, y: ArrayLike, level: float = 0.9) -> dict[str, float]:
-    """Every score that applies, by name."""
+def summary(
+    pred: Predictive,
+    y: ArrayLike,
+    level: float = 0.9,
+    *,
+    right_censored: ArrayLike | None = None,
+    left_censored: ArrayLike | None = None,
+) -> dict[str, float]:
+    """Every score that applies, by name. With censored rows, none that needs the true value."""
     level = checks.probability(level, "level")
+    if (censoring := _censoring(pred, y, right_censored, left_censored)) is not None:
+        above, below = censoring > 0, censoring < 0
+        return {
+            "log_density": log_density(pred, y, right_censored=above, left_censored=below),
+            "coverage": coverage(pred, y, level, right_censored=above, left_censored=below),
+            "width": width(pred, level),
+        }
     result = {"log_density": log_density(pred, y)}
     if pred._is_classification:
         return result | {
@@ -116,6 +155,15 @@ def summary(pred: Predictive, y: ArrayLike, level: float = 0.9) -> dict[str, flo
         "coverage": coverage(pred, y, level),
         "width": width(pred, level),
     }
+
+
+def _censoring(
+    pred: Predictive, y: ArrayLike, right: ArrayLike | None, left: ArrayLike | None
+) -> Array | None:
+    if right is None and left is None:
+        return None
+    pred._need_numbers("Censoring")
+    return checks.censoring_of(right, left, pred._observed(y).shape)
 
 
 def _residuals(pred: Predictive, y: ArrayLike, score: str) -> Array:

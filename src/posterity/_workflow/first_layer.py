@@ -7,13 +7,13 @@ import pandas as pd
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
-from posterity._beliefs.mixture import Mixture
+from posterity._beliefs.stacked import Stacked
 from posterity._errors import PosterityError
 from posterity._model.networks import MLP
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import checks
 from posterity._specs import check_positive
-from posterity._workflow.by_draw import posterior_in, summarised, thinned
+from posterity._workflow.by_draw import posterior_in, summarised
 
 _WEIGHT, _BIAS = "hidden.0.weight", "hidden.0.bias"
 _DRAWS = 1000
@@ -34,7 +34,7 @@ def nonlinearity(fitted: Any, *, level: float = 0.9) -> pd.DataFrame:
     level, posterior = checks.probability(level, "level"), posterior_in(fitted)
     belief = posterior._belief
     if not (isinstance(belief, Draws) and len(belief.flat) == 1):
-        belief = thinned(belief, _DRAWS, np.random.default_rng(0))
+        belief = belief.thinned(_DRAWS, np.random.default_rng(0))
     columns = zip(
         ("nonlinearity", "lower", "upper"), summarised(_scales(belief), level), strict=True
     )
@@ -45,7 +45,7 @@ def nonlinearity(fitted: Any, *, level: float = 0.9) -> pd.DataFrame:
 
 def _scales(belief: Belief) -> np.ndarray:
     """(draws, inputs)"""
-    if isinstance(belief, Mixture):
+    if isinstance(belief, Stacked):
         return np.concatenate([_scales(member) for member in belief.members])
     draws = _mlp_draws(belief, "nonlinearity")
     for site in draws.bound.density.layout.normals:

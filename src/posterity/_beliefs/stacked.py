@@ -1,0 +1,53 @@
+"""A weighted mixture of beliefs, which may come from different models."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from jax import Array
+
+from posterity._beliefs.base import Belief
+from posterity._model.model import OwnCode
+from posterity._predictive import Predictive, chosen_draws, mix
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked(Belief):
+    kind: ClassVar[str] = "mixture"
+
+    members: tuple[Belief, ...]
+    weights: np.ndarray
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self.members[0].input_shape
+
+    def predict(self, X: np.ndarray) -> Predictive:
+        parts = [member.predict(X.reshape(-1, *member.input_shape)) for member in self.members]
+        return mix(parts, self.weights)
+
+    def parts(self) -> tuple[Belief, ...]:
+        return self.members
+
+    def thinned(self, count: int, rng: np.random.Generator) -> "Stacked":
+        used, counts = np.unique(chosen_draws(self.weights, count, rng), return_counts=True)
+        members = (self.members[i].thinned(int(n), rng) for i, n in zip(used, counts, strict=True))
+        return Stacked(tuple(members), counts / count)
+
+    def function(self, seed: int) -> Callable[[Array], Array]:
+        rng = np.random.default_rng(seed)
+        member = self.members[rng.choice(len(self.members), p=self.weights)]
+        drawn = member.function(int(rng.integers(2**31)))
+        return lambda X: drawn(X.reshape(-1, *member.input_shape))
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "members": [member.tagged_state() for member in self.members],
+            "weights": self.weights,
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "Stacked":
+        members = tuple(Belief.from_tagged_state(member, own) for member in state["members"])
+        return cls(members, state["weights"])
