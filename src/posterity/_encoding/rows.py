@@ -80,6 +80,30 @@ class Rows:
     censoring: np.ndarray | None = None
     """(rows, targets) of int8: 1 where the true value is above y, -1 where below, else 0"""
 
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        right_censored: Any = None,
+        left_censored: Any = None,
+    ) -> "Rows":
+        """A user's arrays, checked. `Likelihood._check_rows` says whether a family takes them."""
+        X, y = numeric("X", X), numeric("y", y, np.float64)
+        if len(X) != len(y):
+            raise PosterityError(f"X has {len(X)} rows but y has {len(y)}. Give one target a row.")
+        if y.ndim > 2:
+            raise PosterityError(
+                f"y has shape {y.shape}; reshape it to (rows,) or (rows, targets)."
+            )
+        numeric("y", y)
+        y = y.reshape(len(y), -1)
+        weight, offset = row_weights(sample_weight, len(y)), log_exposure(exposure, len(y))
+        return cls(X, y, weight, offset, censoring_of(right_censored, left_censored, y.shape))
+
     def __len__(self) -> int:
         return len(self.y)
 
@@ -114,22 +138,57 @@ def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
     return weight
 
 
-def _checked(X: Any, y: Any, sample_weight: Any = None) -> Rows:
-    X, y = numeric("X", X), numeric("y", y, np.float64)
-    if len(X) != len(y):
-        raise PosterityError(f"X has {len(X)} rows but y has {len(y)}. Give one target a row.")
-    if y.ndim > 2:
-        raise PosterityError(f"y has shape {y.shape}; reshape it to (rows,) or (rows, targets).")
-    numeric("y", y)
-    batch = Rows(X, y.reshape(len(y), -1), row_weights(sample_weight, len(y)))
-    return batch if batch.weight.all() else batch.take(batch.weight > 0)
+def log_exposure(exposure: Any, rows: int) -> np.ndarray | None:
+    """`Rows.offset`, from one exposure for each row or one for all."""
+    if exposure is None:
+        return None
+    values = numeric(
+        "exposure", np.full(rows, exposure) if np.ndim(exposure) == 0 else exposure, float
+    )
+    if values.shape not in ((rows,), (rows, 1)):
+        raise PosterityError(
+            f"exposure has shape {values.shape}; give one number for each of the {rows} rows."
+        )
+    if (bad := values.ravel() <= 0).any():
+        raise PosterityError(
+            f"exposure must be above zero, but {bad.sum()} row(s) are not: row {bad.argmax()} "
+            f"holds {values.ravel()[bad][0]:g}. Correct or drop them."
+        )
+    return np.log(values.ravel())
+
+
+def censoring_of(right: Any, left: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+    """`Rows.censoring` for targets of this (rows, targets) shape; None if no row is censored."""
+    above, below = _mask("right_censored", right, shape), _mask("left_censored", left, shape)
+    if (both := (above & below).any(axis=1)).any():
+        raise PosterityError(
+            f"{both.sum()} row(s) are both right_censored and left_censored, first row "
+            f"{both.argmax()}. The true value is above y or below it: mark one side."
+        )
+    return above.astype(np.int8) - below if (above | below).any() else None
+
+
+def _mask(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    if given is None:
+        return np.zeros(shape, bool)
+    mask = np.asarray(given)
+    if mask.shape not in (shape, shape[:1], (shape[0], 1)):
+        raise PosterityError(
+            f"{name} has shape {mask.shape}; give true or false for each of the {shape[0]} rows."
+        )
+    if odd := set(mask.ravel().tolist()) - {0, 1}:
+        raise PosterityError(
+            f"{name} must be true or false in every row, but it holds {odd.pop()!r}. Pass a "
+            "comparison, such as status == 0."
+        )
+    return np.broadcast_to(mask.astype(bool).reshape(shape[0], -1), shape)
 
 
 def _from_loader(item: Any) -> Rows:
     if isinstance(item, Mapping) and {"input", "target"} <= set(item):
-        return _checked(item["input"], item["target"])
+        return Rows.of(item["input"], item["target"])
     if isinstance(item, tuple | list) and len(item) == 2:
-        return _checked(*item)
+        return Rows.of(*item)
     raise PosterityError(
         'Without y, X must yield batches: (X, y) pairs or {"input": X, "target": y}. '
         f"It gave a {type(item).__name__}. For arrays, pass both X and y."
@@ -146,11 +205,14 @@ class Dataset:
     targets: int
 
     @classmethod
-    def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Dataset":
+    def of(cls, X: Any, y: Any = None, sample_weight: Any = None, **by_row: Any) -> "Dataset":
+        """Arrays as in `Rows.of`, less the rows of weight zero; or, without y, a loader."""
         if y is not None:
-            return cls.holding(_checked(X, y, sample_weight))
-        if sample_weight is not None:
-            raise PosterityError("sample_weight needs arrays: pass X and y rather than batches.")
+            rows = Rows.of(X, y, sample_weight, **by_row)
+            return cls.holding(rows if rows.weight.all() else rows.take(rows.weight > 0))
+        for name, values in {"sample_weight": sample_weight, **by_row}.items():
+            if values is not None:
+                raise PosterityError(f"{name} needs arrays: pass X and y rather than batches.")
         if not isinstance(X, Iterable) or hasattr(X, "shape"):
             raise PosterityError("y is missing. Pass X and y, or an iterable of (X, y) batches.")
         if isinstance(X, Mapping):

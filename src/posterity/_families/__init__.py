@@ -1,42 +1,42 @@
-"""How targets arise from a network's outputs."""
+"""How targets arise from a network's outputs: one file a likelihood, which describes itself."""
 
-from collections.abc import Callable
+import importlib
+import pkgutil
 
-from posterity._families.base import Likelihood
-from posterity._families.classes import Bernoulli, Categorical
-from posterity._families.continuous import Gaussian, LocationScale, LogNormal, StudentT
-from posterity._families.counts import Counts, NegativeBinomial, Poisson
+from posterity._families.base import LIKELIHOODS, Likelihood, Link, Support, as_likelihood
+from posterity._families.bernoulli import Bernoulli
+from posterity._families.categorical import Categorical
 from posterity._families.custom import Custom
-from posterity._specs import choose
+from posterity._families.gaussian import Gaussian
+from posterity._families.heads import Head, Heads, Role
+from posterity._families.location_scale import LocationScale
+from posterity._families.lognormal import LogNormal
+from posterity._families.negative_binomial import NegativeBinomial
+from posterity._families.poisson import Poisson
+from posterity._families.scaling import Scaling
+from posterity._families.student_t import StudentT
+
+# A file here registers its likelihood, so a new one need not be listed anywhere.
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
 
 __all__ = [
     "LIKELIHOODS",
     "Bernoulli",
     "Categorical",
-    "Counts",
     "Custom",
     "Gaussian",
+    "Head",
+    "Heads",
     "Likelihood",
+    "Link",
     "LocationScale",
     "LogNormal",
     "NegativeBinomial",
     "Poisson",
+    "Role",
+    "Scaling",
     "StudentT",
+    "Support",
     "as_likelihood",
 ]
-
-LIKELIHOODS: dict[str, Callable[[], Likelihood]] = {
-    "gaussian": Gaussian,
-    "student_t": StudentT,
-    "lognormal": LogNormal,
-    "poisson": Poisson,
-    "negative_binomial": NegativeBinomial,
-    "bernoulli": Bernoulli,
-    "categorical": Categorical,
-}
-
-
-def as_likelihood(likelihood: Likelihood | str) -> Likelihood:
-    if isinstance(likelihood, Likelihood):
-        return likelihood
-    return choose("likelihood", likelihood, LIKELIHOODS)()

@@ -11,7 +11,8 @@ from jax import Array
 
 from posterity import _predictive
 from posterity._errors import PosterityError
-from posterity._families.base import Likelihood, Params
+from posterity._families.base import Likelihood, Link, Params
+from posterity._families.heads import Head, Heads, Role
 
 # Simulated observations a row, spread over the posterior draws.
 _SIMULATIONS = 4096
@@ -27,12 +28,15 @@ class Custom(Likelihood):
             entry for each head.
         sample: `sample(key, outputs)`: one simulated y. Means, intervals and the Fisher
             information are Monte Carlo estimates from it.
-        heads: A name for each network output.
+        heads: A name for each network output. One called `log_sd` is taken for the logarithm of
+            a scale: it gets a tighter prior, and is held still while the others first fit.
     """
 
     log_prob: Callable[[Array, Array], Array]
     sample: Callable[[Array, Array], Array]
     heads: Sequence[str] = field(default=("mean",), kw_only=True)
+
+    _link = Link.UNKNOWN
 
     def __post_init__(self) -> None:
         heads = (self.heads,) if isinstance(self.heads, str) else tuple(self.heads)
@@ -42,8 +46,10 @@ class Custom(Likelihood):
         if not heads or len(set(heads)) != len(heads):
             raise PosterityError(f"heads must be distinct names, at least one; got {heads}.")
 
-    def _heads(self, targets: int) -> dict[str, int]:
-        return dict.fromkeys(self.heads, targets)
+    def _heads(self, targets: int) -> Heads:
+        # The target keeps its own units, so the biases' priors are wide and nothing has a ceiling.
+        noise = Head("log_sd", targets, Role.NOISE, centre=-1.0, sd=3.0, weight_sd=0.5)
+        return Heads(*(noise if n == noise.name else Head(n, targets, sd=10.0) for n in self.heads))
 
     def _one_log_prob(self, outputs: Array, y: Array) -> Array:
         return jnp.reshape(self.log_prob(outputs, y), ())
@@ -52,8 +58,8 @@ class Custom(Likelihood):
         """(heads × targets, rows) as (targets, rows, heads)."""
         return jnp.moveaxis(outputs.reshape(len(self.heads), -1, outputs.shape[-1]), 0, -1)
 
-    def _log_prob(self, outputs: Array, y: Array, params: Params) -> Array:
-        return jax.vmap(jax.vmap(self._one_log_prob))(self._by_target(outputs), y).sum(0)
+    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+        return jax.vmap(jax.vmap(self._one_log_prob))(self._by_target(outputs), y)
 
     def _simulations(self, key: Array, outputs: Array, count: int) -> Array:
         """(count, targets, rows). Rows share keys, so a row's result ignores its neighbours."""

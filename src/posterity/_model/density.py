@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from posterity._families import Likelihood
+from posterity._families import Heads, Likelihood
 from posterity._model.layout import Layout, Site
 from posterity._model.networks import Network, WeightSpec
 from posterity._priors import Prior
@@ -25,6 +25,10 @@ class Data(NamedTuple):
     """(rows,); zero on padding"""
     constants: Mapping[str, Any]
     """The likelihood's known quantities."""
+    offset: Any = None
+    """(rows,), as in `Rows`"""
+    censoring: Any = None
+    """(targets, rows), as in `Rows`"""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Density:
     targets: int
 
     @cached_property
-    def heads(self) -> dict[str, int]:
+    def heads(self) -> Heads:
         return self.likelihood._heads(self.targets)
 
     @cached_property
@@ -47,21 +51,31 @@ class Density:
 
     @cached_property
     def layout(self) -> Layout:
-        prior = self.network._default_prior(self.specs) if self.prior is None else dict(self.prior)
-        learned = self.likelihood._learned()
-        sites = [Site(name, (self.targets,), rule) for name, rule in learned.items()]
-        return Layout(self.network, self.specs, prior, sites)
+        network, specs = self.network, self.specs
+        prior = network._default_prior(specs, self.heads) if self.prior is None else self.prior
+        learned, typical = self.likelihood._learned(), self.likelihood._typical(self.targets)
+        sites = [Site(name, typical[name].shape, rule) for name, rule in learned.items()]
+        return Layout(network, specs, dict(prior), sites)
 
     @property
     def size(self) -> int:
         return self.layout.size
 
-    def data(self, X: Any, y: Any, weight: Any, constants: Mapping[str, Any]) -> Data:
+    def data(
+        self,
+        X: Any,
+        y: Any,
+        weight: Any,
+        constants: Mapping[str, Any],
+        offset: Any = None,
+        censoring: Any = None,
+    ) -> Data:
         """From rows-first arrays; works inside `jit` too."""
-        return Data(self.network._features(X), y.T, weight, constants)
+        censoring = None if censoring is None else censoring.T
+        return Data(self.network._features(X), y.T, weight, constants, offset, censoring)
 
     def outputs(self, values: Mapping[str, Array], features: Array) -> Array:
-        """(sum of heads, rows)"""
+        """(heads' width, rows), at an exposure of one"""
         return self.network._forward(values, features, self.heads)
 
     def params(self, values: Mapping[str, Any], constants: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,17 +85,20 @@ class Density:
     def pointwise(self, values: Mapping[str, Array], data: Data) -> Array:
         """Each row's log likelihood, unweighted."""
         outputs = self.outputs(values, data.features)
-        return self.likelihood._log_prob(outputs, data.y, self.params(values, data.constants))
+        params = self.params(values, data.constants)
+        return self.likelihood._log_prob(outputs, data.y, params, data.offset, data.censoring)
 
     def log_density(self, position: Array, data: Data, *, jacobian: bool = True) -> Array:
         values, log_prior = self.layout.evaluate(position, jacobian=jacobian)
         return log_prior + jnp.sum(data.weight * self.pointwise(values, data))
 
-    def noise_head(self) -> np.ndarray:
-        """Marks the entries of the position through which the noise depends on the input."""
-        marked = np.zeros(self.size, bool)
-        for site in self.layout.sites:
-            marked[self.layout.slices[site.name]] = (
-                site.name.startswith("log_sd.") and site.name != "log_sd.bias"
-            )
-        return marked
+    def held_in_warm_start(self) -> np.ndarray:
+        """Marks the entries of the position that stay at zero while the location first fits."""
+        return np.concatenate(
+            [
+                np.broadcast_to(self.network._held(site.name, self.heads), site.shape).ravel()
+                for site in self.layout.sites
+            ]
+        )
+
+    noise_head = held_in_warm_start

@@ -12,7 +12,8 @@ from jax import Array
 
 from posterity._encoding.rows import Dataset, numeric
 from posterity._errors import PosterityError, warn
-from posterity._model.networks import Heads, Network, Weights, WeightSpec, _count_columns, dense
+from posterity._families import Heads
+from posterity._model.networks import Network, Weights, WeightSpec, _count_columns, dense
 from posterity._model.spectral import KERNELS, widest_inverse_gamma
 from posterity._priors import HalfNormal, InverseGamma, Normal, Positive, Prior
 from posterity._specs import check_count, check_positive, choose, saved_as
@@ -226,7 +227,9 @@ class HSGP(Network):
                 specs[f"{head}.bias"] = WeightSpec((outputs,))
         return specs
 
-    def _default_prior(self, specs: Mapping[str, WeightSpec]) -> dict[str, Prior]:
+    def _default_prior(self, specs: Mapping[str, WeightSpec], heads: Heads) -> dict[str, Prior]:
+        centres = {head.name: head.centre for head in heads.each}
+
         def rule(head: str, part: str, spec: WeightSpec) -> Prior:
             if part == "amplitude":
                 return self.amplitude or HalfNormal(min(1.0, 2 / math.sqrt(spec.shape[1])))
@@ -234,7 +237,7 @@ class HSGP(Network):
                 return self.lengthscale_prior
             if part == "weight":
                 return Normal(centered=_holds_for(self.centered, head))
-            return Normal(mean=-1.0 if head == "log_sd" else 0.0)
+            return Normal(mean=centres[head])
 
         return {path: rule(*path.rpartition(".")[::2], spec) for path, spec in specs.items()}
 
@@ -285,7 +288,7 @@ class HSGP(Network):
             [dense(weights[f"{h}.weight"], weights.get(f"{h}.bias"), features) for h in heads]
         )
 
-    def _check_inputs(self, X: Any) -> None:
+    def _check_inputs(self, X: np.ndarray) -> None:
         basis = self._basis
         longest = self._units * (self.lengthscale[1] if self.lengthscale else _LONGEST)
         # One longest lengthscale from a wall, the prior sd is already 7% too small.

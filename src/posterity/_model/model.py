@@ -103,8 +103,10 @@ class BoundModel:
     def data(self, batch: Rows) -> Data:
         dtype = float_dtype()
         constants = {name: value.astype(dtype) for name, value in self.constants.items()}
+        y, offset = batch.y.astype(dtype), batch.offset
+        offset = None if offset is None else offset.astype(dtype)
         return jax.device_put(
-            self.density.data(batch.X, batch.y.astype(dtype), batch.weight, constants)
+            self.density.data(batch.X, y, batch.weight, constants, offset, batch.censoring)
         )
 
     def to_state(self) -> dict[str, Any]:

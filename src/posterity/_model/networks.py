@@ -3,22 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from posterity._encoding.rows import Dataset
 from posterity._errors import PosterityError
+from posterity._families import Heads, Role
 from posterity._priors import GammaPrecision, Normal, Prior
 from posterity._specs import check_count, choose, saved_as
 
-if TYPE_CHECKING:
-    from posterity._encoding.rows import Dataset
-
 Weights = Mapping[str, Array]
-Heads = Mapping[str, int]
-"""The outputs that a likelihood needs, in order: {"mean": 1, "log_sd": 1}."""
 
 
 class WeightSpec(NamedTuple):
@@ -41,18 +39,32 @@ class Network(ABC):
 
     @abstractmethod
     def _forward(self, weights: Weights, features: Array, heads: Heads) -> Array:
-        """Outputs shaped (sum of heads, rows)."""
+        """Outputs shaped (heads' width, rows)."""
 
     def _features(self, X: Array) -> Array:
         """The part of the work that needs no weights, from X shaped (rows, *input_shape)."""
         return X.reshape(len(X), -1).T
 
-    def _fitted_to(self, dataset: "Dataset") -> "Network":
+    def _fitted_to(self, dataset: Dataset) -> "Network":
         """This network with the settings that come from the data filled in."""
         return self
 
-    def _check_inputs(self, X: Any) -> None:  # noqa: B027
+    def _check_inputs(self, X: np.ndarray) -> None:  # noqa: B027
         """Report new inputs at which this network's results do not hold. Runs outside `jit`."""
+
+    def _levels(self, columns: int) -> tuple[int, ...]:
+        """Each column's number of levels, where it holds a category's code; 0 for a number."""
+        return (0,) * columns
+
+    def _held(self, path: str, heads: Heads) -> bool | np.ndarray:
+        """Whether a warm start leaves this weight, or which of its entries, at the prior's centre.
+
+        Noise that could follow the inputs from the start would explain away what is hard to fit.
+        """
+        head = heads.owner(path)
+        if head is None or head.role is Role.LOCATION:
+            return False
+        return not (head.role is Role.NOISE and path == f"{head.name}.bias")
 
     def _given_weights(self) -> Weights | None:
         """Weights that the user supplied, from which a fit starts."""
@@ -62,8 +74,10 @@ class Network(ABC):
         """A factor on a weight's prior sd that depends on the network's positive weights."""
         return None
 
-    def _default_prior(self, specs: Mapping[str, WeightSpec]) -> dict[str, Prior]:
-        return {path: _learned_scale(spec) for path, spec in specs.items()}
+    def _default_prior(self, specs: Mapping[str, WeightSpec], heads: Heads) -> dict[str, Prior]:
+        return {
+            path: _shape_prior(path, heads) or _learned_scale(spec) for path, spec in specs.items()
+        }
 
 
 def _learned_scale(spec: WeightSpec, *, per_input: bool = False) -> Normal:
@@ -75,11 +89,20 @@ def _learned_scale(spec: WeightSpec, *, per_input: bool = False) -> Normal:
     )
 
 
-# Below the noise floor the likelihood is flat, and under heavy tails this head would drift until
-# its exponential overflowed.
-_NOISE_HEAD = {
-    "log_sd.weight": Normal(sd=GammaPrecision(4, 2), fan_in=True, centered=True),
-    "log_sd.bias": Normal(sd=3, centered=True),
+def _shape_prior(path: str, heads: Heads) -> Normal | None:
+    head = heads.owner(path)
+    if head is None or head.role is not Role.SHAPE:
+        return None
+    if path.endswith(".bias"):
+        return Normal(head.centre, head.sd)
+    return Normal(sd=head.weight_sd, fan_in=True)
+
+
+# Below the noise floor the likelihood is flat, and under heavy tails a noise head would drift until
+# its exponential overflowed. The bias is wide because a `Model`'s target has not been scaled.
+_NOISE_PRIOR = {
+    "weight": Normal(sd=GammaPrecision(4, 2), fan_in=True, centered=True),
+    "bias": Normal(sd=3, centered=True),
 }
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -161,11 +184,14 @@ class MLP(Network):
             )
         return _apply_heads(weights, features, heads)
 
-    def _default_prior(self, specs: Mapping[str, WeightSpec]) -> dict[str, Prior]:
-        return {
-            path: _NOISE_HEAD.get(path) or _learned_scale(spec, per_input=path == "hidden.0.weight")
-            for path, spec in specs.items()
-        }
+    def _default_prior(self, specs: Mapping[str, WeightSpec], heads: Heads) -> dict[str, Prior]:
+        prior = super()._default_prior(specs, heads)
+        if self.hidden:
+            prior["hidden.0.weight"] = _learned_scale(specs["hidden.0.weight"], per_input=True)
+        for head in heads.each:
+            if head.role is Role.NOISE:
+                prior |= {f"{head.name}.{part}": rule for part, rule in _NOISE_PRIOR.items()}
+        return prior
 
 
 @saved_as("network.Linear")

@@ -29,6 +29,9 @@ def fit(
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     executor: Any = None,
+    exposure: Any = None,
+    right_censored: Any = None,
+    left_censored: Any = None,
 ) -> Posterior:
     """Infer the posterior of a model's weights, and diagnose it. A failed fit also warns.
 
@@ -47,11 +50,21 @@ def fit(
             then resumes from it, to the draws of an unbroken run. It is removed when the fit ends.
         executor: A Dask client or a `concurrent.futures` executor that runs the chains or
             ensemble members. The draws are those of a local run.
+        exposure: For counts and costs, each row's time or size at risk. It multiplies the mean.
+        right_censored: A mask, true where the real value is only known to be above y.
+        left_censored: The same for values below y.
     """
     started = time.perf_counter()
     method, execution = as_method(method), Execution(workers, progress, executor=executor)
     check_count("seed", seed, least=0)
-    dataset = Dataset.of(X, y, sample_weight)
+    dataset = Dataset.of(
+        X,
+        y,
+        sample_weight,
+        exposure=exposure,
+        right_censored=right_censored,
+        left_censored=left_censored,
+    )
     problem = Problem(BoundModel.to(model, dataset), dataset, seed)
     with checkpointing(checkpoint, problem.bound, dataset, method, seed) as saved:
         belief, run, trace = method._run(problem, replace(execution, checkpoint=saved))

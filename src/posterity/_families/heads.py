@@ -1,0 +1,62 @@
+"""The outputs that a likelihood asks of a network."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+
+class Role(StrEnum):
+    LOCATION = "location"
+    NOISE = "noise"
+    """The logarithm of a scale."""
+    SHAPE = "shape"
+
+
+@dataclass(frozen=True)
+class Head:
+    """A named group of outputs. Its figures suppose a target that the likelihood has scaled."""
+
+    name: str
+    size: int
+    role: Role = Role.LOCATION
+    centre: float = 0.0
+    """The prior mean of its bias."""
+    sd: float = 1.0
+    """The prior sd of its bias."""
+    weight_sd: float = 1.0
+    """How far it typically moves with the inputs."""
+    ceiling: float | None = None
+    """A positive value at which a network may level it off, lest a stray draw rule a moment."""
+    exposed: bool = False
+    """Whether the logarithm of the exposure is added to it."""
+
+
+class Heads(dict[str, int]):
+    """Each head's number of outputs, in order. `each` holds the heads themselves."""
+
+    def __init__(self, *each: Head) -> None:
+        super().__init__((head.name, head.size) for head in each)
+        self.each = each
+
+    @property
+    def width(self) -> int:
+        return sum(self.values())
+
+    @property
+    def slices(self) -> dict[str, slice]:
+        ends = np.cumsum(list(self.values())).tolist()
+        return {h.name: slice(end - h.size, end) for h, end in zip(self.each, ends, strict=True)}
+
+    def of(self, role: Role) -> np.ndarray:
+        """(width,): marks the outputs that have this role."""
+        return np.repeat([head.role == role for head in self.each], list(self.values()))
+
+    @property
+    def exposed(self) -> np.ndarray:
+        """(width,): marks the outputs that take the offset."""
+        return np.repeat([head.exposed for head in self.each], list(self.values()))
+
+    def owner(self, path: str) -> Head | None:
+        """The head that a weight such as `log_sd.bias` belongs to."""
+        return next((head for head in self.each if path.startswith(f"{head.name}.")), None)
