@@ -190,19 +190,12 @@ class Likelihood(ABC):
                 )
         return self
 
-    def _prepared(
-        self,
-        y: np.ndarray,
-        weight: np.ndarray,
-        offset: np.ndarray | None = None,
-        censoring: np.ndarray | None = None,
-    ) -> Prepared:
-        """Check and scale a regressor's targets. The arguments are as in `Rows`."""
+    def _prepared(self, rows: Rows) -> Prepared:
+        """Check and scale a regressor's targets."""
         if self._classifies:
             raise PosterityError(
                 f"{type(self).__name__} is a likelihood for classes. Use BayesianClassifier."
             )
-        rows = Rows(np.empty((len(y), 0)), y, weight, offset, censoring)
         self._check_rows(rows)
         return self._scaled(rows)
 

@@ -54,22 +54,29 @@ def fit(
         right_censored: A mask, true where the real value is only known to be above y.
         left_censored: The same for values below y.
     """
+    censored = {"right_censored": right_censored, "left_censored": left_censored}
+    dataset = Dataset.of(X, y, sample_weight, exposure=exposure, **censored)
+    execution = Execution(workers, progress, executor=executor)
+    posterior = infer(model, dataset, as_method(method), seed, execution, checkpoint)
+    if (diagnosis := posterior.diagnose()).verdict == "failed":
+        warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
+    return posterior
+
+
+def infer(
+    model: Model,
+    dataset: Dataset,
+    method: Method,
+    seed: int,
+    execution: Execution,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> Posterior:
+    """`fit` on checked rows, which leaves it to the caller to warn of a failure."""
     started = time.perf_counter()
-    method, execution = as_method(method), Execution(workers, progress, executor=executor)
     check_count("seed", seed, least=0)
-    dataset = Dataset.of(
-        X,
-        y,
-        sample_weight,
-        exposure=exposure,
-        right_censored=right_censored,
-        left_censored=left_censored,
-    )
     problem = Problem(BoundModel.to(model, dataset), dataset, seed)
     with checkpointing(checkpoint, problem.bound, dataset, method, seed) as saved:
         belief, run, trace = method._run(problem, replace(execution, checkpoint=saved))
         diagnosis = verdict.at_fit(belief, run, dataset, trace)
-    if diagnosis.verdict == "failed":
-        warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
     run = replace(run, seconds=time.perf_counter() - started)
     return posterior_of(belief, run, diagnosis, dataset)
