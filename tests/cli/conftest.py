@@ -19,4 +19,4 @@ def no_fit(monkeypatch):
     def fit(*arguments, **options):
         pytest.fail("Inference started.")
 
-    monkeypatch.setattr(fitting, "fit", fit)
+    monkeypatch.setattr(fitting, "infer", fit)

@@ -120,15 +120,16 @@ def test_a_missing_extra_is_one_message(monkeypatch):
 def test_flags_reach_the_fit_and_an_interrupt_is_clean(monkeypatch):
     seen = {}
 
-    def interrupted(model, X, y, **options):
-        seen.update(options, likelihood=type(model.likelihood).__name__)
+    def interrupted(model, dataset, method, seed, execution, checkpoint):
+        seen.update(vars(execution), method=method, seed=seed, checkpoint=checkpoint)
+        seen.update(likelihood=type(model.likelihood).__name__)
         raise KeyboardInterrupt
 
     @contextmanager
     def connect(address):
         yield f"client of {address}"
 
-    monkeypatch.setattr(fitting, "fit", interrupted)
+    monkeypatch.setattr(fitting, "infer", interrupted)
     monkeypatch.setattr(remote, "connect", connect)
     flags = "--method nuts --seed 7 --workers 1 --checkpoint c --scheduler s --likelihood student_t"
     status, out, err = run(*FIT, *flags.split())
@@ -186,5 +187,5 @@ def test_an_error_of_the_system_is_one_message(monkeypatch):
     def full(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(fitting, "fit", full)
+    monkeypatch.setattr(fitting, "infer", full)
     assert "No space left" in refusal(*FIT)

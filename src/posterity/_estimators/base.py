@@ -23,7 +23,7 @@ from posterity._estimators.labelled import Labelled, target_frame
 from posterity._estimators.settings import Settings
 from posterity._io import tables
 from posterity._posterior.posterior import Posterior
-from posterity._predictive import Predictive
+from posterity._predictive import Predictive, censoring_of
 
 
 class TableEstimator(BaseEstimator):
@@ -61,12 +61,7 @@ class TableEstimator(BaseEstimator):
 
     def diagnose(self, X: Any = None, y: Any = None) -> Diagnosis:
         """Whether to trust the fit. Sharper when given rows that it was not trained on."""
-        check_is_fitted(self)
-        if X is None and y is None:
-            return self._record.diagnose()
-        if X is None or y is None:
-            raise PosterityError("Pass held-out X and y together, or neither.")
-        return self._record.diagnose(self._labelled(self._new_rows(X), y))
+        return self._diagnose(X, y)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `posterity.load` and the command line."""
@@ -94,14 +89,26 @@ class TableEstimator(BaseEstimator):
             seed = check_random_state(seed).randint(2**31 - 1)
         return Settings(seed=int(seed), **arguments)
 
-    def _labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
+    def _diagnose(self, X: Any, y: Any, right: Any = None, left: Any = None) -> Diagnosis:
+        check_is_fitted(self)
+        if all(given is None for given in (X, y, right, left)):
+            return self._record.diagnose()
+        if X is None or y is None:
+            raise PosterityError("Pass held-out X and y together, or neither.")
+        return self._record.diagnose(self._labelled(self._new_rows(X), y, None, right, left))
+
+    def _labelled(
+        self, X: Any, y: Any, sample_weight: Any = None, right: Any = None, left: Any = None
+    ) -> Labelled:
         if y is None:
             raise PosterityError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         frame = as_table(X)
         weight = None if sample_weight is None else row_weights(sample_weight, len(frame))
-        return Labelled(frame, target_frame(y, frame.index), is_classifier(self), weight)
+        targets = target_frame(y, frame.index)
+        censoring = censoring_of(right, left, targets.shape)
+        return Labelled(frame, targets, is_classifier(self), weight, censoring)
 
     def _fit(
         self, table: Labelled, checkpoint: str | os.PathLike[str] | None, executor: Executor | None

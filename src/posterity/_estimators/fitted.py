@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from posterity import _specs as specs
-from posterity._beliefs.base import Belief
+from posterity._beliefs.base import Belief, at_exposure
 from posterity._checks import verdict
 from posterity._checks.checks import Findings
 from posterity._checks.diagnosis import Diagnosis
@@ -22,8 +22,8 @@ from posterity._encoding.rows import float_dtype
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles, log_exposure, typed
 from posterity._estimators.settings import Settings
-from posterity._estimators.target import Scaling
 from posterity._estimators.widening import Widening
+from posterity._families import Scaling
 from posterity._findings import Finding, Severity
 from posterity._io import storage
 from posterity._model.model import OwnCode
@@ -78,14 +78,14 @@ class Fitted:
         return self._predict(frame, self.features(frame))
 
     def _predict(self, frame: pd.DataFrame, features: np.ndarray) -> Predictive:
-        pred = self.posterior._belief.predict(features)
+        pred = at_exposure(self.posterior._belief.predict(features), self.offset(frame))
         if self.widening is not None and self.scaling is not None:
             pred = transform(pred, partial(self.widening.widened, self.scaling, features))
         pred = transform(
             pred,
-            partial(_in_target_units, self.scaling, self.offset(frame)),
+            _unchanged if self.scaling is None else self.scaling.back,
             classes=self.classes,
-            target_names=self.target_names,
+            target_names=self.target_names if self.classes is None else None,
             index=frame.index,
             outside=partial(_outside, self.support, features, self.encoder.unseen(features)),
         )
@@ -117,7 +117,7 @@ class Fitted:
             "encoder": self.encoder.to_state(),
             "posterior": self.posterior._to_state(),
             "support": self.support.to_state(),
-            "scaling": self.scaling and asdict(self.scaling),
+            "scaling": self.scaling and self.scaling.to_state(),
             "classes": self.classes,
             "target_names": self.target_names,
             "findings": [[f.code, str(f.severity), dict(f.values)] for f in self.findings],
@@ -136,7 +136,7 @@ class Fitted:
             Encoder.from_state(state["encoder"]),
             posterior_from_state(state["posterior"], own),
             Support.from_state(state["support"]),
-            None if classifies else Scaling(**state["scaling"]),
+            None if classifies else Scaling.from_state(state["scaling"]),
             state["classes"] if classifies else None,
             state.get("target_names"),
             tuple(Finding(c, Severity(s), v) for c, s, v in state.get("findings", ())),
@@ -155,11 +155,8 @@ def record_of(model: object) -> Fitted | None:
     return model if isinstance(model, Fitted) else getattr(model, "_record", None)
 
 
-def _in_target_units(
-    scaling: Scaling | None, offset: np.ndarray | None, parts: list[Component], rows: slice
-) -> list[Component]:
-    parts = parts if scaling is None else scaling.back(parts)
-    return parts if offset is None else [part.shifted(offset[None, rows, None]) for part in parts]
+def _unchanged(parts: list[Component], rows: slice) -> list[Component]:
+    return parts
 
 
 def _outside(support: Support, features: np.ndarray, unseen: np.ndarray) -> np.ndarray:

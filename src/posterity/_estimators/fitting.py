@@ -1,7 +1,6 @@
 """From settings and a labelled table to a fitted record."""
 
 import os
-import warnings
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
@@ -13,16 +12,17 @@ from posterity._checks.sentences import sentence
 from posterity._checks.support import Support
 from posterity._encoding.encoder import Encoder
 from posterity._encoding.encoder import _names as column_names
-from posterity._encoding.rows import Rows, numeric
-from posterity._errors import PosterityWarning
-from posterity._estimators import conformal, recipe, target
+from posterity._encoding.rows import Dataset, Rows, float_dtype, numeric
+from posterity._engine.runner import Execution
+from posterity._estimators import conformal, labels, recipe
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.recipe import Choices
 from posterity._estimators.roles import Roles, log_exposure, resolved, typed
 from posterity._estimators.settings import Settings
+from posterity._findings import note
 from posterity._predictive import conformal_scores
-from posterity._workflow.fit import fit
+from posterity._workflow.fit import infer
 
 if TYPE_CHECKING:
     from posterity._posterior.laplace import LaplacePosterior
@@ -36,7 +36,7 @@ def fit_table(
     executor: Executor | None = None,
 ) -> Fitted:
     """Check the table, settle every choice, and fit. What is found is recorded, not warned of."""
-    classes = target.classes_of(table, settings.order) if table.classifies else None
+    classes = labels.classes_of(table, settings.order) if table.classifies else None
     return _fit(settings, table, classes, None, checkpoint, executor)
 
 
@@ -63,7 +63,7 @@ def _fit(
     checkpoint: str | os.PathLike[str] | None,
     executor: Executor | None,
 ) -> Fitted:
-    y = numeric("y", table.y, np.float64) if classes is None else target.codes(table, classes)
+    y = numeric("y", table.y, np.float64) if classes is None else labels.codes(table, classes)
     if not (used := table.weights > 0).all():
         table, y = table.take(used), y[used]
     roles = Roles.of(settings, table.X)
@@ -71,33 +71,25 @@ def _fit(
     seen = table.take(~held) if held.any() else table
     encoder = learn_columns(settings, seen.X, roles)
     offset = None if roles.exposure is None else log_exposure(typed(seen.X, roles.exposure))
-    rows = Rows(encoder.transform(seen.X), y[~held], seen.weights, offset, seen.censoring)
+    features = encoder.transform(seen.X).astype(float_dtype(), copy=False)
+    rows = Rows(features, y[~held], seen.weights.astype(float_dtype()), offset, seen.censoring)
+    if seen.censoring is not None:
+        right, left = (int((seen.censoring == side).any(axis=1).sum()) for side in (1, -1))
+        findings.append(note("censored", right=right, left=left, rows=len(seen)))
 
     choices = choices or recipe.choose(settings, rows, encoder, classes)
     likelihood, scaling = choices.likelihood, None
     if classes is None:
         likelihood._check(y)  # On every row, so that a refusal counts rows as the user does.
-        likelihood, scaling = target.standardised(likelihood, rows)
-        findings += target.point_masses(likelihood, rows.y)
-        rows = scaling.forward(rows)
+        likelihood, scaling, of_target = likelihood._prepared(rows)
+        rows, findings = replace(rows, y=scaling.forward(rows.y)), findings + of_target
+    model = recipe.model(settings, choices, likelihood, rows, encoder)
     method = recipe.method(settings, choices, len(rows))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "This fit failed", PosterityWarning)
-        posterior = fit(
-            recipe.model(settings, choices, likelihood, rows, encoder),
-            rows.X,
-            rows.y,
-            method=method,
-            seed=settings.seed,
-            sample_weight=rows.weight,
-            workers=settings.workers,
-            progress=settings.progress,
-            checkpoint=checkpoint,
-            executor=executor,
-        )
-        if method._name == "laplace":
-            # At the mode the noise is too small, by as much as the network overfits.
-            posterior = cast("LaplacePosterior", posterior).calibrate()
+    execution = Execution(settings.workers, settings.progress, executor=executor)
+    posterior = infer(model, Dataset.holding(rows), method, settings.seed, execution, checkpoint)
+    if method._name == "laplace":
+        # At the mode the noise is too small, by as much as the network overfits.
+        posterior = cast("LaplacePosterior", posterior).calibrate()
 
     findings = [*choices.findings, *findings]
     fitted = Fitted(
@@ -108,7 +100,7 @@ def _fit(
         Support.of(rows.X),
         scaling,
         classes,
-        None if table.classifies else table.target_names,
+        table.target_names,
         tuple(findings),
         (*encoder.notes, *map(sentence, findings)),
         choices=replace(choices, method=posterior.method) if choices.method == "auto" else choices,

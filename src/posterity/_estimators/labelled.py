@@ -37,6 +37,7 @@ class Labelled:
     def take(self, rows: np.ndarray) -> "Labelled":
         """By positions, or by a mask."""
         weight, censoring = (a if a is None else a[rows] for a in (self.weight, self.censoring))
+        censoring = censoring if censoring is not None and censoring.any() else None
         return Labelled(self.X.iloc[rows], self.y.iloc[rows], self.classifies, weight, censoring)
 
 
@@ -52,4 +53,7 @@ def target_frame(y: Any, index: pd.Index) -> pd.DataFrame:
         raise PosterityError(
             f"The target is empty (NaN) in {empty:,} of {len(index):,} rows. Drop those rows."
         )
-    return pd.DataFrame(values, index, list(map(str, y.columns)) if hasattr(y, "columns") else None)
+    names = [y.name] if isinstance(getattr(y, "name", None), str) and y.name else None
+    return pd.DataFrame(
+        values, index, list(map(str, y.columns)) if hasattr(y, "columns") else names
+    )

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from sklearn.base import RegressorMixin
 
+from posterity._checks.diagnosis import Diagnosis
 from posterity._estimators.base import TableEstimator
 from posterity._estimators.settings import Column
 from posterity._families import Likelihood
@@ -84,9 +85,22 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         *,
         checkpoint: str | os.PathLike[str] | None = None,
         executor: Any = None,
+        right_censored: Any = None,
+        left_censored: Any = None,
     ) -> Self:
-        """Fit one target, or several as the columns of y. The options are `posterity.fit`'s."""
-        return self._fit(self._labelled(X, y, sample_weight), checkpoint, executor)
+        """Fit one target, or several as the columns of y. The options are `posterity.fit`'s.
+
+        `right_censored` and `left_censored` are true for the rows whose real value is only known
+        to be above, or below, y.
+        """
+        table = self._labelled(X, y, sample_weight, right_censored, left_censored)
+        return self._fit(table, checkpoint, executor)
+
+    def diagnose(
+        self, X: Any = None, y: Any = None, *, right_censored: Any = None, left_censored: Any = None
+    ) -> Diagnosis:
+        """Whether to trust the fit. Sharper when given rows that it was not trained on."""
+        return self._diagnose(X, y, right_censored, left_censored)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean and, if asked, the standard deviation of a new observation."""

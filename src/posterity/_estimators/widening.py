@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from posterity._estimators.target import Scaling
+from posterity._families import Scaling
 from posterity._predictive import Component, Normal
 
 _TAIL_DF = 1.5

@@ -8,6 +8,21 @@ SENTENCES: dict[str, str | Callable[..., str]] = {
         "cannot hold such a point mass, so intervals near it are unreliable. For zeros, use the "
         "hurdle likelihood; for a limit of measurement, mark those rows as censored."
     ),
+    "far_targets": lambda count, examples, low, high: (
+        f"The target lies between {low:g} and {high:g}, but for {count:,} far "
+        f"value{'s' * (count > 1)}: {', '.join(f'{value:g}' for value in examples)}. Check for a "
+        "typing error or a code for missing, and correct or drop such rows."
+    ),
+    "shares_at_ends": (
+        "Shares of exactly 0 or 1 ({count:,} in all) count as half a step of {step:g} inside."
+    ),
+    "censored": lambda right, left, rows: (
+        f"Of {rows:,} targets, "
+        + " and ".join(
+            f"{n:,} are {s}-censored" for s, n in [("right", right), ("left", left)] if n
+        )
+        + ". Predictions are of the true value."
+    ),
     "conformal_rows": "{rows:,} rows were held back to calibrate the conformal guarantee.",
     "conformal_groups": (
         "{units:,} whole groups of {column!r} ({rows:,} rows) were held back for conformal "
