@@ -29,6 +29,13 @@ class Finding:
     severity: Severity
     values: Mapping[str, Any] = field(default_factory=dict)
 
+    def to_state(self) -> dict[str, Any]:
+        return {"code": self.code, "severity": self.severity.value, "values": dict(self.values)}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Finding":
+        return cls(state["code"], Severity(state["severity"]), state["values"])
+
 
 def note(code: str, **values: Any) -> Finding:
     return Finding(code, Severity.NOTE, values)
@@ -40,3 +47,8 @@ def warning(code: str, **values: Any) -> Finding:
 
 def fault(code: str, **values: Any) -> Finding:
     return Finding(code, Severity.FAULT, values)
+
+
+def saved(text: str, severity: Severity = Severity.NOTE, code: str = "saved") -> Finding:
+    """A sentence from a format-1 file, which holds words and no findings."""
+    return Finding(code, severity, {"saved_text": text})

@@ -51,5 +51,10 @@ def near(centre, spread=0.02, shape=(4, 500)):
     return np.add(centre, spread * np.random.default_rng(7).normal(size=(*shape, len(centre))))
 
 
-def said(diagnosis, words):
-    return any(words in reason for reason in diagnosis.reasons)
+def codes(diagnosis):
+    """The values of each finding by its code, the gravest first."""
+    return {finding.code: finding.values for finding in reversed(diagnosis.findings)}
+
+
+def first(diagnosis):
+    return diagnosis.findings[0].code

@@ -9,14 +9,14 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from diagnostics.exact import exact, exact_positions, line, linear, near, posterior, said
+from diagnostics.exact import codes, exact, exact_positions, first, line, linear, near, posterior
 from scipy import special, stats
 
 import posterity as po
 from posterity import likelihoods, scores
 from posterity._beliefs.draws import Draws
 from posterity._checks import neighbours, verdict
-from posterity._checks.fingerprint import Fingerprint, row_hashes
+from posterity._checks.seen import RowSet, row_hashes
 from posterity._checks.unknowns import weights_and_scales
 from posterity._encoding.rows import Dataset
 from posterity._model.model import BoundModel
@@ -38,8 +38,8 @@ def example(name, target):
 def test_a_line_on_the_motorcycle_curve_fails_although_its_coverage_is_fine():
     found = exact(*example("mcycle", "accel"), sd=0.96).diagnose()
     assert found.verdict == "failed"
-    assert "ignores signal" in found.reasons[0]
-    assert not said(found, "chains agree")
+    assert first(found) == "ignores_signal"
+    assert "chains_agree" not in codes(found)
     assert found.chains.train_coverage.min() > 0.85
 
 
@@ -54,18 +54,18 @@ def test_a_model_that_underfits_a_little_does_not_fail():
 
 def test_a_curve_in_one_of_many_columns_is_not_missed():
     X, y = line(300, slope=0.0, sd=0.3, columns=30)
-    assert said(quick(X, y + np.cos(3 * X[:, 4]), sd=0.75).diagnose(), "ignores signal")
+    assert "ignores_signal" in codes(quick(X, y + np.cos(3 * X[:, 4]), sd=0.75).diagnose())
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(10, 1), (40, 8), (300, 1), (300, 30)])
 def test_pure_noise_is_said_to_be_so_and_never_fails(rows, columns):
     found = [quick(*line(rows, s, 0.0, 0.5, columns)).diagnose() for s in range(20)]
     assert all(one.verdict == "approximate" for one in found)
-    assert sum(said(one, "no better than the constant") for one in found) >= 15
+    assert sum("no_better_than_constant" in codes(one) for one in found) >= 15
 
 
 def test_a_fit_with_signal_is_not_called_constant():
-    assert not said(quick(*line(300, slope=0.2)).diagnose(), "constant")
+    assert "no_better_than_constant" not in codes(quick(*line(300, slope=0.2)).diagnose())
 
 
 def test_duplicates_do_not_flatter_the_reference():
@@ -74,7 +74,7 @@ def test_duplicates_do_not_flatter_the_reference():
     once = neighbours.references(X, y[:, None], np.ones(40))
     often = neighbours.references(repeated[0], repeated[1][:, None], np.ones(400))
     np.testing.assert_allclose(np.array(often)[:, ::10], once)
-    assert not said(quick(*repeated).diagnose(), "ignores signal")
+    assert "ignores_signal" not in codes(quick(*repeated).diagnose())
 
 
 def test_rows_count_by_their_weight():
@@ -91,7 +91,7 @@ def test_one_chain_that_ignores_the_data_fails_the_ensemble():
     positions[5, :, 0] -= 1
     found = posterior(linear(), X, y, positions).diagnose()
     assert found.verdict == "failed"
-    assert found.reasons[0].startswith("Chain(s) [5] did not fit")
+    assert codes(found)["chain_did_not_fit"]["chains"] == [5]
     assert found.chains.train_log_density.idxmin() == 5
 
 
@@ -101,17 +101,17 @@ def test_a_chain_far_worse_than_the_others_is_reported():
     positions[3, :, 1] += 0.2
     found = posterior(linear(0.1), X, y, positions).diagnose()
     assert found.verdict == "ensemble"
-    assert said(found, "Chain(s) [3] fit far worse")
+    assert codes(found)["chain_far_worse"]["chains"] == [3]
 
 
 def test_a_wrong_noise_sd_shows_without_a_test_set():
     X, y = line(200)
     narrow, wide = quick(X, y, sd=0.2).diagnose(), quick(X, y, sd=3.0).diagnose()
     assert narrow.verdict == "failed"
-    assert "overconfident" in narrow.reasons[0]
+    assert first(narrow) == "overconfident"
     assert wide.verdict == "approximate"
-    assert said(wide, "far too wide")
-    assert said(quick(X, y, sd=1.2).diagnose(*line(200, seed=1)), "far too wide")
+    assert "too_wide" in codes(wide)
+    assert "too_wide" in codes(quick(X, y, sd=1.2).diagnose(*line(200, seed=1)))
 
 
 @pytest.mark.parametrize("rows", [5, 33, 300])
@@ -123,13 +123,13 @@ def test_a_right_fit_seldom_fails_on_held_out_rows(rows):
 
 def test_an_ensemble_that_covers_only_19_of_33_rows_is_overconfident():
     post = posterior(linear(), *line(100), near([1.0, 0.0], shape=(10, 1)), markov=False)
-    assert said(post.diagnose(), "weights is left out")
+    assert "modes_untested" in codes(post.diagnose())
     X, _ = line(33, seed=1)
     found = post.diagnose(X, X[:, 0] + stats.norm(scale=0.98).ppf(np.arange(0.5, 33) / 33))
     assert found.verdict == "failed"
-    assert "overconfident" in found.reasons[0]
-    assert "58% of 33 held-out rows" in found.reasons[0]
-    assert not said(found, "no fault")
+    assert first(found) == "overconfident"
+    assert codes(found)["overconfident"]["coverage"] == pytest.approx(19 / 33)
+    assert "approximation" not in codes(found)
     assert post.diagnose().verdict == "approximate"
 
 
@@ -138,7 +138,7 @@ def test_low_coverage_that_chance_can_explain_is_pointed_out_but_does_not_fail()
     y = X[:, 0] + np.where(np.arange(33) < 8, 1.0, 0.3)
     found = posterior(linear(), *line(100), near([1.0, 0.0])).diagnose(X, y)
     assert found.verdict == "converged"
-    assert said(found, "76% of 33 held-out rows, which is low")
+    assert codes(found)["coverage_low"]["coverage"] == pytest.approx(25 / 33)
 
 
 def test_wild_misses_fail_by_log_density_when_coverage_is_fine_but_one_does_not():
@@ -146,7 +146,7 @@ def test_wild_misses_fail_by_log_density_when_coverage_is_fine_but_one_does_not(
     y[0] += 100
     assert post.diagnose(X, y).verdict == "approximate"
     y[:20] += 100
-    assert "log density" in post.diagnose(X, y).reasons[0]
+    assert first(post.diagnose(X, y)) == "overconfident_density"
 
 
 def test_counts_are_judged_without_blaming_their_steps():
@@ -156,10 +156,10 @@ def test_counts_are_judged_without_blaming_their_steps():
     y = rng.poisson(rate)
     found = fit(y[:400], near([1.0, -1.0])).diagnose(X[400:], y[400:])
     assert found.verdict == "converged"
-    assert not said(found, "too wide")
-    assert said(fit(y[:400], near([0.0, -0.5])).diagnose(), "ignores signal")
+    assert "too_wide" not in codes(found)
+    assert "ignores_signal" in codes(fit(y[:400], near([0.0, -0.5])).diagnose())
     spread = rng.poisson(20 * rate * rng.gamma(2, 0.5, 800))
-    assert said(fit(spread[:400], near([1.0, 2.0])).diagnose(), "overconfident")
+    assert "overconfident" in codes(fit(spread[:400], near([1.0, 2.0])).diagnose())
 
 
 def test_classes_fail_for_ignoring_signal_and_for_overconfidence():
@@ -169,8 +169,8 @@ def test_classes_fail_for_ignoring_signal_and_for_overconfidence():
     found = fit(y[:400], near([1.5, 0.0])).diagnose(X[400:], y[400:])
     assert found.verdict == "converged"
     assert found.chains.held_out_accuracy.min() > 0.65
-    assert said(fit(y[:400], near([12.0, 0.0])).diagnose(), "overconfident")
-    assert said(fit(np.abs(X[:400, 0]) > 0.67, near([0.0, 0.0])).diagnose(), "ignores signal")
+    assert "overconfident_classes" in codes(fit(y[:400], near([12.0, 0.0])).diagnose())
+    assert "ignores_signal" in codes(fit(np.abs(X[:400, 0]) > 0.67, near([0.0, 0.0])).diagnose())
 
 
 def test_the_one_target_that_is_ignored_is_named():
@@ -178,27 +178,28 @@ def test_the_one_target_that_is_ignored_is_named():
     both = np.column_stack([y, np.cos(3 * X[:, 0])])
     found = posterior(linear(0.6), X, both, near([1.0, 0.0, 0.0, 0.0])).diagnose()
     assert found.verdict == "failed"
-    assert "target 1" in found.reasons[0]
+    assert codes(found)["ignores_signal"]["target"] == 1
 
 
 def test_noise_that_collapses_on_exact_zeros_is_reported():
     X = np.repeat([[0.0], [1.0]], 100, axis=0)
     y = X[:, 0] * (3 + line(200, sd=1.0, slope=0.0)[1])
     fit = partial(posterior, linear(likelihoods.Gaussian(noise_sd="input")), X, y)
-    with pytest.warns(po.PosterityWarning, match="point mass: 50% of the rows"):
-        found = fit(near([3.0, 0.0, 8.0, -8.0], 1e-4)).diagnose()
-    assert said(found, "resolution")
-    assert not said(fit(near([3.0, 0.0, 1.0, -1.0])).diagnose(), "point mass")
+    found = fit(near([3.0, 0.0, 8.0, -8.0], 1e-4)).diagnose()
+    assert codes(found)["point_mass"]["share"] == 0.5
+    with pytest.warns(po.PosterityWarning):
+        verdict.announce(found)
+    assert "point_mass" not in codes(fit(near([3.0, 0.0, 1.0, -1.0])).diagnose())
 
 
 def test_a_non_finite_prediction_fails_without_raising():
     X, y = line(60)
     found = posterior(linear(), X, y, [[[1.0, 0.0]], [[np.inf, 0.0]]], markov=False).diagnose()
     assert found.verdict == "failed"
-    assert "member(s) [1]" in found.reasons[0]
+    assert codes(found)["not_finite"] == {"unit": "member", "chains": [1]}
     post = posterior(linear(), X, 3 * X[:, 0] + y, near([4.0, 0.0]))
     assert post.diagnose().verdict == "converged"
-    assert "non-finite" in post.diagnose([[3e38], [0.0]], [0.0, 0.0]).reasons[0]
+    assert first(post.diagnose([[3e38], [0.0]], [0.0, 0.0])) == "broken_prediction"
 
 
 def test_scores_by_chain_are_those_of_each_chain_alone():
@@ -214,18 +215,18 @@ def test_scores_by_chain_are_those_of_each_chain_alone():
 def test_training_rows_are_recognised_but_new_targets_at_the_same_inputs_are_not():
     X, y = line(100)
     post = quick(X, y)
-    assert said(post.diagnose(X[::-3], y[::-3]), "100% of the rows given are training rows")
-    assert not said(post.diagnose(X, X[:, 0] + line(100, 1, 0.0)[1]), "are training rows")
-    assert said(post.diagnose([line(50, 1), (X[:50], y[:50])]), "50% of the rows given")
+    assert codes(post.diagnose(X[::-3], y[::-3]))["training_rows"]["share"] == 1
+    assert "training_rows" not in codes(post.diagnose(X, X[:, 0] + line(100, 1, 0.0)[1]))
+    assert codes(post.diagnose([line(50, 1), (X[:50], y[:50])]))["training_rows"]["share"] == 0.5
 
 
-def test_fingerprints_allow_for_chance_twins_and_stay_small():
+def test_sets_of_rows_allow_for_chance_twins_and_stay_small():
     rng = np.random.default_rng(0)
     old, new = (row_hashes(rng.integers(3, size=(200, 5))) for _ in range(2))
-    assert Fingerprint.of(old).overlap(new) == 0
-    assert Fingerprint.of(old).overlap(old[::-1]) == 1
+    assert RowSet.of(old).overlap(new) == 0
+    assert RowSet.of(old).overlap(old[::-1]) == 1
     many = row_hashes(np.arange(200_000))
-    known = Fingerprint.of(many[:100_000])
+    known = RowSet.of(many[:100_000])
     assert known.smallest.nbytes <= 80_000
     assert known.overlap(many[75_000:175_000]) == pytest.approx(0.25, abs=0.02)
     assert known.overlap(many[100_000:]) == 0
@@ -235,7 +236,7 @@ def test_a_prediction_in_other_units_or_with_labels_is_assessed_as_it_is():
     post, (X, y) = quick(*line(200)), line(200, seed=1)
     pred = transform(post.predict(X), lambda parts, _: [p.affine(1e6, 1000) for p in parts])
     scaled = verdict.assess_held_out(post.diagnose(), pred, X, 1e6 + 1000 * y)
-    assert scaled.reasons == post.diagnose(X, y).reasons
+    assert codes(scaled)["coverage"] == codes(post.diagnose(X, y))["coverage"]
     narrow = Predictive(lambda rows: [Normal(X[None, rows], 0.1)], 200, [1.0])
     assert verdict.assess_held_out(post.diagnose(), narrow, X, y).verdict == "failed"
     with pytest.raises(ValueError, match="y has shape"):
@@ -273,8 +274,8 @@ def test_what_sets_divergent_draws_apart_is_found_and_everything_survives_a_file
     post = posterior(linear(likelihoods.Gaussian()), X, y, positions, **stats)
     found = post.diagnose()
     assert found.divergences == 40
-    assert said(found, "40 moves diverged")
-    assert said(found, "noise_sd, which is smaller")
+    assert codes(found)["divergences"] == {"divergences": 40}
+    assert codes(found)["divergent_quantity"] == {"quantity": "noise_sd", "direction": "smaller"}
     assert found.divergent.difference["noise_sd"] < -2
     assert exact(X, y).diagnose().divergent.empty
 
@@ -283,12 +284,12 @@ def test_what_sets_divergent_draws_apart_is_found_and_everything_survives_a_file
         assert str(copy.diagnose()) == str(found)
         for table in ("chains", "mixing", "divergent"):
             pd.testing.assert_frame_equal(getattr(copy.diagnose(), table), getattr(found, table))
-        assert said(copy.diagnose(X, y), "are training rows")
+        assert "training_rows" in codes(copy.diagnose(X, y))
 
 
 def test_the_diagnosis_of_a_fit_imports_nothing_slow():
     code = (
-        "import sys; from diagnostics.exact import exact, line; exact(*line(60)); "
+        "import sys; from diagnostics.exact import codes, exact, first, line; exact(*line(60)); "
         "assert not {'pandas', 'scipy.stats', 'sklearn', 'xarray'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[1])
@@ -325,7 +326,7 @@ def test_each_likelihood_passes_on_its_own_data_and_fails_when_flat(likelihood, 
     right = fit(near(position, shape=(1, 40)))
     assert right.diagnose(X[256:], y[256:]).verdict == "approximate"
     flat = fit(near(np.zeros(len(position)), shape=(1, 40)))
-    assert "ignores signal" in flat.diagnose().reasons[0]
+    assert first(flat.diagnose()) == "ignores_signal"
 
 
 def test_a_notebook_shows_the_verdict_in_sentences():

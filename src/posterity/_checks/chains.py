@@ -39,10 +39,9 @@ class Agreement:
     def apart(self) -> bool:
         return self.disagree and self.rhat > MOST_RHAT
 
-    def __str__(self) -> str:
-        if np.isnan(self.rhat):
-            return "R-hat cannot be computed"
-        return f"R-hat {self.rhat:.3f}, effective sample size {self.ess:,.0f}"
+    @property
+    def figures(self) -> dict[str, float]:
+        return {"rhat": self.rhat, "ess": self.ess}
 
 
 def _spaced(count: int, most: int) -> np.ndarray:

@@ -1,12 +1,17 @@
 """The public result of `diagnose`."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from posterity._checks.fingerprint import SeenRows
+from posterity._checks.seen import SeenRows
+from posterity._checks.sentences import sentence
+from posterity._checks.sentences.headline import headline
+from posterity._checks.sentences.remedies import Reader
+from posterity._checks.trust import Status, Use, trust
+from posterity._findings import Finding, Severity, saved
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,6 +21,17 @@ Verdict = Literal["converged", "inconclusive", "ensemble", "approximate", "faile
 Table = Mapping[str, Any]
 """Columns by name: arrays of numbers, or lists of text."""
 
+# The last of these findings gives the verdict of a fit without faults.
+_BASES: dict[str, Verdict] = {
+    "chains_agree": "converged",
+    "chains_differ": "ensemble",
+    "too_few_draws": "inconclusive",
+    "approximation": "approximate",
+    "one_chain": "approximate",
+    "stack": "approximate",
+    "needless_stack": "approximate",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
@@ -23,11 +39,12 @@ class Diagnosis:
 
     Attributes:
         verdict: `converged`, `inconclusive`, `ensemble`, `approximate` or `failed`.
-        reasons: Sentences that explain the verdict and name the remedy; the decisive one first.
+        reasons: A sentence for each finding, with its remedy.
         rhat: The worst R-hat of the predictions; NaN for a method without chains.
         ess: The smallest bulk effective sample size of the predictions; NaN likewise.
         divergences: Sampler moves after warm-up that broke down numerically and were discarded.
         figures: The method's own numbers, such as `pareto_k` and `elbo`.
+        findings: What was found, as `code`, `severity` and `values`; the gravest first.
     """
 
     verdict: Verdict
@@ -36,12 +53,26 @@ class Diagnosis:
     ess: float = np.nan
     divergences: int = 0
     figures: Mapping[str, float] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = field(default=(), repr=False)
+    _reader: Reader = field(default="model", repr=False)
     _by_chain: Table = field(default_factory=dict, repr=False)
     _mixing: Table = field(default_factory=dict, repr=False)
     _divergent: Table = field(default_factory=dict, repr=False)
     _seen: SeenRows = field(default_factory=SeenRows, repr=False)
-    _trained_on: float = field(default=0.0, repr=False)
-    """The share of the rows given as held out that were training rows."""
+
+    @property
+    def headline(self) -> str:
+        """What may be trusted, in a line or two that hold every fault and warning."""
+        return headline(self.findings, self._reader)
+
+    @property
+    def trust(self) -> dict[Use, Status]:
+        """`holds`, `doubtful`, `fails` or `untested`, for each use.
+
+        The uses are `rows` (their intervals or class probabilities) and `totals`; and, where the
+        table has them, new `groups` and the `future`.
+        """
+        return {use: status for use, (status, _) in trust(self.findings).items()}
 
     @property
     def chains(self) -> "pd.DataFrame":
@@ -70,19 +101,56 @@ class Diagnosis:
         return _by_quantity(self._divergent, ("divergent", "other", "difference"))
 
     def __str__(self) -> str:
-        return "\n".join([f"Verdict: {self.verdict}", *(f"- {line}" for line in self.reasons)])
+        lines = [self.headline] if self.findings else []
+        return "\n".join([f"Verdict: {self.verdict}", *lines, *(f"- {r}" for r in self.reasons)])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """IPython's hook: a notebook shows the sentences rather than the fields."""
         printer.text(str(self))
 
     def _to_state(self) -> dict[str, Any]:
-        return asdict(self)
+        findings = [finding.to_state() for finding in self.findings]
+        return vars(self) | {"findings": findings, "_seen": asdict(self._seen)}
 
     @classmethod
     def _from_state(cls, state: Mapping[str, Any]) -> "Diagnosis":
+        fields = {key: value for key, value in state.items() if key != "_trained_on"}
+        if "findings" in state:
+            findings = tuple(map(Finding.from_state, state["findings"]))
+        else:
+            findings = findings_of_format_1(state["verdict"], state["reasons"])
         seen = SeenRows.from_state(state["_seen"])
-        return cls(**{**state, "reasons": tuple(state["reasons"]), "_seen": seen})
+        return cls(
+            **fields | {"reasons": tuple(state["reasons"]), "findings": findings, "_seen": seen}
+        )
+
+
+def findings_of_format_1(verdict: str, reasons: Iterable[str]) -> tuple[Finding, ...]:
+    """Its first sentence is the one that decided the verdict."""
+    first, *rest = reasons
+    if verdict == "failed":
+        return saved(first, Severity.FAULT), *map(saved, rest)
+    code = next(code for code, basis in _BASES.items() if basis == verdict)
+    return saved(first, code=code), *map(saved, rest)
+
+
+def judged(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:
+    """The diagnosis with these findings and no others, and the verdict and words that follow."""
+    findings = list(findings)
+    basis = [finding for finding in findings if finding.code in _BASES][-1:]
+    verdict = _BASES[basis[0].code] if basis else "approximate"
+    if any(finding.severity == "fault" for finding in findings):
+        verdict, basis = "failed", []
+
+    def rank(finding: Finding) -> tuple[int, bool]:
+        # What was measured on rows comes before what the method says of itself.
+        return -list(Severity).index(
+            finding.severity
+        ), finding.severity == "note" and "on" not in finding.values
+
+    kept = sorted([*basis, *(one for one in findings if one.code not in _BASES)], key=rank)
+    said = {sentence(finding, diagnosis._reader): finding for finding in kept}
+    return replace(diagnosis, verdict=verdict, reasons=tuple(said), findings=tuple(said.values()))
 
 
 def _by_quantity(table: Table, columns: tuple[str, ...]) -> "pd.DataFrame":

@@ -1,8 +1,10 @@
 """A cheap non-linear reference: predict each row from its nearest neighbours."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from posterity._checks.fingerprint import row_hashes
+from posterity._checks.seen import row_hashes
 
 _NEIGHBOURS = (3, 8, 20)
 _MOST_DIMENSIONS = 256
@@ -15,21 +17,29 @@ def distinct_inputs(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return first, group
 
 
-def references(X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> list[np.ndarray]:
+def references(
+    X: np.ndarray, y: np.ndarray, weight: np.ndarray, levels: Sequence[int] = ()
+) -> list[np.ndarray]:
     """Predictions of y (rows, columns): by neighbours in all inputs, and in each on its own.
 
     A row is predicted without any row that has the same inputs, so duplicates give nothing away.
     """
     first, group = distinct_inputs(X)
     points = X[first].reshape(len(first), -1).astype(float)
-    points = points[:, np.ptp(points, axis=0) > 0]
+    varies = np.ptp(points, axis=0) > 0
+    points = points[:, varies]
     if len(points) <= 2 * _NEIGHBOURS[0] or not points.size:
         return []
-    points = (points - points.mean(axis=0)) / points.std(axis=0)
+    categories = np.flatnonzero(np.array(levels)[varies]) if any(levels) else []
+    spread = [np.delete(points - points.mean(axis=0), categories, axis=1)]
+    spread[0] /= spread[0].std(axis=0)
+    for index in categories:  # Levels have no order, so each gets a random point of its own.
+        codes = np.unique(points[:, index], return_inverse=True)[1]
+        spread.append(np.random.default_rng(index).normal(0, 0.5, (codes.max() + 1, 4))[codes])
     # The last column carries the weights, so any sum over groups yields a weighted mean.
     sums = np.zeros((len(points), y.shape[1] + 1))
     np.add.at(sums, group, weight[:, None] * np.column_stack([y, np.ones(len(y))]))
-    totals = _in_all_columns(points, sums)
+    totals = _in_all_columns(np.hstack(spread), sums)
     if 1 < points.shape[1] <= _MOST_SINGLE_COLUMNS:
         totals += [_in_one_column(column, sums) for column in points.T]
     return [(total[:, :-1] / np.maximum(total[:, -1:], 1e-300))[group] for total in totals]

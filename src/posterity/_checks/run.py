@@ -1,12 +1,12 @@
 """What an inference method reports about its own work."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from posterity._findings import Finding
+from posterity._findings import Finding, Severity, saved
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +28,14 @@ class Run:
     findings: tuple[Finding, ...] = ()
 
     def to_state(self) -> dict[str, Any]:
-        return {k: v for k, v in asdict(self).items() if k != "findings"}
+        return vars(self) | {"findings": [finding.to_state() for finding in self.findings]}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Run":
-        return cls(**{**state, "notes": tuple(state["notes"]), "faults": tuple(state["faults"])})
+        fields = dict(state)
+        findings = (
+            *(saved(text, Severity.FAULT) for text in fields.pop("faults", ())),
+            *map(saved, fields.pop("notes", ())),
+            *map(Finding.from_state, fields.pop("findings", ())),
+        )
+        return cls(**fields, findings=findings)

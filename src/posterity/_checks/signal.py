@@ -1,17 +1,20 @@
 """Does a fit find the signal? Its squared errors beside a constant's and the neighbours'."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from scipy import special
 
 from posterity._checks import neighbours
-from posterity._checks.evidence import Evidence
+from posterity._checks.measurements import Measurements
+from posterity._findings import Finding, Severity, fault, note, warning
 
 MOST_ROWS = 1000
 _CHANCE = 0.002
 _LEAST_GAP = 0.1
 _LARGE_GAP = 0.2
+_FAR_WORSE = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,10 @@ class Shortfall:
     rival: float
 
 
-class Yardstick:
+class References:
     """Errors are (rows, targets), in units of a constant's mean error; classes are one target."""
 
-    def __init__(self, X: np.ndarray, found: Evidence) -> None:
+    def __init__(self, X: np.ndarray, found: Measurements, levels: Sequence[int] = ()) -> None:
         self._classes, self._share = found.pit is None, found.weight / found.weight.sum()
         # Without the extreme hundredths, a few outliers neither hide a fault nor make one.
         self._low, self._high = np.quantile(found.y, [0.01, 0.99], axis=0)
@@ -42,10 +45,8 @@ class Yardstick:
         self._varies = self._summed(np.ptp(self._y, axis=0)[None])[0] > 0
         self._unit = np.where(self._varies, unit, 1.0)
         self._constant = self.errors(others)
-        self._reference, predictions = (
-            self._constant,
-            neighbours.references(X, self._y, self._share),
-        )
+        self._reference = self._constant
+        predictions = neighbours.references(X, self._y, self._share, levels)
         for errors in map(self.errors, predictions):
             better = self._share @ errors < self._share @ self._reference
             self._reference = np.where(better, errors, self._reference)
@@ -57,7 +58,7 @@ class Yardstick:
     def errors(self, mean: np.ndarray) -> np.ndarray:
         return self._summed((self._y - mean.clip(self._low, self._high)) ** 2) / self._unit
 
-    def _optimism(self, found: Evidence) -> np.ndarray:
+    def _optimism(self, found: Measurements) -> np.ndarray:
         """Training errors flatter by twice the function's variance, as in Mallows's Cp."""
         return np.clip(2 * self._summed(np.nan_to_num(found.epistemic)) / self._unit, 0, 1)
 
@@ -71,7 +72,7 @@ class Yardstick:
         error = np.sqrt(np.sum(by_group**2, axis=0) * groups / (groups - 1))
         return self._varies & (mean > -special.stdtrit(groups - 1, chance) * error)
 
-    def shortfall(self, found: Evidence, rival: Evidence | None = None) -> Shortfall | None:
+    def shortfall(self, found: Measurements, rival: Measurements | None = None) -> Shortfall | None:
         """The target on which a fit is plainly behind the neighbours, or behind a rival fit.
 
         Plainly means beyond chance, and either under half of what the other explains or over
@@ -92,12 +93,12 @@ class Yardstick:
         worst = int(np.argmax(np.where(plain, best - fit, -np.inf)))
         return Shortfall(worst if len(fit) > 1 else None, float(fit[worst]), float(best[worst]))
 
-    def passes_through(self, found: Evidence) -> bool:
+    def passes_through(self, found: Measurements) -> bool:
         """Whether training errors are under a hundredth of the neighbours' on some target."""
         own = self._share @ self.errors(found.mean)
         return bool((self._varies & (own < self._share @ self._reference / 100)).any())
 
-    def finds_nothing(self, found: Evidence, *, training: bool) -> bool:
+    def finds_nothing(self, found: Measurements, *, training: bool) -> bool:
         """Whether the fit is no better than a constant, on every target that varies."""
         errors = self.errors(found.mean)
         if training:
@@ -105,3 +106,57 @@ class Yardstick:
             errors = errors + self._optimism(found) * no_signal
         better = (self._share @ errors < 1 - _LARGE_GAP) | self._beats(errors, self._constant, 0.01)
         return bool(self._varies.any() and not (better & self._varies).any())
+
+
+def of_fit(references: References, found: Measurements, on: str) -> list[Finding]:
+    where = {"rows": len(found), "on": on}
+    if gap := references.shortfall(found):
+        if on == "training":
+            return [fault("ignores_signal", **asdict(gap), **where)]
+        # The neighbours have learned from these rows, and the fit has not.
+        return [note("behind_neighbours", **asdict(gap), **where)]
+    nothing = references.finds_nothing(found, training=on == "training")
+    return [note("no_better_than_constant", **where)] if nothing else []
+
+
+def of_chains(references: References, members: list[Measurements], markov: bool) -> list[Finding]:
+    """Chains that miss what the others found, which pooled predictions can hide."""
+    findings, unit = [], "chain" if markov else "member"
+    scores = np.array([member.average(member.log_density) for member in members])
+    typical = int(np.argsort(scores)[len(scores) // 2])
+    gaps = {
+        index: gap
+        for index, member in enumerate(members)
+        if (gap := references.shortfall(member, members[typical]) or references.shortfall(member))
+    }
+    if gaps:
+        index, gap = min(gaps.items(), key=lambda item: item[1].fit)
+        values = {"unit": unit, "chains": list(gaps), "worst": index, **asdict(gap)}
+        severity = Severity.FAULT if markov else Severity.WARNING
+        findings.append(Finding("chain_did_not_fit", severity, values))
+    least = scores[typical] - _FAR_WORSE * members[0].targets
+    if worse := [i for i, score in enumerate(scores) if score < least and i not in gaps]:
+        figures = {"worst": float(scores[worse].min()), "typical": float(scores[typical])}
+        findings.append(note("chain_far_worse", unit=unit, chains=worse, **figures))
+    return findings
+
+
+def point_mass(found: Measurements) -> list[Finding]:
+    """Noise that has collapsed onto values of y that are repeated exactly."""
+    if found.noise is None:
+        return []
+    for target, (y, sd) in enumerate(zip(found.y.T, np.sqrt(found.noise.T), strict=True)):
+        values, which, counts = np.unique(y, return_inverse=True, return_counts=True)
+        repeated = counts[which] >= max(5, 0.02 * len(y))
+        if len(values) > 1:
+            steps = np.diff(values)
+            step = np.fmin(np.r_[np.nan, steps], np.r_[steps, np.nan])[which]
+            # Among otherwise continuous values the step is tiny, so the spread is the measure.
+            share_of_spread = np.where(counts[which] >= 0.2 * len(y), 0.02, 0.002)
+            repeated &= sd < np.maximum(0.1 * step, share_of_spread * y.std())
+        if found.average(repeated) >= 0.05:
+            mode = int(np.bincount(which[repeated]).argmax())
+            place = {0: "smallest", len(values) - 1: "largest"}.get(mode)
+            share = float(counts[mode] / len(y))
+            return [warning("point_mass", target=found.named(target), share=share, place=place)]
+    return []

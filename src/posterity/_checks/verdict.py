@@ -1,57 +1,90 @@
-"""From a belief, its run and the data to a verdict."""
+"""From a belief, its run and the data to findings, and so to a verdict."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
 from posterity._beliefs.mixture import Mixture
-from posterity._checks import chains, checks, evidence, signal
-from posterity._checks.checks import RESCALE, Findings
-from posterity._checks.diagnosis import Diagnosis, Table, Verdict
-from posterity._checks.evidence import Evidence
-from posterity._checks.fingerprint import SeenRows, overlap, row_hashes, with_targets
+from posterity._checks import calibration, chains, measurements, segments, signal
+from posterity._checks.diagnosis import Diagnosis, Table, judged
+from posterity._checks.measurements import Measurements
 from posterity._checks.run import Run
-from posterity._checks.sentences import sentence
+from posterity._checks.seen import SeenRows, overlap, row_hashes, with_targets
+from posterity._checks.sentences.remedies import Reader
 from posterity._checks.unknowns import what_diverges
 from posterity._encoding.rows import Dataset, Rows
 from posterity._errors import PosterityError, warn
 from posterity._families import LocationScale
+from posterity._findings import Finding, Severity, fault, note, saved, warning
 from posterity._laplace.gaussian import Gaussian
 from posterity._predictive import Predictive
 
-_CHECKED_DRAWS = 200
+_CHECKED_DRAWS = 100
 _LEAST_DRAWS_A_CHAIN = 10
 _CHECKED_OUTPUTS = 4_000_000
 _ROWS_WITHOUT_DRAWS = 500
 _MOST_GIVEN_INPUTS = 1000
+_MOST_MEAN_WEIGHT = 2.0
+# What is wrong with the data themselves is worth an interruption, as a failed fit is.
+_ANNOUNCED = {"point_mass", "weight_scale", "leak", "row_counter", "outlying_target"}
+
+
+def with_findings(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:
+    return judged(diagnosis, [*diagnosis.findings, *findings])
+
+
+def without(diagnosis: Diagnosis, stale: Sequence[Finding]) -> Diagnosis:
+    return judged(diagnosis, [one for one in diagnosis.findings if one not in stale])
+
+
+def for_reader(diagnosis: Diagnosis, reader: Reader) -> Diagnosis:
+    """The same findings, with remedies that this reader can apply."""
+    return judged(replace(diagnosis, _reader=reader), diagnosis.findings)
+
+
+def announce(diagnosis: Diagnosis) -> None:
+    """Warn of a failed fit, and of data that will mislead any fit."""
+    if diagnosis.verdict == "failed":
+        warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
+    for finding, reason in zip(diagnosis.findings, diagnosis.reasons, strict=True):
+        if finding.code in _ANNOUNCED:
+            warn(reason)
+
+
+def with_reasons(diagnosis: Diagnosis, sentences: Iterable[str]) -> Diagnosis:
+    return with_findings(diagnosis, map(saved, sentences))
 
 
 def at_fit(belief: Belief, run: Run, dataset: Dataset, trace: Draws | None = None) -> Diagnosis:
     """The diagnosis that is saved with a posterior. `trace` holds the draws before thinning."""
-    rows, found = dataset.sample(signal.MOST_ROWS), Findings(list(run.faults))
-    for finding in run.findings:
-        (found.faults if finding.severity == "fault" else found.notes).append(sentence(finding))
-    if trace is None and isinstance(belief, Draws):
-        trace = belief
+    rows = dataset.sample(signal.MOST_ROWS)
+    findings = [*(saved(text, Severity.FAULT) for text in run.faults), *run.findings]
+    findings += map(saved, run.notes)
+    draws = belief if isinstance(belief, Draws) else None
+    trace = trace or draws
     mixed, divergent = chains.Agreement(), {}
-    with np.errstate(all="ignore"):  # What is not finite is reported below, in words.
+    with np.errstate(all="ignore"):  # What is not finite becomes a finding.
         if run.markov and trace is not None:
-            mixed = _check_chains(trace, rows, found)
-        scores = _check_training_rows(belief, run, rows, dataset.rows, found)
-        if isinstance(belief, Draws) and "diverging" in run.by_draw:
-            divergent = dict(what_diverges(belief, run.by_draw["diverging"]))
+            mixed = _check_chains(trace, rows, findings)
+        scores = _check_training_rows(belief, run, rows, dataset.rows, findings)
+        if draws is not None and "diverging" in run.by_draw:
+            divergent = dict(what_diverges(draws, run.by_draw["diverging"]))
     divergences = int(np.sum(run.by_chain.get("divergences", 0)))
-    several = run.markov and trace is not None and len(trace.positions) > 1
-    verdict, headline = _mixing_verdict(mixed, run, several)
-    notes = (*run.notes, *_limits(belief, run, divergences, divergent))
+    findings += _of_divergences(run, divergences, divergent)
+    if not 1 / _MOST_MEAN_WEIGHT <= (mean := float(rows.weight.mean())) <= _MOST_MEAN_WEIGHT:
+        mean = float(dataset.whole().weight.mean(dtype=float))
+        findings.append(warning("weight_scale", mean=mean, rows=dataset.rows))
+    if _is_modes(belief, run):
+        findings.append(note("modes_untested"))
+    findings.append(_basis(mixed, run, 0 if trace is None else len(trace.positions)))
     diagnosis = Diagnosis(
-        verdict,
-        (headline,),
+        "approximate",
+        (),
         mixed.rhat,
         mixed.ess,
         divergences,
@@ -61,55 +94,92 @@ def at_fit(belief: Belief, run: Run, dataset: Dataset, trace: Draws | None = Non
         _divergent=divergent,
         _seen=SeenRows.of_training(dataset.pieces()),
     )
-    return with_reasons(with_findings(diagnosis, found), notes)
+    return judged(diagnosis, findings)
 
 
 def on_held_out(diagnosis: Diagnosis, belief: Belief, run: Run, rows: Rows) -> Diagnosis:
     """The diagnosis, sharpened by rows that the fit has not seen, with scores by chain."""
-    result = assess_held_out(diagnosis, belief.predict(rows.X), rows.X, rows.y, fitted_units=True)
+    result = assess_held_out(
+        diagnosis,
+        belief.predict_rows(rows),
+        rows.X,
+        rows.y,
+        weight=rows.weight,
+        censoring=rows.censoring,
+        fitted_units=True,
+    )
+    if any(finding.code == "training_rows" for finding in result.findings):
+        return result
     members: list[Belief] = list(belief.members) if isinstance(belief, Mixture) else [belief]
     if isinstance(belief, Draws):
         members = [belief.chain(index) for index in range(len(belief.positions))]
-    if result._trained_on:
-        return result
-    found = [_unless_broken(member.predict(rows.X), rows) for member in members]
-    return replace(
-        result, _by_chain={**result._by_chain, **evidence.score_columns(found, "held_out")}
-    )
+    found = [_unless_broken(member.predict_rows(rows), rows) for member in members]
+    scores = measurements.score_columns(found, "held_out")
+    return replace(result, _by_chain={**result._by_chain, **scores})
 
 
 def assess_held_out(
-    diagnosis: Diagnosis, pred: Predictive, X: Any, y: Any, *, fitted_units: bool = False
+    diagnosis: Diagnosis,
+    pred: Predictive,
+    X: np.ndarray,
+    y: Any,
+    *,
+    weight: np.ndarray | None = None,
+    censoring: np.ndarray | None = None,
+    levels: Sequence[int] = (),
+    columns: segments.Columns | None = None,
+    fitted_units: bool = False,
 ) -> Diagnosis:
     """The diagnosis, sharpened by the prediction of held-out rows.
 
-    X is as the network takes it; y is in the units, or holds the labels, of `pred`. Unless those
-    are the `fitted_units`, training rows are recognised by their inputs alone.
+    X is as the network takes it, with `levels` for its categories; y is in the units, or holds the
+    labels, of `pred`. Coverage is also judged within the segments of `columns`.
     """
-    X, seen = np.asarray(X), diagnosis._seen
-    hashes, known = row_hashes(X), seen.training_inputs
-    if fitted_units:
-        hashes, known = with_targets(hashes, y), seen.training
-        refuse_stacking_rows(seen, hashes)
-    trained_on = overlap(known, hashes)
-    diagnosis = replace(diagnosis, _trained_on=trained_on)
+    on, findings = recognised(diagnosis, X, y if fitted_units else None)
     try:
-        found = evidence.gather_held_out(pred, y)
+        found = measurements.gather_held_out(pred, y, weight)
     except PosterityError:
-        if (cause := evidence.breakdown(pred)) is None:
+        if (cause := measurements.breakdown(pred)) is None:
             raise
-        remedy = "Look for extreme inputs in those rows, and scale them as the training rows were."
-        return with_findings(diagnosis, Findings([f"{cause}. {remedy}"]))
-    findings = checks.calibration(found, training=trained_on > 0)
-    if trained_on:
-        findings.notes = [
-            f"{trained_on:.0%} of the rows given are training rows, on which a fit looks better "
-            "than it is. Pass rows that it has not seen."
-        ]
-    else:
-        some = np.random.default_rng(0).permutation(len(X))[: signal.MOST_ROWS]
+        return with_findings(diagnosis, [*findings, fault("broken_prediction", cause=cause)])
+    return with_test(diagnosis, [*findings, *of_test(found, on, X, levels, columns)])
+
+
+def recognised(
+    diagnosis: Diagnosis, X: np.ndarray, y: np.ndarray | None
+) -> tuple[str, list[Finding]]:
+    """Whether these are "training" or "held_out" rows. Without y, by their inputs alone."""
+    seen, hashes = diagnosis._seen, row_hashes(np.asarray(X))
+    if y is not None:
+        hashes = with_targets(hashes, y)
+        seen.refuse_stacking_rows(hashes)
+    if share := overlap(seen.training_inputs if y is None else seen.training, hashes):
+        return "training", [warning("training_rows", share=share)]
+    return "held_out", []
+
+
+def of_test(
+    found: Measurements,
+    on: str,
+    X: np.ndarray | None = None,
+    levels: Sequence[int] = (),
+    columns: segments.Columns | None = None,
+) -> list[Finding]:
+    """Every check that the prediction of some rows allows."""
+    findings = calibration.check(found, on)
+    if columns and not any(finding.code.startswith("overconfident") for finding in findings):
+        findings += segments.check(found, columns, on)
+    if on == "held_out" and X is not None and _has_neighbours(X, found):
+        some = np.random.default_rng(0).permutation(len(found))[: signal.MOST_ROWS]
         found = found.take(some)
-        findings += checks.signal(signal.Yardstick(X[some], found), found, training=False)
+        findings += signal.of_fit(signal.References(X[some], found, levels), found, on)
+    return findings
+
+
+def with_test(diagnosis: Diagnosis, findings: Sequence[Finding]) -> Diagnosis:
+    """`with_findings`, less the advice to make the test that these come from."""
+    if any(finding.values.get("on", "training") != "training" for finding in findings):
+        diagnosis = without(diagnosis, [note("modes_untested")])
     return with_findings(diagnosis, findings)
 
 
@@ -120,89 +190,60 @@ def at_inputs(diagnosis: Diagnosis, belief: Belief, run: Run, X: np.ndarray) -> 
             f"y is missing. X alone gives R-hat at those inputs, but a posterior by {run.method} "
             "has no chains. Pass held-out X and y together, or neither."
         )
-    where = f"the {len(X):,} inputs given"
     if len(X) > _MOST_GIVEN_INPUTS:
-        where = f"{_MOST_GIVEN_INPUTS:,} of {where}"
         X = X[np.random.default_rng(0).choice(len(X), _MOST_GIVEN_INPUTS, replace=False)]
-    found = Findings()
     with np.errstate(all="ignore"):
         series = chains.function_series(belief, X)
-        mixed = chains.agreement(series) if _moving(belief, series, found) else chains.Agreement()
-    result = replace(diagnosis, rhat=mixed.rhat, ess=mixed.ess, _mixing=mixed.table)
-    figures = f"{where} ({mixed}, from the {len(belief.flat):,} draws kept)"
+        findings = _stuck_or_broken(belief, series)
+        mixed = chains.Agreement() if findings else chains.agreement(series)
+    if not findings:
+        code = "agree" if mixed.converged else "differ" if mixed.apart else "unclear"
+        sizes = {"inputs": len(X), "draws": len(belief.flat)}
+        findings.append(note(f"{code}_at_inputs", **mixed.figures, **sizes))
     if mixed.apart and diagnosis.verdict == "converged":
-        headline = (
-            f"The chains agree on the training rows, but differ at {figures}. Treat predictions "
-            "there as a mixture of local posteriors, or add training rows like these."
-        )
-        return replace(result, verdict="ensemble", reasons=(headline, *diagnosis.reasons[1:]))
-    if mixed.converged:
-        found.notes.append(f"The chains agree at {figures}.")
-    elif mixed.apart:
-        found.notes.append(f"The chains differ at {figures}; predictions average over them.")
-    elif not found.faults:
-        found.notes.append(f"Too few draws to tell whether chains agree at {figures}. Keep more.")
-    return with_findings(result, found)
+        findings.append(note("chains_differ", **mixed.figures))
+    result = replace(diagnosis, rhat=mixed.rhat, ess=mixed.ess, _mixing=mixed.table)
+    return with_findings(result, findings)
 
 
-def with_reasons(diagnosis: Diagnosis, sentences: Iterable[str]) -> Diagnosis:
-    """The same verdict, with more notes."""
-    return replace(diagnosis, reasons=tuple(dict.fromkeys([*diagnosis.reasons, *sentences])))
-
-
-def with_findings(diagnosis: Diagnosis, found: Findings) -> Diagnosis:
-    if found.faults:
-        # The first reason of a sound fit says that it is sound, so it goes.
-        failed = diagnosis.verdict == "failed"
-        reasons = (*found.faults, *diagnosis.reasons[0 if failed else 1 :])
-        diagnosis = replace(diagnosis, verdict="failed", reasons=reasons)
-    return with_reasons(diagnosis, found.notes)
-
-
-def refuse_stacking_rows(seen: SeenRows, hashes: np.ndarray) -> None:
-    if share := overlap(seen.stacking, hashes):
-        raise PosterityError(
-            f"{share:.0%} of these rows chose this posterior's stacking weights, so its scores on "
-            "them would be too good. Score it on other held-out rows."
-        )
-
-
-def _moving(trace: Draws, series: dict[str, np.ndarray], found: Findings) -> bool:
-    """Whether every chain is finite and moves. Faults are added to `found`."""
+def _stuck_or_broken(trace: Draws, series: dict[str, np.ndarray]) -> list[Finding]:
     broken = ~np.all([np.isfinite(one).all(axis=(0, 2)) for one in series.values()], axis=0)
     stuck = chains.stuck_chains(trace.positions) & ~broken
-    for bad, what in ((broken, "gave NaN or infinite predictions"), (stuck, "did not move")):
-        if bad.any():
-            found.faults.append(f"Chain(s) {np.flatnonzero(bad).tolist()} {what}. {RESCALE}")
-    return not (broken.any() or stuck.any())
+    return [
+        fault(code, unit="chain", chains=np.flatnonzero(bad).tolist())
+        for code, bad in (("not_finite", broken), ("stuck", stuck))
+        if bad.any()
+    ]
 
 
-def _check_chains(trace: Draws, rows: Rows, found: Findings) -> chains.Agreement:
+def _check_chains(trace: Draws, rows: Rows, findings: list[Finding]) -> chains.Agreement:
     try:
         function, beside = chains.probe(trace, rows)
     except PosterityError as error:
-        found.faults.append(str(error))
+        findings.append(fault("broken_network", cause=str(error)))
         return chains.Agreement()
-    return (
-        chains.agreement(function, beside)
-        if _moving(trace, function, found)
-        else chains.Agreement()
-    )
+    findings += (faults := _stuck_or_broken(trace, function))
+    return chains.Agreement() if faults else chains.agreement(function, beside)
 
 
-def _unless_broken(pred: Predictive, rows: Rows) -> Evidence | None:
+def _unless_broken(pred: Predictive, rows: Rows) -> Measurements | None:
     """For rows that are known to be valid, so that any refusal is the prediction's fault."""
     try:
-        return evidence.gather(pred, rows.y, rows.weight)
+        return measurements.gather(pred, rows.y, rows.weight)
     except PosterityError:
         return None
 
 
+def _has_neighbours(X: object, found: Measurements) -> bool:
+    """Whether distances between inputs, and errors of the mean, have a meaning."""
+    return isinstance(X, np.ndarray) and X.dtype.kind == "f" and found.censored is None
+
+
 def _check_training_rows(
-    belief: Belief, run: Run, rows: Rows, total: int, found: Findings
+    belief: Belief, run: Run, rows: Rows, total: int, findings: list[Finding]
 ) -> Table:
-    """Add to `found` what a sample of the `total` training rows shows; return scores by chain."""
-    weights, most = np.ones(1), _ROWS_WITHOUT_DRAWS
+    """Add to `findings` what a sample of the `total` rows shows; return scores by chain."""
+    weights, most, parts = np.ones(1), _ROWS_WITHOUT_DRAWS, [belief]
     if isinstance(belief, Draws):
         weights, (count, length, _) = belief.chain_weights, belief.positions.shape
         # Drawn at random, as a fixed stride could fall in step with the order of the draws.
@@ -211,35 +252,32 @@ def _check_training_rows(
         finite = np.isfinite(belief.positions).all(axis=2)
         kept[0] = kept[0] if finite.all() else finite.all(axis=0).argmin()
         belief = replace(belief, positions=belief.positions[:, kept])
-        most = max(
-            100, _CHECKED_OUTPUTS // len(belief.flat) // sum(belief.bound.density.heads.values())
-        )
-    if len(rows.y) > most:
+        parts = [belief.chain(index) for index in range(count)]
+        heads = sum(belief.bound.density.heads.values())
+        most = max(100, _CHECKED_OUTPUTS // len(belief.flat) // heads)
+    if len(rows) > most:
         rows = Dataset.holding(rows).sample(most)
-    members = [_unless_broken(pred, rows) for pred in _predictions(belief, rows.X)]
-    table = {"weight": weights, **evidence.score_columns(members, "train")}
+    members = [_unless_broken(part.predict_rows(rows), rows) for part in parts]
+    table = {"weight": weights, **measurements.score_columns(members, "train")}
     sound = [member for member in members if member is not None]
     if len(sound) < len(members):
-        bad = [index for index, member in enumerate(members) if member is None]
-        whose = f" of {'chain' if run.markov else 'member'}(s) {bad}" if len(members) > 1 else ""
-        if not any("NaN or infinite" in fault for fault in found.faults):
-            found.faults.append(
-                f"Predictions{whose} are NaN or infinite, or have no spread, on the training "
-                f"rows. {RESCALE}"
+        bad = [i for i, member in enumerate(members) if member is None and len(members) > 1]
+        if not any(finding.code == "not_finite" for finding in findings):
+            findings.append(
+                fault("not_finite", unit="chain" if run.markov else "member", chains=bad)
             )
         return table
-    whole = evidence.pooled(sound, weights)
-    yardstick = signal.Yardstick(rows.X, whole)
-    of_signal = checks.signal(yardstick, whole, training=True)
-    found += of_signal
-    if len(sound) > 1 and not of_signal.faults:
-        found += checks.odd_chains(yardstick, sound, markov=run.markov)
-    if unknowns := _unknowns_beside_fitted_noise(belief, run):
-        found += checks.memorised(yardstick, whole, unknowns, total)
-    if collapse := checks.point_mass(whole):
-        warn(collapse)
-        found.notes.append(collapse)
-    found += checks.calibration(whole, training=True)
+    whole = measurements.pooled(sound, weights)
+    if _has_neighbours(rows.X, whole):
+        references = signal.References(rows.X, whole)
+        findings += (of_signal := signal.of_fit(references, whole, "training"))
+        if len(sound) > 1 and not any(one.severity == "fault" for one in of_signal):
+            findings += signal.of_chains(references, sound, run.markov)
+        # A mode learns its noise from the very rows that it may have freedom enough to trace.
+        unknowns = _unknowns_beside_fitted_noise(belief, run)
+        if 2 * unknowns >= total and references.passes_through(whole):
+            findings.append(fault("memorised", unknowns=unknowns, rows=total))
+    findings += [*signal.point_mass(whole), *calibration.check(whole, "training")]
     return table
 
 
@@ -247,7 +285,7 @@ def _unknowns_beside_fitted_noise(belief: Belief, run: Run) -> int:
     """The weights of a fit whose noise comes from its own training errors at a mode; else 0."""
     if isinstance(belief, Gaussian):  # Tuning its noise allows for the overfitting.
         fitted = belief.noise == 1 and not belief.noise_known
-    elif _is_modes(belief, run):
+    elif isinstance(belief, Draws) and _is_modes(belief, run):
         fitted = "noise_sd" not in belief.bound.constants
     else:
         return 0
@@ -257,53 +295,27 @@ def _unknowns_beside_fitted_noise(belief: Belief, run: Run) -> int:
     return sum(math.prod(spec.shape) for spec in density.specs.values())
 
 
-def _is_modes(belief: Belief, run: Run) -> TypeGuard[Draws]:
+def _is_modes(belief: Belief, run: Run) -> bool:
     return isinstance(belief, Draws) and belief.positions.shape[1] == 1 and not run.markov
 
 
-def _predictions(belief: Belief, X: np.ndarray) -> Iterator[Predictive]:
-    return evidence.by_chain(belief, X) if isinstance(belief, Draws) else iter([belief.predict(X)])
-
-
-def _mixing_verdict(found: chains.Agreement, run: Run, several: bool) -> tuple[Verdict, str]:
-    if run.markov and not several:
-        return "approximate", (
-            f"One chain ({run.method}; {found}), with no fault found. Run several to check that "
-            "they agree."
-        )
-    if not several:
-        return "approximate", (
-            f"An approximation ({run.method}), with no fault found. Its distance from the "
-            "posterior is unknown: compare it with mclmc on held-out rows."
-        )
-    if found.converged:
-        return "converged", f"The chains agree on predictions ({found})."
-    if found.apart:
-        return "ensemble", (
-            f"Each chain found its own good explanation of the data ({found}), and predictions "
-            "average over them. That is usual for a network on a real table: a useful mixture of "
-            "local posteriors. Judge its intervals on held-out rows."
-        )
-    return "inconclusive", (
-        f"Too few effective draws to tell whether the chains agree ({found}). Run longer."
+def _basis(mixed: chains.Agreement, run: Run, count: int) -> Finding:
+    """The finding that gives the verdict, unless there is a fault."""
+    if not (run.markov and count):
+        return note("approximation", method=run.method)
+    if count == 1:
+        return note("one_chain", method=run.method, **mixed.figures)
+    code = (
+        "chains_agree" if mixed.converged else "chains_differ" if mixed.apart else "too_few_draws"
     )
+    return note(code, **mixed.figures)
 
 
-def _limits(belief: Belief, run: Run, divergences: int, divergent: Table) -> Iterator[str]:
-    """What the user should know besides, unless the method has said it."""
-    said = " ".join([*run.notes, *run.faults])
-    if divergences and not any(word in said for word in ("diverge", "undone")):
-        yield f"{divergences:,} moves diverged and were discarded. Use a smaller step size."
+def _of_divergences(run: Run, divergences: int, divergent: Table) -> Iterator[Finding]:
+    if divergences and not any("divergences" in finding.values for finding in run.findings):
+        yield note("divergences", divergences=divergences)
     # A few draws differ from the rest in something by chance alone.
     least = max(0.5, 3.5 / np.sqrt(max(1, np.sum(run.by_draw.get("diverging", 0)))))
     if divergent and abs(difference := divergent["difference"][0]) > least:
-        yield (
-            f"Divergent draws stand out most in {divergent['quantity'][0]}, which is "
-            f"{'larger' if difference > 0 else 'smaller'} in them; see `divergent`. A prior that "
-            "rules out such values may remove them."
-        )
-    if _is_modes(belief, run):
-        yield (
-            "Training rows cannot show what it costs that uncertainty about the weights is left "
-            "out. Pass held-out rows to diagnose."
-        )
+        direction = "larger" if difference > 0 else "smaller"
+        yield note("divergent_quantity", quantity=divergent["quantity"][0], direction=direction)

@@ -80,7 +80,7 @@ def compare(
 
 
 def _report(name: Any, card: Scorecard) -> None:
-    if share := card.diagnosis._trained_on:
+    for share in (f.values["share"] for f in card.diagnosis.findings if f.code == "training_rows"):
         warn(
             f"{name!r} was trained on {share:.0%} of these rows, so its scores are too good. "
             "Pass held-out rows, or use folds or loo=True."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from posterity._checks import evidence
+from posterity._checks import measurements
 from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError, PosterityWarning
 from posterity._estimators.base import TableEstimator
@@ -55,7 +55,7 @@ def run(
             try:
                 _cover(estimator, seen, unseen)
                 estimator.fit(seen.X, seen.target, executor=executor)  # type: ignore[attr-defined]
-                found = evidence.gather(estimator.predict_dist(unseen.X), unseen.target)
+                found = measurements.gather(estimator.predict_dist(unseen.X), unseen.target)
             except (PosterityError, MemoryError) as error:
                 not_run.append({"name": name, "reason": str(error) or "It ran out of memory."})
                 continue
@@ -68,7 +68,7 @@ def run(
         raise PosterityError(not_run[0]["reason"])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PosterityWarning)  # Each was caught just above.
-        board = compare(fitted, unseen.X, unseen.target, level=evidence.LEVEL)
+        board = compare(fitted, unseen.X, unseen.target, level=measurements.LEVEL)
 
     entries = []
     for entry in board.reset_index().to_dict("records"):
@@ -85,7 +85,7 @@ def run(
         "held_out": {
             "how": split.how,
             "rows": len(unseen),
-            "level": evidence.LEVEL,
+            "level": measurements.LEVEL,
             "notes": split.notes,
         },
         "candidates": entries,

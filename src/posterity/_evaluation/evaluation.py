@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special, stats
 from sklearn.base import clone
 
-from posterity._checks import checks, evidence, signal, verdict
+from posterity._checks import measurements, verdict
 from posterity._checks.diagnosis import Diagnosis
-from posterity._checks.evidence import LEVEL, Evidence
+from posterity._checks.measurements import LEVEL, Measurements
 from posterity._errors import PosterityError, PosterityWarning
 from posterity._estimators.base import TableEstimator
 from posterity._evaluation.holdout import Labelled, Split
@@ -34,12 +34,14 @@ Tell = Callable[[str], None]
 class Outcome:
     """One model's predictions of the test rows. `ends` is (rows, targets, 2), for numbers."""
 
-    found: Evidence
+    found: Measurements
     ends: np.ndarray | None = None
 
     @classmethod
     def of(cls, pred: Predictive, test: Labelled, seed: int = 0) -> "Outcome":
-        found = replace(evidence.gather_held_out(pred, test.target, seed), weight=test.weights)
+        found = replace(
+            measurements.gather_held_out(pred, test.target, seed=seed), weight=test.weights
+        )
         if test.classifies:
             return cls(found)
         return cls(found, np.stack(pred.interval(LEVEL), axis=-1).reshape(len(test), -1, 2))
@@ -47,7 +49,7 @@ class Outcome:
     @classmethod
     def joined(cls, parts: list["Outcome"]) -> "Outcome":
         ends = [part.ends for part in parts if part.ends is not None]
-        found = evidence.joined([part.found for part in parts])
+        found = measurements.joined([part.found for part in parts])
         return cls(found, np.concatenate(ends) if ends else None)
 
 
@@ -78,10 +80,8 @@ def evaluate(
             for train, test in split.pairs
         ]
     )
-    findings = checks.calibration(found, training=False)
-    some = np.random.default_rng(0).permutation(len(found.y))[: signal.MOST_ROWS]
-    features, sample = fitted._encoder.transform(rows.X.iloc[split.tested[some]]), found.take(some)
-    findings += checks.signal(signal.Yardstick(features, sample), sample, training=False)
+    features = fitted._encoder.transform(rows.X.iloc[split.tested])
+    findings = verdict.of_test(found, "held_out", features)
     tree = {
         "how": split.how,
         "rows": len(found.y),
@@ -96,10 +96,10 @@ def evaluate(
         "gain": {name: _gain(found, o.found) for name, o in outcomes.items() if name != "network"},
         "calibration": {n: calibration(o.found) for n, o in outcomes.items() if n != "constant"},
     }
-    return tree, verdict.with_findings(fitted.diagnose(), findings)
+    return tree, verdict.with_test(fitted.diagnose(), findings)
 
 
-def _cautions(found: Evidence, *, adjusted: bool = False) -> Iterator[str]:
+def _cautions(found: Measurements, *, adjusted: bool = False) -> Iterator[str]:
     """What a reader must know beside a verdict, even a good one."""
     if len(found.y) < _ROUGH_BELOW_ROWS:
         yield f"These figures rest on only {len(found.y)} rows, so they are rough."
@@ -160,7 +160,7 @@ def _constant(train: Labelled, test: Labelled, *, counts: bool) -> Outcome:
         shares = np.bincount(codes, train.weights) / train.weights.sum()
         y = 1.0 * (test.target.to_numpy()[:, None] == classes[None])
         probs = np.broadcast_to(shares, y.shape)
-        return Outcome(Evidence(y, test.weights, np.log(y @ shares), probs, 0 * probs))
+        return Outcome(Measurements(y, test.weights, np.log(y @ shares), probs, 0 * probs))
     seen, y = train.y.to_numpy(float), test.y.to_numpy(float)
     mean = np.average(seen, axis=0, weights=train.weights)
     sd = np.sqrt(np.average((seen - mean) ** 2, axis=0, weights=train.weights))
@@ -171,7 +171,7 @@ def _constant(train: Labelled, test: Labelled, *, counts: bool) -> Outcome:
     mean = np.broadcast_to(mean, y.shape)
     reach = sd * special.ndtri((1 + LEVEL) / 2)
     ends = np.stack([mean - reach, mean + reach], axis=-1)
-    return Outcome(Evidence(y, test.weights, log_density, mean, 0 * mean), ends)
+    return Outcome(Measurements(y, test.weights, log_density, mean, 0 * mean), ends)
 
 
 def _scores(outcome: Outcome, target: int) -> dict[str, float]:
@@ -198,7 +198,7 @@ def _scores(outcome: Outcome, target: int) -> dict[str, float]:
     }
 
 
-def _gain(found: Evidence, baseline: Evidence) -> dict[str, Any]:
+def _gain(found: Measurements, baseline: Measurements) -> dict[str, Any]:
     """The mean gain in log density a row, its paired standard error, and whether that is clear."""
     with np.errstate(invalid="ignore"):
         gains = found.log_density - baseline.log_density
@@ -214,7 +214,7 @@ def standing(difference: float, error: float) -> str | None:
     return None if np.isnan(difference + error) else "level"
 
 
-def calibration(found: Evidence) -> dict[str, list[float]]:
+def calibration(found: Measurements) -> dict[str, list[float]]:
     """Stated against observed probabilities, with the range that chance explains 9 times in 10.
 
     For numbers, central intervals' levels and coverage. For classes, the predicted class's

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from posterity._checks.fingerprint import row_hashes
+from posterity._checks.seen import row_hashes
 from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError
 from posterity._io.tables.names import counted, listed, shown

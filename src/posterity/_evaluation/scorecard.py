@@ -9,11 +9,12 @@ import numpy as np
 from scipy import special
 
 from posterity._beliefs.draws import Draws
-from posterity._checks import checks, evidence, psis, verdict
+from posterity._checks import measurements, psis, verdict
 from posterity._checks.diagnosis import Diagnosis
-from posterity._checks.fingerprint import row_hashes, with_targets
+from posterity._checks.seen import row_hashes, with_targets
 from posterity._encoding.rows import Dataset, Rows
 from posterity._errors import PosterityError
+from posterity._findings import fault
 from posterity._model.model import Model
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Categorical, Component, Predictive, scores
@@ -93,7 +94,7 @@ def on_held_out(fitted: Any, X: Any, y: Any, level: float) -> Scorecard:
         )
     else:
         diagnosis = fitted.diagnose(X, y)
-    broken = diagnosis.verdict == "failed" and evidence.breakdown(pred)
+    broken = diagnosis.verdict == "failed" and measurements.breakdown(pred)
     return Scorecard(_seconds(fitted), diagnosis, {} if broken else _by_row(pred, y, level))
 
 
@@ -151,13 +152,13 @@ def over_folds(
         seconds.append(_seconds(fitted))
         diagnoses.append(fitted.diagnose())
         pred, observed = _predict(fitted, _take(X, test)), _take(y, test)
-        if cause := evidence.breakdown(pred):
-            fault = checks.Findings([f"{cause} of fold {fold}. {checks.RESCALE}"])
-            return Scorecard(float(np.mean(seconds)), verdict.with_findings(diagnoses[-1], fault))
+        if cause := measurements.breakdown(pred):
+            faults = [fault("broken_prediction", cause=f"{cause} of fold {fold}")]
+            return Scorecard(float(np.mean(seconds)), verdict.with_findings(diagnoses[-1], faults))
         parts.append(_by_row(pred, observed, level))
-        found.append(evidence.gather_held_out(pred, observed, seed=fold))
+        found.append(measurements.gather_held_out(pred, observed, seed=fold))
     worst = max(diagnoses, key=lambda one: _BEST_TO_WORST.index(one.verdict))
-    findings = checks.calibration(evidence.joined(found), training=False)
+    findings = verdict.of_test(measurements.joined(found), "held_out")
     return Scorecard(
         float(np.mean(seconds)), verdict.with_findings(worst, findings), _joined(parts)
     )
@@ -173,15 +174,15 @@ def by_loo(posterior: Any, X: Any, y: Any, level: float, seed: int) -> Scorecard
             "With loo=True, X and y must be exactly the rows that it was fitted on, and these are "
             "not. For held-out rows, leave loo out."
         )
-    if evidence.breakdown(draws.predict(rows.X)):
-        fault = checks.Findings([f"Its predictions are NaN or infinite. {checks.RESCALE}"])
-        return Scorecard(posterior.seconds, verdict.with_findings(diagnosis, fault))
+    if measurements.breakdown(draws.predict(rows.X)):
+        faults = [fault("not_finite", unit="chain", chains=[])]
+        return Scorecard(posterior.seconds, verdict.with_findings(diagnosis, faults))
     parts, found = [], []
     for block, (pred, observed, exact) in enumerate(_left_out(draws, rows, seed)):
         parts.append(_by_row(pred, observed, level) | exact)
-        one = evidence.gather_held_out(pred, observed, seed=block)
+        one = measurements.gather_held_out(pred, observed, seed=block)
         found.append(replace(one, log_density=exact["log_density"]))
-    findings = checks.calibration(evidence.joined(found), training=False)
+    findings = verdict.of_test(measurements.joined(found), "held_out")
     return Scorecard(posterior.seconds, verdict.with_findings(diagnosis, findings), _joined(parts))
 
 

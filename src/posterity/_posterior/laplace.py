@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from posterity._checks import verdict
-from posterity._checks.fingerprint import Fingerprint, overlap, row_hashes, with_targets
 from posterity._checks.run import Run
+from posterity._checks.seen import labelled_hashes, overlap
 from posterity._encoding.rows import Dataset, Rows, inputs, numeric
 from posterity._errors import PosterityError, warn
 from posterity._families import Gaussian as GaussianLikelihood
+from posterity._findings import saved
 from posterity._laplace import calibration, memory
 from posterity._laplace.gaussian import Gaussian
 from posterity._laplace.labels import with_labels
@@ -147,7 +148,7 @@ class LaplacePosterior(Posterior):
             training=self._training,
         )
         seen = self._diagnosis._seen
-        if rows is not None and (share := overlap(seen.training[:1], _hashes(rows))):
+        if rows is not None and (share := overlap(seen.training[:1], labelled_hashes(rows))):
             cautions = [
                 *cautions,
                 f"{share:.0%} of the calibration rows are training rows, so the intervals may come "
@@ -158,16 +159,15 @@ class LaplacePosterior(Posterior):
             run, diagnosis = result._run, result._diagnosis
         else:
             run = _reported(belief, self._run, cautions)
-            stale = set(self._run.notes) - set(run.notes)
-            kept = tuple(reason for reason in self._diagnosis.reasons if reason not in stale)
+            stale = [saved(text) for text in self._belief.notes if text not in run.notes]
             note = "The training rows were checked before calibration only."
             diagnosis = verdict.with_reasons(
-                replace(self._diagnosis, reasons=kept), [*cautions, note]
+                verdict.without(self._diagnosis, stale), [*cautions, note]
             )
             if rows is not None:
                 diagnosis = verdict.on_held_out(diagnosis, belief, run, rows)
         if rows is not None:  # From now on these rows are no fair test.
-            seen = replace(seen, training=(*seen.training, Fingerprint.of(_hashes(rows))))
+            seen = seen.also_trained_on(rows)
         return LaplacePosterior(belief, run, replace(diagnosis, _seen=seen), self._training)
 
     def _rows(self, X: Any, y: Any) -> Rows:
@@ -193,10 +193,6 @@ class LaplacePosterior(Posterior):
         return calibration.with_known_noise(belief, given["noise_sd"], self._training)
 
 
-def _hashes(rows: Rows) -> np.ndarray:
-    return with_targets(row_hashes(rows.X), rows.y)
-
-
 def _reported(belief: Gaussian, run: Run, cautions: Sequence[str]) -> Run:
     for caution in cautions:
         warn(caution)
@@ -208,7 +204,6 @@ def diagnosed(
 ) -> LaplacePosterior:
     run = _reported(belief, run, cautions)
     diagnosis = verdict.at_fit(belief, run, training)
-    if diagnosis.verdict == "failed":
-        warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
+    verdict.announce(diagnosis)
     run = replace(run, seconds=time.perf_counter() - started)
     return LaplacePosterior(belief, run, diagnosis, training)

@@ -18,7 +18,7 @@ _MOST_SURPRISE = 10.0
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Measurements:
     """Arrays are (rows, targets) unless stated. For classes, the columns are the classes."""
 
     y: np.ndarray
@@ -39,6 +39,21 @@ class Evidence:
     surprise: np.ndarray | None = None
     """(rows, 2): the log density of a simulated y less that of the real one, and less that of a
     second simulated one. The two columns have the same distribution if the prediction is right."""
+    censored: np.ndarray | None = None
+    """Whether y is only a bound on the true value."""
+    cluster: np.ndarray | None = None
+    """(rows,): a number shared by rows whose errors go together, such as one group's."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def targets(self) -> int:
+        return 1 if self.pit is None else self.y.shape[1]
+
+    def named(self, target: int | np.integer) -> int | None:
+        """A target's number for a finding; None where there is only one."""
+        return int(target) if self.targets > 1 else None
 
     @property
     def covered(self) -> np.ndarray | None:
@@ -58,6 +73,17 @@ class Evidence:
         """The weighted mean over rows."""
         return np.average(values, axis=0, weights=self.weight)
 
+    def error(self, values: np.ndarray) -> np.ndarray:
+        """The standard error of `average`, with each cluster as one observation."""
+        parts = (self.weight * (values - self.average(values)).T).T / self.weight.sum()
+        if self.cluster is not None:
+            which = np.unique(self.cluster, return_inverse=True)[1]
+            sums = np.zeros((which.max() + 1, *parts.shape[1:]))
+            np.add.at(sums, which, parts)
+            parts = sums
+        count = len(parts)
+        return np.sqrt(np.sum(parts**2, axis=0) * (count / (count - 1) if count > 1 else np.nan))
+
     def scores(self) -> dict[str, float]:
         result = {"log_density": float(self.average(self.log_density))}
         if (covered := self.covered) is None:
@@ -66,17 +92,17 @@ class Evidence:
             rmse = float(np.sqrt(self.average((self.y - self.mean) ** 2).mean()))
         return result | {"rmse": rmse, "coverage": float(self.average(covered).mean())}
 
-    def take(self, rows: np.ndarray) -> "Evidence":
+    def take(self, rows: np.ndarray) -> "Measurements":
         return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
 
 
-def gather(pred: Predictive, y: Any, weight: np.ndarray | None = None) -> Evidence:
+def gather(pred: Predictive, y: Any, weight: np.ndarray | None = None) -> Measurements:
     observed, classes = pred._observed(y), pred.classes
     weight = np.ones(len(pred)) if weight is None else np.asarray(weight, float)
     log_density = pred.log_prob(y)
     if classes is not None:
         mean, spread = np.moveaxis(pred._chunks.collect(_class_moments), -1, 0)
-        return Evidence(
+        return Measurements(
             1.0 * (observed == np.arange(len(classes))), weight, log_density, mean, spread
         )
     steps = any(part.counts or isinstance(part, Custom) for part in pred._chunks.first)
@@ -90,19 +116,21 @@ def gather(pred: Predictive, y: Any, weight: np.ndarray | None = None) -> Eviden
         return np.stack([*mixture.moments, pit], axis=-1)
 
     mean, spread, noise, pit = np.moveaxis(pred._chunks.collect(summarise), -1, 0)
-    return Evidence(observed, weight, log_density, mean, spread, None if steps else noise, pit)
+    return Measurements(observed, weight, log_density, mean, spread, None if steps else noise, pit)
 
 
-def gather_held_out(pred: Predictive, y: Any, seed: int = 0) -> Evidence:
+def gather_held_out(
+    pred: Predictive, y: Any, weight: np.ndarray | None = None, *, seed: int = 0
+) -> Measurements:
     """With the parts that only make sense on rows that the fit has not seen."""
-    found = gather(pred, y)
+    found = gather(pred, y, weight)
     first, second = map(pred.log_prob, pred._sample(2, seed=0x917 + seed))
     with np.errstate(invalid="ignore"):
         surprise = np.nan_to_num(np.stack([first - found.log_density, first - second], axis=1))
     # One wild row should not decide the verdict.
-    most = _MOST_SURPRISE * (1 if found.pit is None else found.y.shape[1])
-    inside = found.covered
-    if inside is not None and pred._conformal is not None:
+    most = _MOST_SURPRISE * found.targets
+    inside = None
+    if found.pit is not None and pred._conformal is not None:
         lower, upper = (end.reshape(found.y.shape) for end in pred.interval(LEVEL))
         inside = (lower <= found.y) & (found.y <= upper)
     return replace(found, surprise=surprise.clip(-most, most), inside=inside)
@@ -137,8 +165,8 @@ def by_chain(draws: Draws, X: np.ndarray) -> Iterator[Predictive]:
         yield Predictive(partial(source, own), len(X), np.ones(length))
 
 
-def pooled(members: Sequence[Evidence], weights: np.ndarray) -> Evidence:
-    """The evidence of a mixture, from that of its members on the same rows."""
+def pooled(members: Sequence[Measurements], weights: np.ndarray) -> Measurements:
+    """The measurements of a mixture, from those of its members on the same rows."""
     members = [member for member, weight in zip(members, weights, strict=True) if weight > 0]
     weights = weights[weights > 0]
 
@@ -157,16 +185,16 @@ def pooled(members: Sequence[Evidence], weights: np.ndarray) -> Evidence:
     )
 
 
-def joined(parts: Sequence[Evidence]) -> Evidence:
-    """The evidence of several sets of rows, end to end."""
+def joined(parts: Sequence[Measurements]) -> Measurements:
+    """The measurements of several sets of rows, end to end."""
     columns: dict[str, Any] = {
-        field.name: [getattr(part, field.name) for part in parts] for field in fields(Evidence)
+        field.name: [getattr(part, field.name) for part in parts] for field in fields(Measurements)
     }
     known = {k: np.concatenate(v) for k, v in columns.items() if all(a is not None for a in v)}
-    return Evidence(**known)
+    return Measurements(**known)
 
 
-def score_columns(members: Sequence[Evidence | None], prefix: str) -> dict[str, np.ndarray]:
+def score_columns(members: Sequence[Measurements | None], prefix: str) -> dict[str, np.ndarray]:
     """One column a score; NaN for a member whose prediction broke down."""
     scores = [{} if member is None else member.scores() for member in members]
     names = dict.fromkeys(name for one in scores for name in one)

@@ -1,11 +1,14 @@
 """Recognise rows that a fit has seen, without keeping them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import special
+
+from posterity._encoding.rows import Rows
+from posterity._errors import PosterityError
 
 _MOST_KEPT = 10_000
 _CELLS_A_STEP = 2**18
@@ -38,8 +41,12 @@ def with_targets(input_hashes: np.ndarray, y: np.ndarray) -> np.ndarray:
     return input_hashes + row_hashes(y, salt=2)
 
 
+def labelled_hashes(rows: Rows) -> np.ndarray:
+    return with_targets(row_hashes(rows.X), rows.y)
+
+
 @dataclass(frozen=True, eq=False)
-class Fingerprint:
+class RowSet:
     """The smallest hashes of a set of rows: a sample that any other set can be matched with."""
 
     smallest: np.ndarray
@@ -51,7 +58,7 @@ class Fingerprint:
     """The sum of all hashes, which identifies the set in any order."""
 
     @classmethod
-    def of(cls, hashes: np.ndarray) -> "Fingerprint":
+    def of(cls, hashes: np.ndarray) -> "RowSet":
         distinct, counts = np.unique(hashes, return_counts=True)
         return cls(
             distinct[:_MOST_KEPT].copy(),
@@ -84,20 +91,20 @@ class Fingerprint:
 class SeenRows:
     """The rows behind a posterior. A stack has several sets of each kind."""
 
-    training: tuple[Fingerprint, ...] = ()
-    training_inputs: tuple[Fingerprint, ...] = ()
+    training: tuple[RowSet, ...] = ()
+    training_inputs: tuple[RowSet, ...] = ()
     """For callers whose y is in other units than the fit's."""
-    stacking: tuple[Fingerprint, ...] = ()
+    stacking: tuple[RowSet, ...] = ()
     weighted: bool = False
 
     @classmethod
-    def of_training(cls, pieces: Iterable[Any]) -> "SeenRows":
+    def of_training(cls, pieces: Iterable[Rows]) -> "SeenRows":
         inputs, rows, weighted = [], [], False
         for piece in pieces:
             inputs.append(row_hashes(piece.X))
             rows.append(with_targets(inputs[-1], piece.y))
             weighted |= bool((piece.weight != 1).any())
-        whole, of_inputs = (Fingerprint.of(np.concatenate(part)) for part in (rows, inputs))
+        whole, of_inputs = (RowSet.of(np.concatenate(part)) for part in (rows, inputs))
         return cls((whole,), (of_inputs,), (), weighted)
 
     @classmethod
@@ -105,18 +112,28 @@ class SeenRows:
         return cls(
             tuple(one for member in members for one in member.training),
             tuple(one for member in members for one in member.training_inputs),
-            (*(one for member in members for one in member.stacking), Fingerprint.of(hashes)),
+            (*(one for member in members for one in member.stacking), RowSet.of(hashes)),
             any(member.weighted for member in members),
         )
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "SeenRows":
         sets = {
-            kind: tuple(Fingerprint(**one) for one in state[kind])
+            kind: tuple(RowSet(**one) for one in state[kind])
             for kind in ("training", "training_inputs", "stacking")
         }
         return cls(**sets, weighted=state["weighted"])
 
+    def also_trained_on(self, rows: Rows) -> "SeenRows":
+        return replace(self, training=(*self.training, RowSet.of(labelled_hashes(rows))))
 
-def overlap(fingerprints: Iterable[Fingerprint], hashes: np.ndarray) -> float:
-    return max((one.overlap(hashes) for one in fingerprints), default=0.0)
+    def refuse_stacking_rows(self, hashes: np.ndarray) -> None:
+        if share := overlap(self.stacking, hashes):
+            raise PosterityError(
+                f"{share:.0%} of these rows chose this posterior's stacking weights, so its scores "
+                "on them would be too good. Score it on other held-out rows."
+            )
+
+
+def overlap(sets: Iterable[RowSet], hashes: np.ndarray) -> float:
+    return max((one.overlap(hashes) for one in sets), default=0.0)

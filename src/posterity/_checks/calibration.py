@@ -1,0 +1,144 @@
+"""Do intervals, probabilities and totals hold on observed rows?
+
+A fault must be both beyond chance and large: on many rows, every model is measurably wrong.
+`on` says which rows these are: "training", "held_out", "groups" (whole groups) or "future".
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from posterity._checks.measurements import LEVEL, Measurements
+from posterity._findings import Finding, fault, note, warning
+
+CHANCE = 0.002
+PLAIN_COVERAGE = 0.8
+_NOTABLE_COVERAGE = 0.86
+_NOTABLE_TAIL = 0.1
+_PLAIN_SURPRISE = 0.5
+_NOTABLE_BIAS = 0.1
+_PLAIN_BIAS = 0.2
+
+
+def too_many(share: np.ndarray | float, rows: np.ndarray | float, expected: float) -> np.ndarray:
+    """Whether a share of rows is above what is expected, beyond binomial error."""
+    count = np.clip(share * rows, 1e-9, rows)
+    return special.betainc(count, rows - count + 1, expected) < CHANCE / np.size(share)
+
+
+def independent_rows(found: Measurements, hits: np.ndarray) -> np.ndarray:
+    """How many independent rows would measure the share of `hits` as well as these do."""
+    share, most = found.average(hits), np.full(hits.shape[1:], found.effective_rows)
+    if found.cluster is None:
+        return most
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.fmin(most, share * (1 - share) / found.error(hits) ** 2)
+
+
+def check(found: Measurements, on: str) -> list[Finding]:
+    training = on == "training"
+    findings = list((_of_classes if found.pit is None else _of_intervals)(found, training))
+    if not any(finding.severity == "fault" for finding in findings):
+        findings += _of_density(found)
+    if count := int(np.isneginf(found.log_density).sum()):
+        findings.append(fault("impossible_values", count=count))
+    findings += _of_totals(found, training)
+    where = {"rows": len(found), "on": on}
+    return [Finding(one.code, one.severity, {**one.values, **where}) for one in findings]
+
+
+def _of_intervals(found: Measurements, training: bool) -> Iterator[Finding]:
+    assert found.covered is not None
+    assert found.pit is not None
+    coverage = found.average(found.covered)
+    worst = int(coverage.argmin())
+    values = {"target": found.named(worst), "level": LEVEL, "coverage": float(coverage[worst])}
+    low = too_many(1 - coverage, independent_rows(found, found.covered), 1 - LEVEL)[worst]
+    if low and coverage[worst] < _NOTABLE_COVERAGE:
+        yield (fault if coverage[worst] < PLAIN_COVERAGE else warning)("overconfident", **values)
+        return
+    if not training:
+        unclear = coverage[worst] < PLAIN_COVERAGE
+        yield warning("coverage_low", **values) if unclear else note("coverage", **values)
+    if found.inside is not None:  # Conformal intervals are not the ones that the CDF gives.
+        return
+    tail = (1 - LEVEL) / 2
+    for side, beyond in (("below", found.pit < tail), ("above", found.pit > 1 - tail)):
+        share = found.average(beyond)
+        heavy = too_many(share, independent_rows(found, beyond), tail) & (share > _NOTABLE_TAIL)
+        if heavy.any():
+            at = share.argmax()
+            values = {"target": found.named(at), "share": float(share[at]), "expected": tail}
+            yield warning("tail_missed", side=side, **values)
+    # Training residuals are smaller than new ones, so they must be more extreme to count.
+    near = np.abs(found.pit - 0.5) <= 0.25
+    central = found.average(near)
+    wide = too_many(central, independent_rows(found, near), 0.5)
+    if (wide & (central > (0.95 if training else 0.8))).any():
+        yield warning("too_wide", target=found.named(central.argmax()), share=float(central.max()))
+
+
+def _of_classes(found: Measurements, training: bool) -> Iterator[Finding]:
+    expected = float(np.clip(1 - found.average(found.mean.max(axis=1)), 1e-9, 1))
+    wrong = float(1 - found.average(found.correct))
+    rows, values = independent_rows(found, found.correct), {"wrong": wrong, "expected": expected}
+    # The floor keeps a confident classifier from failing on one or two mistakes.
+    if wrong > expected + 0.03 and too_many(wrong, rows, max(expected, 0.01)):
+        plain = wrong > max(min(2 * expected, expected + 0.15), expected + 0.05)
+        yield (fault if plain else warning)("overconfident_classes", **values)
+    elif not training:
+        unsure = expected > wrong + 0.05 and too_many(1 - wrong, rows, 1 - expected)
+        yield warning("underconfident", **values) if unsure else note("error_rate", **values)
+
+
+def _of_density(found: Measurements) -> Iterator[Finding]:
+    if found.surprise is None:
+        return
+    surprise = float(found.average(found.surprise[:, 0]))
+    error = max(found.surprise[:, 1].std(), np.sqrt(found.targets)) / np.sqrt(found.effective_rows)
+    if found.cluster is not None:
+        error = np.fmax(error, found.error(found.surprise[:, 0]))
+    if surprise > max(_PLAIN_SURPRISE * found.targets, 4 * error):
+        yield fault("overconfident_density", shortfall=surprise)
+
+
+def _of_totals(found: Measurements, training: bool) -> Iterator[Finding]:
+    """The mean's bias: a share of the total of an amount, or of the sd of a signed target."""
+    if len(found) < 2 or (found.censored is not None and found.censored.any()):
+        return
+    actual, predicted = found.average(found.y), found.average(found.mean)
+    amount = (found.y >= 0).all(axis=0) & (actual > 0)
+    unit = np.where(amount, actual, np.sqrt(found.average((found.y - actual) ** 2)))
+    with np.errstate(all="ignore"):
+        bias = np.where(unit > 0, (predicted - actual) / unit, 0)
+        # A fit's own noise counts too: few rows often lack the rare large values of a long tail.
+        error = found.error(found.y - found.mean)
+        variance = found.mean * (1 - found.mean) if found.pit is None else found.noise
+        if variance is not None:
+            own = np.sqrt(found.average(variance) / found.effective_rows)
+            error = np.where(bias > 0, np.fmax(error, np.fmin(own, 3 * error)), error)
+        score = np.nan_to_num(np.abs(predicted - actual) / error)
+    units = len(found) if found.cluster is None else len(np.unique(found.cluster))
+    sure = score > -special.stdtrit(max(units - 1, 1), CHANCE / 2 / len(bias))
+    size = np.abs(np.nan_to_num(bias, nan=np.inf)) / np.where(amount, 1, 2)
+    if found.pit is None:  # A rare class is easily off by a large share of its own few rows.
+        size = np.where(sure & (np.abs(predicted - actual) > 0.02), size, 0)
+    at = int(np.argmax(np.where(sure & (size > _NOTABLE_BIAS), np.inf, 0) + size))
+    if found.pit is None and not size[at]:
+        at = int(np.argmax(np.abs(predicted - actual) - 1e-9 * actual))
+    values = {
+        "target": found.named(at),
+        "label": at if found.pit is None else None,
+        "amount": bool(amount[at]),
+        "bias": float(bias[at]),
+        "error": float(error[at] / unit[at]) if unit[at] else 0.0,
+    }
+    if sure[at] and size[at] > _NOTABLE_BIAS:
+        plain = size[at] > _PLAIN_BIAS and amount[at] and found.pit is not None
+        yield (fault if plain else warning)("biased", **values)
+    # A fit has no chance to plead on its training rows, whose total it was shown.
+    elif size[at] > (0.15 if training else _PLAIN_BIAS) and score[at] > 1.5:
+        yield warning("total_in_doubt", **values)
+    elif not training:
+        yield note("total" if size[at] <= _NOTABLE_BIAS else "total_unclear", **values)
