@@ -58,3 +58,7 @@ def codes(diagnosis):
 
 def first(diagnosis):
     return diagnosis.findings[0].code
+
+
+def said(diagnosis, words):
+    return any(words in reason for reason in diagnosis.reasons)

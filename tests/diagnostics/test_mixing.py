@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
-from diagnostics.exact import exact, exact_positions, line, linear, near, posterior, said
+from diagnostics.exact import codes, exact, exact_positions, line, linear, near, posterior
 from scipy.signal import lfilter
 
 from posterity._checks import chains
@@ -32,19 +32,18 @@ def test_constant_chains_fail_and_have_no_ess(jitter, centre):
     X, y = line(60, slope=centre)
     found = posterior(linear(), X, y, near([centre, 0.0], jitter)).diagnose()
     assert found.verdict == "failed"
-    assert "did not move" in found.reasons[0]
+    assert "stuck" in codes(found)
     assert np.isnan(found.ess)
 
 
-@pytest.mark.parametrize(("value", "words"), [(None, "did not move"), (np.nan, "NaN or infinite")])
-def test_one_broken_chain_among_good_ones_fails_and_is_named(value, words):
+@pytest.mark.parametrize(("value", "code"), [(None, "stuck"), (np.nan, "not_finite")])
+def test_one_broken_chain_among_good_ones_fails_and_is_named(value, code):
     X, y = line(60)
     positions = exact_positions(X, y)
     positions[2, 1:] = positions[2, 0] if value is None else value
     found = posterior(linear(), X, y, positions).diagnose()
     assert found.verdict == "failed"
-    assert "[2]" in found.reasons[0]
-    assert words in found.reasons[0]
+    assert codes(found)[code]["chains"] == [2]
 
 
 @pytest.mark.parametrize(("correlation", "draws"), [(0.0, 50), (0.9, 250), (0.98, 1000)])
@@ -89,6 +88,6 @@ def test_chains_that_differ_only_off_the_data_are_found_out_at_those_inputs():
     assert there.rhat == pytest.approx(array_stats.rhat(function), rel=1e-4)
     assert there.ess == pytest.approx(array_stats.ess(function), rel=1e-4)
     assert there.verdict == "ensemble"
-    assert said(post.diagnose(X), "agree at the 60 inputs")
+    assert codes(post.diagnose(X))["agree_at_inputs"]["inputs"] == 60
     with pytest.raises(ValueError, match="has no chains"):
         exact(X, y, markov=False).diagnose(X)

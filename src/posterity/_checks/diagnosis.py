@@ -144,9 +144,8 @@ def judged(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:
 
     def rank(finding: Finding) -> tuple[int, bool]:
         # What was measured on rows comes before what the method says of itself.
-        return -list(Severity).index(
-            finding.severity
-        ), finding.severity == "note" and "on" not in finding.values
+        of_method = finding.severity == "note" and "on" not in finding.values
+        return -list(Severity).index(finding.severity), of_method
 
     kept = sorted([*basis, *(one for one in findings if one.code not in _BASES)], key=rank)
     said = {sentence(finding, diagnosis._reader): finding for finding in kept}

@@ -1,17 +1,22 @@
 """What a prediction says about observed rows, reduced to the few arrays that the checks need."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from posterity._beliefs.draws import Draws
 from posterity._errors import PosterityError
-from posterity._predictive import Component, Custom, Predictive
-from posterity._predictive.mixture import Mixture
+from posterity._predictive import (
+    Predictive,
+    by_chunk,
+    covered,
+    first_components,
+    log_prob,
+    observed,
+)
+from posterity._predictive.marginals import Marginals
 
 LEVEL = 0.9
 _MOST_SURPRISE = 10.0
@@ -31,16 +36,18 @@ class Measurements:
     epistemic: np.ndarray
     """The variance of the conditional mean."""
     noise: np.ndarray | None = None
-    """The noise variance, where y has a density."""
+    """The noise variance. None for classes."""
     pit: np.ndarray | None = None
     """The CDF at y, randomised within a step. None for classes."""
+    steps: bool = False
+    """Whether the CDF has steps, so that the log density is in part a log probability."""
+    censored: np.ndarray | None = None
+    """Whether y is only a bound on the true value."""
     inside: np.ndarray | None = None
     """Whether y is in its interval, where that is not the one that the CDF gives."""
     surprise: np.ndarray | None = None
     """(rows, 2): the log density of a simulated y less that of the real one, and less that of a
     second simulated one. The two columns have the same distribution if the prediction is right."""
-    censored: np.ndarray | None = None
-    """Whether y is only a bound on the true value."""
     cluster: np.ndarray | None = None
     """(rows,): a number shared by rows whose errors go together, such as one group's."""
 
@@ -88,81 +95,78 @@ class Measurements:
         result = {"log_density": float(self.average(self.log_density))}
         if (covered := self.covered) is None:
             return result | {"accuracy": float(self.average(self.correct))}
-        with np.errstate(over="ignore"):
-            rmse = float(np.sqrt(self.average((self.y - self.mean) ** 2).mean()))
+        rmse = float(np.sqrt(self.mean_error(2).mean()))
         return result | {"rmse": rmse, "coverage": float(self.average(covered).mean())}
 
+    def mean_error(self, power: int) -> np.ndarray:
+        """By target, over the values that are not censored."""
+        weight = self.weight[:, None] * (1 if self.censored is None else ~self.censored)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.sum(weight * np.abs(self.y - self.mean) ** power, axis=0) / weight.sum(axis=0)
+
     def take(self, rows: np.ndarray) -> "Measurements":
-        return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
+        return replace(self, **{name: values[rows] for name, values in self.arrays().items()})
+
+    def arrays(self) -> dict[str, Any]:
+        return {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
 
 
-def gather(pred: Predictive, y: Any, weight: np.ndarray | None = None) -> Measurements:
-    observed, classes = pred._observed(y), pred.classes
+def gather(
+    pred: Predictive, y: Any, weight: np.ndarray | None = None, censoring: np.ndarray | None = None
+) -> Measurements:
+    values, classes = observed(pred, y), pred.classes
     weight = np.ones(len(pred)) if weight is None else np.asarray(weight, float)
-    log_density = pred.log_prob(y)
+    log_density = log_prob(pred, y, censoring)
     if classes is not None:
-        mean, spread = np.moveaxis(pred._chunks.collect(_class_moments), -1, 0)
-        return Measurements(
-            1.0 * (observed == np.arange(len(classes))), weight, log_density, mean, spread
-        )
-    steps = any(part.counts or isinstance(part, Custom) for part in pred._chunks.first)
+        mean, spread = np.moveaxis(by_chunk(pred, _class_moments), -1, 0)
+        one_hot = 1.0 * (values == np.arange(len(classes)))
+        return Measurements(one_hot, weight, log_density, mean, spread)
     # Rows share a stream with no user's seed, so data simulated from seed 0 are independent of it.
-    uniform = np.random.default_rng([0, 0x917]).random(observed.shape)
+    uniform = np.random.default_rng([0, 0x917]).random(values.shape)
 
-    def summarise(mixture: Mixture, rows: slice) -> np.ndarray:
-        pit = mixture.tail(observed[rows])
-        if steps:
-            pit -= uniform[rows] * (pit - mixture.tail(np.nextafter(observed[rows], -np.inf)))
-        return np.stack([*mixture.moments, pit], axis=-1)
+    def summarise(chunk: Marginals, rows: slice) -> np.ndarray:
+        pit = chunk.pit(values[rows], uniform[rows], None if censoring is None else censoring[rows])
+        return np.stack([*chunk.moments, pit], axis=-1)
 
-    mean, spread, noise, pit = np.moveaxis(pred._chunks.collect(summarise), -1, 0)
-    return Measurements(observed, weight, log_density, mean, spread, None if steps else noise, pit)
+    mean, spread, noise, pit = np.moveaxis(by_chunk(pred, summarise), -1, 0)
+    steps = any(part.steps for part in first_components(pred))
+    censored = None if censoring is None else censoring != 0
+    return Measurements(values, weight, log_density, mean, spread, noise, pit, steps, censored)
 
 
 def gather_held_out(
-    pred: Predictive, y: Any, weight: np.ndarray | None = None, *, seed: int = 0
+    pred: Predictive,
+    y: Any,
+    weight: np.ndarray | None = None,
+    censoring: np.ndarray | None = None,
+    *,
+    seed: int = 0,
 ) -> Measurements:
     """With the parts that only make sense on rows that the fit has not seen."""
-    found = gather(pred, y, weight)
+    found = gather(pred, y, weight, censoring)
     first, second = map(pred.log_prob, pred._sample(2, seed=0x917 + seed))
     with np.errstate(invalid="ignore"):
         surprise = np.nan_to_num(np.stack([first - found.log_density, first - second], axis=1))
-    # One wild row should not decide the verdict.
-    most = _MOST_SURPRISE * found.targets
-    inside = None
-    if found.pit is not None and pred._conformal is not None:
-        lower, upper = (end.reshape(found.y.shape) for end in pred.interval(LEVEL))
-        inside = (lower <= found.y) & (found.y <= upper)
+    if censoring is not None:  # The chance of a bound is no match for the density of a value.
+        surprise[censoring.any(axis=1)] = 0
+    most = _MOST_SURPRISE * found.targets  # One wild row should not decide the verdict.
+    adjusted = found.pit is not None and pred._conformal is not None
+    inside = covered(pred, y, LEVEL, censoring) if adjusted else None
     return replace(found, surprise=surprise.clip(-most, most), inside=inside)
 
 
-def _class_moments(mixture: Mixture, rows: slice) -> np.ndarray:
-    mean = mixture.average(lambda part: part.expectation())
-    return np.stack([mean, mixture.average(lambda part: (part.expectation() - mean) ** 2)], axis=-1)
+def _class_moments(chunk: Marginals, rows: slice) -> np.ndarray:
+    mean = chunk.mean()
+    return np.stack([mean, chunk.average(lambda part: (part.expectation() - mean) ** 2)], axis=-1)
 
 
 def breakdown(pred: Predictive) -> str | None:
     """Why the prediction itself is unusable, whatever y is; None if it is sound."""
     try:
-        for _ in pred._chunks.components():
-            pass
+        by_chunk(pred, lambda chunk, rows: np.empty(0))
     except PosterityError as error:
         return str(error).split(". ")[0]
     return None
-
-
-def by_chain(draws: Draws, X: np.ndarray) -> Iterator[Predictive]:
-    """Each chain's prediction, from one pass through the network."""
-    chains, length, _ = draws.positions.shape
-    outputs, params = draws.outputs(X)
-
-    def source(own: slice, rows: slice) -> list[Component]:
-        mine = {name: value if len(value) == 1 else value[own] for name, value in params.items()}
-        return [draws.bound.model.likelihood._component(outputs[own, rows], mine)]
-
-    for chain in range(chains):
-        own = slice(chain * length, (chain + 1) * length)
-        yield Predictive(partial(source, own), len(X), np.ones(length))
 
 
 def pooled(members: Sequence[Measurements], weights: np.ndarray) -> Measurements:
@@ -187,11 +191,8 @@ def pooled(members: Sequence[Measurements], weights: np.ndarray) -> Measurements
 
 def joined(parts: Sequence[Measurements]) -> Measurements:
     """The measurements of several sets of rows, end to end."""
-    columns: dict[str, Any] = {
-        field.name: [getattr(part, field.name) for part in parts] for field in fields(Measurements)
-    }
-    known = {k: np.concatenate(v) for k, v in columns.items() if all(a is not None for a in v)}
-    return Measurements(**known)
+    columns = {name: [getattr(part, name) for part in parts] for name in parts[0].arrays()}
+    return replace(parts[0], **{name: np.concatenate(v) for name, v in columns.items()})
 
 
 def score_columns(members: Sequence[Measurements | None], prefix: str) -> dict[str, np.ndarray]:

@@ -143,7 +143,7 @@ def of_chains(references: References, members: list[Measurements], markov: bool)
 
 def point_mass(found: Measurements) -> list[Finding]:
     """Noise that has collapsed onto values of y that are repeated exactly."""
-    if found.noise is None:
+    if found.noise is None or found.steps:
         return []
     for target, (y, sd) in enumerate(zip(found.y.T, np.sqrt(found.noise.T), strict=True)):
         values, which, counts = np.unique(y, return_inverse=True, return_counts=True)

@@ -9,7 +9,6 @@ import numpy as np
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
-from posterity._beliefs.mixture import Mixture
 from posterity._checks import calibration, chains, measurements, segments, signal
 from posterity._checks.diagnosis import Diagnosis, Table, judged
 from posterity._checks.measurements import Measurements
@@ -21,7 +20,6 @@ from posterity._encoding.rows import Dataset, Rows
 from posterity._errors import PosterityError, warn
 from posterity._families import LocationScale
 from posterity._findings import Finding, Severity, fault, note, saved, warning
-from posterity._laplace.gaussian import Gaussian
 from posterity._predictive import Predictive
 
 _CHECKED_DRAWS = 100
@@ -35,7 +33,8 @@ _ANNOUNCED = {"point_mass", "weight_scale", "leak", "row_counter", "outlying_tar
 
 
 def with_findings(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:
-    return judged(diagnosis, [*diagnosis.findings, *findings])
+    findings = list(findings)
+    return judged(diagnosis, [*diagnosis.findings, *findings]) if findings else diagnosis
 
 
 def without(diagnosis: Diagnosis, stale: Sequence[Finding]) -> Diagnosis:
@@ -56,8 +55,14 @@ def announce(diagnosis: Diagnosis) -> None:
             warn(reason)
 
 
+def refuse_stacking_rows(seen: SeenRows, hashes: np.ndarray) -> None:
+    seen.refuse_stacking_rows(hashes)
+
+
 def with_reasons(diagnosis: Diagnosis, sentences: Iterable[str]) -> Diagnosis:
-    return with_findings(diagnosis, map(saved, sentences))
+    new = tuple(sentences)
+    findings = (*diagnosis.findings, *map(saved, new))
+    return replace(diagnosis, reasons=(*diagnosis.reasons, *new), findings=findings)
 
 
 def at_fit(belief: Belief, run: Run, dataset: Dataset, trace: Draws | None = None) -> Diagnosis:
@@ -65,7 +70,7 @@ def at_fit(belief: Belief, run: Run, dataset: Dataset, trace: Draws | None = Non
     rows = dataset.sample(signal.MOST_ROWS)
     findings = [*(saved(text, Severity.FAULT) for text in run.faults), *run.findings]
     findings += map(saved, run.notes)
-    draws = belief if isinstance(belief, Draws) else None
+    draws = belief.as_draws()
     trace = trace or draws
     mixed, divergent = chains.Agreement(), {}
     with np.errstate(all="ignore"):  # What is not finite becomes a finding.
@@ -110,10 +115,7 @@ def on_held_out(diagnosis: Diagnosis, belief: Belief, run: Run, rows: Rows) -> D
     )
     if any(finding.code == "training_rows" for finding in result.findings):
         return result
-    members: list[Belief] = list(belief.members) if isinstance(belief, Mixture) else [belief]
-    if isinstance(belief, Draws):
-        members = [belief.chain(index) for index in range(len(belief.positions))]
-    found = [_unless_broken(member.predict_rows(rows), rows) for member in members]
+    found = [_unless_broken(part.predict_rows(rows), rows) for part in belief.parts()]
     scores = measurements.score_columns(found, "held_out")
     return replace(result, _by_chain={**result._by_chain, **scores})
 
@@ -137,7 +139,7 @@ def assess_held_out(
     """
     on, findings = recognised(diagnosis, X, y if fitted_units else None)
     try:
-        found = measurements.gather_held_out(pred, y, weight)
+        found = measurements.gather_held_out(pred, y, weight, censoring)
     except PosterityError:
         if (cause := measurements.breakdown(pred)) is None:
             raise
@@ -185,7 +187,7 @@ def with_test(diagnosis: Diagnosis, findings: Sequence[Finding]) -> Diagnosis:
 
 def at_inputs(diagnosis: Diagnosis, belief: Belief, run: Run, X: np.ndarray) -> Diagnosis:
     """The diagnosis with the R-hat and ESS of the kept draws' predictions at X."""
-    if not (run.markov and isinstance(belief, Draws)):
+    if (draws := belief.as_draws()) is None or not run.markov:
         raise PosterityError(
             f"y is missing. X alone gives R-hat at those inputs, but a posterior by {run.method} "
             "has no chains. Pass held-out X and y together, or neither."
@@ -193,12 +195,12 @@ def at_inputs(diagnosis: Diagnosis, belief: Belief, run: Run, X: np.ndarray) -> 
     if len(X) > _MOST_GIVEN_INPUTS:
         X = X[np.random.default_rng(0).choice(len(X), _MOST_GIVEN_INPUTS, replace=False)]
     with np.errstate(all="ignore"):
-        series = chains.function_series(belief, X)
-        findings = _stuck_or_broken(belief, series)
+        series = chains.function_series(draws, X)
+        findings = _stuck_or_broken(draws, series)
         mixed = chains.Agreement() if findings else chains.agreement(series)
     if not findings:
         code = "agree" if mixed.converged else "differ" if mixed.apart else "unclear"
-        sizes = {"inputs": len(X), "draws": len(belief.flat)}
+        sizes = {"inputs": len(X), "draws": len(draws.flat)}
         findings.append(note(f"{code}_at_inputs", **mixed.figures, **sizes))
     if mixed.apart and diagnosis.verdict == "converged":
         findings.append(note("chains_differ", **mixed.figures))
@@ -229,7 +231,7 @@ def _check_chains(trace: Draws, rows: Rows, findings: list[Finding]) -> chains.A
 def _unless_broken(pred: Predictive, rows: Rows) -> Measurements | None:
     """For rows that are known to be valid, so that any refusal is the prediction's fault."""
     try:
-        return measurements.gather(pred, rows.y, rows.weight)
+        return measurements.gather(pred, rows.y, rows.weight, rows.censoring)
     except PosterityError:
         return None
 
@@ -243,18 +245,14 @@ def _check_training_rows(
     belief: Belief, run: Run, rows: Rows, total: int, findings: list[Finding]
 ) -> Table:
     """Add to `findings` what a sample of the `total` rows shows; return scores by chain."""
-    weights, most, parts = np.ones(1), _ROWS_WITHOUT_DRAWS, [belief]
-    if isinstance(belief, Draws):
-        weights, (count, length, _) = belief.chain_weights, belief.positions.shape
-        # Drawn at random, as a fixed stride could fall in step with the order of the draws.
-        each = max(_LEAST_DRAWS_A_CHAIN, -(-_CHECKED_DRAWS // count))
-        kept = np.random.default_rng(0).permutation(length)[:each]
-        finite = np.isfinite(belief.positions).all(axis=2)
-        kept[0] = kept[0] if finite.all() else finite.all(axis=0).argmin()
-        belief = replace(belief, positions=belief.positions[:, kept])
-        parts = [belief.chain(index) for index in range(count)]
-        heads = sum(belief.bound.density.heads.values())
-        most = max(100, _CHECKED_OUTPUTS // len(belief.flat) // heads)
+    weights, most, parts, levels = np.ones(1), _ROWS_WITHOUT_DRAWS, [belief], ()
+    if (draws := belief.as_draws()) is not None:
+        weights, rng = draws.chain_weights, np.random.default_rng(0)
+        each = max(_LEAST_DRAWS_A_CHAIN, -(-_CHECKED_DRAWS // len(weights)))
+        # Thinning must not hide a draw that is not finite.
+        parts = [c.at_most(each, rng) if np.isfinite(c.flat).all() else c for c in draws.parts()]
+        heads = sum(draws.bound.density.heads.values())
+        most = max(100, _CHECKED_OUTPUTS // (len(parts) * each * heads))
     if len(rows) > most:
         rows = Dataset.holding(rows).sample(most)
     members = [_unless_broken(part.predict_rows(rows), rows) for part in parts]
@@ -269,7 +267,7 @@ def _check_training_rows(
         return table
     whole = measurements.pooled(sound, weights)
     if _has_neighbours(rows.X, whole):
-        references = signal.References(rows.X, whole)
+        references = signal.References(rows.X, whole, levels)
         findings += (of_signal := signal.of_fit(references, whole, "training"))
         if len(sound) > 1 and not any(one.severity == "fault" for one in of_signal):
             findings += signal.of_chains(references, sound, run.markov)
@@ -283,20 +281,18 @@ def _check_training_rows(
 
 def _unknowns_beside_fitted_noise(belief: Belief, run: Run) -> int:
     """The weights of a fit whose noise comes from its own training errors at a mode; else 0."""
-    if isinstance(belief, Gaussian):  # Tuning its noise allows for the overfitting.
-        fitted = belief.noise == 1 and not belief.noise_known
-    elif isinstance(belief, Draws) and _is_modes(belief, run):
-        fitted = "noise_sd" not in belief.bound.constants
-    else:
-        return 0
-    density = belief.bound.density
-    if not (fitted and isinstance(density.likelihood, LocationScale)):
+    draws = belief.as_draws()
+    if draws is None or not _is_modes(belief, run):
+        return belief.unknowns_beside_fitted_noise
+    density = draws.bound.density
+    if "noise_sd" in draws.bound.constants or not isinstance(density.likelihood, LocationScale):
         return 0
     return sum(math.prod(spec.shape) for spec in density.specs.values())
 
 
 def _is_modes(belief: Belief, run: Run) -> bool:
-    return isinstance(belief, Draws) and belief.positions.shape[1] == 1 and not run.markov
+    draws = belief.as_draws()
+    return draws is not None and draws.positions.shape[1] == 1 and not run.markov
 
 
 def _basis(mixed: chains.Agreement, run: Run, count: int) -> Finding:

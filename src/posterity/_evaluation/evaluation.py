@@ -76,7 +76,7 @@ def evaluate(
         )
     outcomes["constant"] = Outcome.joined(
         [
-            _constant(rows.take(train), rows.take(test), counts=found.noise is None)
+            _constant(rows.take(train), rows.take(test), counts=found.steps)
             for train, test in split.pairs
         ]
     )

@@ -1,0 +1,3 @@
+"""The former name of `measurements`."""
+
+from posterity._checks.measurements import gather  # noqa: F401
