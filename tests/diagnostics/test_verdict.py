@@ -186,10 +186,10 @@ def test_noise_that_collapses_on_exact_zeros_is_reported():
     y = X[:, 0] * (3 + line(200, sd=1.0, slope=0.0)[1])
     fit = partial(posterior, linear(likelihoods.Gaussian(noise_sd="input")), X, y)
     found = fit(near([3.0, 0.0, 8.0, -8.0], 1e-4)).diagnose()
-    assert codes(found)["point_mass"]["share"] == 0.5
+    assert codes(found)["noise_collapsed"]["share"] == 0.5
     with pytest.warns(po.PosterityWarning):
         verdict.announce(found)
-    assert "point_mass" not in codes(fit(near([3.0, 0.0, 1.0, -1.0])).diagnose())
+    assert "noise_collapsed" not in codes(fit(near([3.0, 0.0, 1.0, -1.0])).diagnose())
 
 
 def test_a_non_finite_prediction_fails_without_raising():

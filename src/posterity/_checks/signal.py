@@ -158,5 +158,7 @@ def point_mass(found: Measurements) -> list[Finding]:
             mode = int(np.bincount(which[repeated]).argmax())
             place = {0: "smallest", len(values) - 1: "largest"}.get(mode)
             share = float(counts[mode] / len(y))
-            return [warning("point_mass", target=found.named(target), share=share, place=place)]
+            return [
+                warning("noise_collapsed", target=found.named(target), share=share, place=place)
+            ]
     return []

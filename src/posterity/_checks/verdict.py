@@ -29,7 +29,7 @@ _ROWS_WITHOUT_DRAWS = 500
 _MOST_GIVEN_INPUTS = 1000
 _MOST_MEAN_WEIGHT = 2.0
 # What is wrong with the data themselves is worth an interruption, as a failed fit is.
-_ANNOUNCED = {"point_mass", "weight_scale", "leak", "row_counter", "outlying_target"}
+_ANNOUNCED = {"noise_collapsed", "weight_scale", "leak", "row_counter", "outlying_target"}
 
 
 def with_findings(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:

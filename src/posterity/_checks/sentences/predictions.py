@@ -178,7 +178,7 @@ SENTENCES: dict[str, Wording] = {
         "so the noise that it learned is far too small.",
         USE_SAMPLER,
     ),
-    "point_mass": (
+    "noise_collapsed": (
         _point_mass,
         ByReader(
             "Set the likelihood's resolution to the step in which y is recorded, or model counts "
