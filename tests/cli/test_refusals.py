@@ -5,6 +5,7 @@ import errno
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -127,7 +128,8 @@ def test_flags_reach_the_fit_and_an_interrupt_is_clean(monkeypatch):
 
     @contextmanager
     def connect(address):
-        yield f"client of {address}"
+        with ThreadPoolExecutor(1, address) as seen["client"]:
+            yield seen["client"]
 
     monkeypatch.setattr(fitting, "infer", interrupted)
     monkeypatch.setattr(remote, "connect", connect)
@@ -136,7 +138,7 @@ def test_flags_reach_the_fit_and_an_interrupt_is_clean(monkeypatch):
     assert (status, out, err.splitlines()[-1]) == (130, "", "Interrupted.")
     assert os.listdir() == ["data.csv"]
     assert (seen["method"]._name, seen["seed"], seen["workers"]) == ("nuts", 7, 1)
-    assert (seen["checkpoint"], seen["executor"]) == ("c", "client of s")
+    assert (seen["checkpoint"], seen["executor"]) == ("c", seen["client"])
     assert seen["likelihood"] == "StudentT"
 
 
