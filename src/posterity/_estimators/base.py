@@ -13,10 +13,10 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
-from posterity._checks.sentences import sentence
 from posterity._encoding.rows import row_weights
-from posterity._errors import PosterityError, warn
+from posterity._errors import PosterityError
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import fit_table
 from posterity._estimators.labelled import Labelled, target_frame
@@ -116,11 +116,7 @@ class TableEstimator(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") or name == "_record"]:
             delattr(self, name)
         record = fit_table(self._settings(), table, checkpoint=checkpoint, executor=executor)
-        for finding in record.findings:
-            if finding.severity == "warning":
-                warn(sentence(finding))
-        if (diagnosis := record.diagnose()).verdict == "failed":
-            warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
+        verdict.announce(record.diagnose())
         return self._adopt(record)
 
     def _new_rows(self, X: Any) -> pd.DataFrame:

@@ -12,9 +12,7 @@ import pandas as pd
 from posterity import _specs as specs
 from posterity._beliefs.base import Belief, at_exposure
 from posterity._checks import verdict
-from posterity._checks.checks import Findings
 from posterity._checks.diagnosis import Diagnosis
-from posterity._checks.sentences import sentence
 from posterity._checks.support import Support
 from posterity._encoding.encoder import Encoder
 from posterity._encoding.encoder import _names as column_names
@@ -24,7 +22,7 @@ from posterity._estimators.roles import Roles, log_exposure, typed
 from posterity._estimators.settings import Settings
 from posterity._estimators.widening import Widening
 from posterity._families import Scaling
-from posterity._findings import Finding, Severity
+from posterity._findings import Finding
 from posterity._io import storage
 from posterity._model.model import OwnCode
 from posterity._posterior.posterior import Posterior, posterior_from_state
@@ -98,13 +96,21 @@ class Fitted:
 
     def diagnose(self, table: Labelled | None = None) -> Diagnosis:
         """Sharper with rows that the fit has not seen."""
-        notes = [sentence(finding) for finding in self.findings]
-        diagnosis = verdict.with_findings(self.posterior.diagnose(), Findings([], notes))
+        diagnosis = verdict.with_findings(self.posterior.diagnose(), self.findings)
+        diagnosis = verdict.for_reader(diagnosis, "estimator")
         if table is None:
             return diagnosis
         features = self.features(table.X)
         pred = self._predict(table.X, features)
-        return verdict.assess_held_out(diagnosis, pred, features, table.target)
+        return verdict.assess_held_out(
+            diagnosis,
+            pred,
+            features,
+            table.target,
+            weight=table.weight,
+            censoring=table.censoring,
+            levels=self.encoder.levels,
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         storage.write(path, self.to_state())
@@ -120,7 +126,7 @@ class Fitted:
             "scaling": self.scaling and self.scaling.to_state(),
             "classes": self.classes,
             "target_names": self.target_names,
-            "findings": [[f.code, str(f.severity), dict(f.values)] for f in self.findings],
+            "findings": [finding.to_state() for finding in self.findings],
             "notes": list(self.notes),
             "conformal_scores": self.conformal_scores,
             "summary": self.summary,
@@ -139,7 +145,7 @@ class Fitted:
             None if classifies else Scaling.from_state(state["scaling"]),
             state["classes"] if classifies else None,
             state.get("target_names"),
-            tuple(Finding(c, Severity(s), v) for c, s, v in state.get("findings", ())),
+            tuple(map(Finding.from_state, state.get("findings", ()))),
             tuple(state["notes"]),
             state.get("conformal_scores"),
             state["summary"],

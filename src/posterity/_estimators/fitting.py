@@ -102,7 +102,7 @@ def _fit(
         classes,
         table.target_names,
         tuple(findings),
-        (*encoder.notes, *map(sentence, findings)),
+        (*encoder.notes, *(sentence(finding, "estimator") for finding in findings)),
         choices=replace(choices, method=posterior.method) if choices.method == "auto" else choices,
     )
     if not held.any():

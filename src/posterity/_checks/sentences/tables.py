@@ -1,17 +1,25 @@
 """What to say of findings about a table's columns and target."""
 
-from collections.abc import Callable
+from posterity._checks.sentences.remedies import ByReader, Wording, by_option
 
-SENTENCES: dict[str, str | Callable[..., str]] = {
+_CENSOR = "For a limit of measurement, mark those rows with {}."
+
+SENTENCES: dict[str, Wording] = {
     "point_mass": (
-        "The target is exactly {value:g} in {share:.0%} of the rows. A continuous likelihood "
-        "cannot hold such a point mass, so intervals near it are unreliable. For zeros, use the "
-        "hurdle likelihood; for a limit of measurement, mark those rows as censored."
+        "The target is exactly {value:g} in {share:.0%} of the rows, so intervals near that value "
+        "are unreliable.",
+        by_option("For zeros, fit with %.", likelihood="hurdle"),
+        ByReader(
+            *[_CENSOR.format("left_censored or right_censored")] * 2,
+            _CENSOR.format("--left-censored or --right-censored"),
+        ),
     ),
-    "far_targets": lambda count, examples, low, high: (
-        f"The target lies between {low:g} and {high:g}, but for {count:,} far "
-        f"value{'s' * (count > 1)}: {', '.join(f'{value:g}' for value in examples)}. Check for a "
-        "typing error or a code for missing, and correct or drop such rows."
+    "far_targets": (
+        lambda count, examples, low, high: (
+            f"The target lies between {low:g} and {high:g}, but for {count:,} far "
+            f"value{'s' * (count > 1)}: {', '.join(f'{value:g}' for value in examples)}."
+        ),
+        "Check for a typing error or a code for missing, and correct or drop such rows.",
     ),
     "shares_at_ends": (
         "Shares of exactly 0 or 1 ({count:,} in all) count as half a step of {step:g} inside."
