@@ -42,6 +42,7 @@ def recording(rows, draws, targets=1):
     return Predictive(source, rows, np.ones(draws)), calls
 
 
+@pytest.mark.filterwarnings("ignore:This model")
 @given(st.sampled_from(FAMILIES), st.integers(1, 100))
 def test_chunking_changes_nothing(family, elements):
     def results():

@@ -23,7 +23,7 @@ from posterity._predictive.operations import (
     pit,
     transform,
 )
-from posterity._predictive.predictive import Predictive
+from posterity._predictive.predictive import Predictive, total_of
 from posterity._predictive.sampled import Custom
 from posterity._predictive.scores import calibration_error
 from posterity._predictive.stacking import stacking_weights
@@ -60,6 +60,7 @@ __all__ = [
     "observed",
     "pit",
     "stacking_weights",
+    "total_of",
     "transform",
     "with_conformal",
 ]

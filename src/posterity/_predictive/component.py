@@ -50,6 +50,9 @@ class Component:
         changed = {k: fn(*(getattr(c, k) for c in (self, *others))) for k in self.parameters()}
         return dataclasses.replace(self, **changed)
 
+    def of_draws(self, draws: Array | slice) -> Self:
+        return self.map(lambda a: a if a.shape[-3] == 1 else a[..., draws, :, :])
+
     def spanning(self, shape: tuple[int, ...]) -> Self:
         return self.map(lambda a: np.broadcast_to(a, shape))
 

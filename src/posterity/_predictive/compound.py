@@ -97,13 +97,11 @@ class Blend(Component):
         return point_masses(self)
 
     def sample(self, rng: np.random.Generator, draws: Array) -> Array:
-        full = self.spanning(self.shape)
-        u = rng.random((len(draws), *self.shape[1:]))
-        which = sum(u >= edge[draws] for edge in np.cumsum(full.shares[:-1], axis=0))
-        chosen = full.parts[0].map(
-            lambda *a: np.choose(which, [p[draws] for p in a]), *full.parts[1:]
-        )
-        return chosen.sample(rng, np.arange(len(draws)))
+        u, chosen = rng.random((len(draws), *self.shape[1:])), self.parts[0].of_draws(draws)
+        for share, part in zip(self.shares, self.parts[1:], strict=False):
+            u -= share[draws] if len(share) > 1 else share
+            chosen = part.of_draws(draws).map(functools.partial(np.where, u >= 0), chosen)
+        return chosen.spanning(u.shape).sample(rng, np.arange(len(draws)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

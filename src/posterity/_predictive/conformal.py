@@ -1,4 +1,4 @@
-"""Split-conformal adjustment of observation intervals."""
+"""Split-conformal adjustment of observation intervals and of sets of classes."""
 
 import copy
 
@@ -14,8 +14,10 @@ from posterity._predictive.predictive import Predictive
 
 def conformal_scores(pred: Predictive, y: ArrayLike) -> Array:
     """Scores ``(rows[, targets])`` of rows that the fit has not seen, sorted for each target."""
-    pred._need_numbers("Conformal calibration")
     observed = pred._observed(y)
+    if pred._is_classification:
+        ahead = intervals.probability_ahead(pred.probs)
+        return np.sort(np.take_along_axis(ahead, observed, axis=1)[:, 0])
 
     def chunk(mixture: Marginals, rows: slice) -> Array:
         values = observed[rows]
@@ -33,15 +35,14 @@ def conformal_scores(pred: Predictive, y: ArrayLike) -> Array:
 
 
 def with_conformal(pred: Predictive, scores: ArrayLike) -> Predictive:
-    """``pred`` with observation intervals that cover with probability at least their level.
+    """``pred`` with observation intervals, or sets of classes, that cover at least at their level.
 
     That holds for each target, on average over rows exchangeable with those that gave ``scores``.
     Moments, quantiles, densities and function intervals stay as they are.
     """
-    pred._need_numbers("Conformal calibration")
     array = np.asarray(scores, dtype=np.float64)
     array = array[:, None] if array.ndim == 1 else array
-    targets = pred._chunks.width or 1
+    targets = 1 if pred._is_classification else pred._chunks.width or 1
     if array.shape[1:] != (targets,) or not (np.isfinite(array) & (array >= 0)).all():
         raise PosterityError(
             f"Conformal scores must be finite, non-negative and shaped (rows, {targets}); got "

@@ -137,6 +137,11 @@ class Categorical(Component):
     def expectation(self) -> Array:
         return np.exp(self.log_probs)
 
+    def variances(self) -> tuple[float, Array]:
+        """Of each class's indicator."""
+        probs = self.expectation()
+        return 0.0, np.maximum(probs * (1 - probs), 0)
+
     def sample(self, rng: np.random.Generator, draws: Array) -> Array:
         cumulative = self._by_row(self.expectation().cumsum(axis=-1), draws)
         u = rng.random((*cumulative.shape[:2], 1)) * cumulative[..., -1:]

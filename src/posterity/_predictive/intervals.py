@@ -29,13 +29,21 @@ def score(mixture: Marginals, y: Array) -> Array:
     return np.where(beyond > 0, _EDGE + beyond, z)
 
 
+def probability_ahead(probs: Array) -> Array:
+    """The score of each class: the probability of the classes that rank above it."""
+    order, ahead = np.argsort(-probs, axis=1, kind="stable"), np.zeros(probs.shape)
+    ranked = np.take_along_axis(probs, order[:, :-1], axis=1)
+    np.put_along_axis(ahead, order[:, 1:], ranked.cumsum(axis=1), axis=1)
+    return ahead
+
+
 def threshold(scores: Array, level: float) -> Array:
     """The ⌈(n + 1) level⌉-th of the sorted scores ``(n, targets)``."""
     rank = max(1, math.ceil((len(scores) + 1) * level - 1e-9))
     if rank > len(scores):
         needed = math.ceil((level - 1e-9) / (1 - level))
         raise PosterityError(
-            f"A conformal interval at level {level:g} needs at least {needed} calibration rows, "
+            f"A conformal guarantee at level {level:g} needs at least {needed} calibration rows, "
             f"and there are {len(scores)}. Calibrate on more rows, or lower the level."
         )
     return scores[rank - 1]

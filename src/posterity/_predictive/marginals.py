@@ -97,7 +97,7 @@ class Marginals:
 
     def every(self, step: int) -> "Marginals":
         """A rough copy, from one draw in ``step``."""
-        parts = [part.map(lambda a: a[..., ::step, :, :]) for part in self.parts]
+        parts = [part.of_draws(slice(None, None, step)) for part in self.parts]
         sums = [np.add.reduceat(w, np.arange(0, len(w), step)) for w in self.weights]
         return Marginals(parts, sums)
 

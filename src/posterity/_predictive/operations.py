@@ -161,7 +161,7 @@ def _transformed_jointly(
 def _mixed_jointly(
     predictives: Sequence[Predictive], shares: Array, count: int, rng: np.random.Generator
 ) -> Predictive:
-    return mix([pred._jointly(count, rng) for pred in predictives], shares)
+    return mix([p._joint(count, rng) if p._joint else p for p in predictives], shares)
 
 
 def _joined(sources: list[Source], rows: slice) -> list[Component]:

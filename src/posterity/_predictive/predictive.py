@@ -1,6 +1,7 @@
 """The public predictive distribution."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,10 +11,11 @@ from scipy import special
 from posterity._errors import PosterityError, warn
 from posterity._predictive import checks, intervals
 from posterity._predictive.chunks import Chunks, Source, chosen_draws
-from posterity._predictive.component import Array, log_sum_exp
+from posterity._predictive.component import Array, Component, log_sum_exp
 from posterity._predictive.discrete import Categorical
 from posterity._predictive.marginals import Marginals
 from posterity._predictive.quantiles import quantile
+from posterity._predictive.totals import Sums
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -132,14 +134,12 @@ class Predictive:
     def sample(self, n: int, seed: int = 0) -> Array:
         """``(n, rows[, targets])`` observations or labels; each uses one draw for all its rows."""
         n = checks.positive_integer(n, "n")
-        return self._jointly(min(n, _MOST_FUNCTIONS), np.random.default_rng([seed, 1]))._sample(
-            n, seed
-        )
+        return self._jointly(n, seed)._sample(n, seed)
 
     def mean_draws(self, n: int, seed: int = 0) -> Array:
         """``(n, rows[, targets or classes])``: joint draws of E[y], as `sample` is of y."""
         n = checks.positive_integer(n, "n")
-        joint = self._jointly(min(n, _MOST_FUNCTIONS), np.random.default_rng([seed, 1]))
+        joint = self._jointly(n, seed)
         draws = chosen_draws(joint._chunks.weights, n, np.random.default_rng(seed))
         chunks = [
             np.concatenate([part.mean_draws() for part in parts])[draws]
@@ -148,9 +148,33 @@ class Predictive:
         means = np.concatenate(chunks, axis=1)
         return means[..., 0] if means.shape[2] == 1 else means
 
-    def _jointly(self, count: int, rng: np.random.Generator) -> "Predictive":
+    def total(
+        self, weights: ArrayLike | None = None, by: ArrayLike | None = None, *, seed: int = 0
+    ) -> "Predictive":
+        """The distribution of the sum of these rows; for classes, of each class's count.
+
+        It carries the uncertainty that the rows share, and each row's own noise. Its mean is the
+        sum of their means. Unless the noise is Gaussian, its quantiles come from simulation and
+        its `log_prob` is an estimate. It has no conformal guarantee.
+
+        Args:
+            weights: A factor for each row, in order. ``1 / rows`` gives the average.
+            by: A label for each row, in order. The result has a row for each label, sorted, and
+                they are the index of its `to_frame`.
+        """
+        return total_of([(self, weights, by)], len(self), seed)
+
+    def _jointly(self, count: int, seed: int) -> "Predictive":
         """These rows under draws that each fix the whole function."""
-        return self if self._joint is None else self._joint(count, rng)
+        joint = self
+        if self._joint is not None:
+            joint = self._joint(min(count, _MOST_FUNCTIONS), np.random.default_rng([seed, 1]))
+        if len(self) > 1 and any(np.any(getattr(p, "loc_sd", 0)) for p in joint._chunks.first):
+            warn(
+                "This model, saved by an earlier version, treats part of the rows' uncertainty as "
+                "independent, so a total over rows varies too little. Fit it again."
+            )
+        return joint
 
     def _sample(self, n: int, seed: int) -> Array:
         weights, rng = self._chunks.weights, np.random.default_rng(seed)
@@ -182,6 +206,18 @@ class Predictive:
     def probs(self) -> Array:
         """``(rows, classes)`` probabilities."""
         return self._class_statistics("probs")[0].copy()
+
+    def prediction_set(self, level: float = 0.9) -> Array:
+        """Boolean ``(rows, classes)``: the likeliest classes, as few as hold ``level`` in all.
+
+        After conformal calibration the sets are instead just large enough to hold the true class
+        in at least that share of rows like those that were held back. No set is empty.
+        """
+        self._need_classes("prediction_set")
+        level, ahead = checks.probability(level, "level"), intervals.probability_ahead(self.probs)
+        if self._conformal is None:
+            return ahead < level * (1 - 1e-12)
+        return ahead <= intervals.threshold(self._conformal, level)
 
     @property
     def entropy(self) -> Array:
@@ -321,6 +357,30 @@ class Predictive:
     def _out(values: Array) -> Array:
         """A copy, so that the caller cannot alter the cache, without a lone target axis."""
         return (values[:, 0] if values.shape[1] == 1 else values).copy()
+
+
+def total_of(
+    batches: Iterable[tuple[Predictive, ArrayLike | None, ArrayLike | None]],
+    rows: int,
+    seed: int = 0,
+) -> Predictive:
+    """`Predictive.total` over one model's ``(prediction, weights, by)``, about ``rows`` in all."""
+    sums, joint = Sums(rows, np.random.default_rng(seed)), None
+    for pred, weights, by in batches:
+        joint = pred._jointly(_MOST_FUNCTIONS, seed)  # One seed, so the batches share their draws.
+        mean = pred.probs if pred._is_classification else pred.mean.reshape(len(pred), -1)
+        sums.add(joint._chunks, mean, weights, by)
+    if joint is None:
+        raise PosterityError("There are no rows to sum. Pass at least one.")
+    law, labels = sums.result(joint._chunks.weights)
+    names = pred._target_names if pred.classes is None else pred.classes.tolist()
+    return Predictive(
+        partial(_rows_of, law), len(labels), joint._chunks.weights, index=labels, target_names=names
+    )
+
+
+def _rows_of(law: Component, rows: slice) -> list[Component]:
+    return [law.map(lambda a: a[..., rows, :])]
 
 
 _MEAN: _Statistics = {"mean": Marginals.mean}
