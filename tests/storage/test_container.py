@@ -127,17 +127,13 @@ def test_a_newer_file_asks_for_an_upgrade(path, monkeypatch):
         storage.read(path)
 
 
-def test_an_older_file_is_migrated(path, monkeypatch):
-    storage.write(path, {"old": 1})
-    monkeypatch.setitem(container.MIGRATIONS, container.FORMAT_VERSION, lambda t: {"new": t["old"]})
+def test_an_older_file_still_opens(path, monkeypatch):
+    storage.write(path, TREE)
     monkeypatch.setattr(container, "FORMAT_VERSION", container.FORMAT_VERSION + 1)
-    assert storage.read(path) == {"new": 1}
+    assert_same(storage.read(path), TREE)
 
 
-def test_the_header_limit_holds_for_reading_and_writing(path, content, monkeypatch):
-    path.write_bytes(content)
+def test_a_header_too_large_to_read_is_not_written(path, monkeypatch):
     monkeypatch.setattr(container, "MAX_HEADER_BYTES", 150)
-    with pytest.raises(PosterityError, match="over the limit"):
-        storage.read(path)
     with pytest.raises(PosterityError, match="header would exceed"):
         storage.write(path, TREE)

@@ -363,3 +363,25 @@ def test_any_bytes_give_finite_features_or_our_own_error(read, content):
     with suppress(PosterityError):
         frame = read(content).frame
         assert np.isfinite(Encoder.fit(frame).transform(frame)).all()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *(("cp1252", [word]) for word in ("España", "Århus", "café", "area m²", "O’Brien")),
+        ("cp1251", ["Москва", "Санкт-Петербург", "Казань"]),
+        ("cp932", ["東京", "大阪", "さいたま"]),
+        ("utf-16", ["東京大阪" * 40]),
+        ("utf-32", ["Zürich"]),
+        ("utf-8", ["Zürich"]),
+    ],
+)
+def test_a_few_words_among_many_numbers_tell_the_encoding(read, encoding, words):
+    words = ["plain"] * 300 + words * 20
+    text = "x,word\n" + "".join(f"{i / 8},{word}\n" for i, word in enumerate(words))
+    assert read(text.encode(encoding)).frame["word"].tolist() == words
+
+
+def test_text_that_is_not_in_the_stated_encoding_is_refused(read):
+    with pytest.raises(PosterityError, match="not valid utf-8"):
+        read(SAVED_AS["latin-1"], encoding="utf-8")

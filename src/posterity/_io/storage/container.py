@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,6 @@ from posterity._io.storage.outputs import PathLike, atomic_output
 FORMAT_VERSION = 1
 MAX_HEADER_BYTES = 64 * 2**20
 
-# MIGRATIONS[n] turns the tree of a format n file into that of format n + 1. Whoever raises
-# FORMAT_VERSION adds the step here, so that every older file still opens.
-MIGRATIONS: dict[int, Callable[[Any], Any]] = {}
-
-_DAMAGED = "is damaged or was altered ({}). Restore it from a copy, or fit the model again."
-_FOREIGN = "is not a posterity file. Give a file written by `posterity fit` or by save()."
-
 
 def write(path: PathLike, tree: Any) -> None:
     """Save nested dicts (str keys), lists, None, bool, int, float, str and arrays, atomically."""
@@ -31,80 +24,56 @@ def write(path: PathLike, tree: Any) -> None:
     text = json.dumps(_pack(tree, arrays, "tree"), separators=(",", ":"), allow_nan=False)
     metadata = {"format": "posterity", "version": str(FORMAT_VERSION), "tree": text}
     metadata["sha256"] = _checksum(metadata, arrays)
-    too_large = PosterityError(
-        f"Cannot save {os.fspath(path)}: its header would exceed {MAX_HEADER_BYTES // 2**20} MiB. "
-        "Use fewer or shorter column names and category levels."
-    )
-    if len(text) > MAX_HEADER_BYTES:
-        raise too_large
-    content = safetensors.numpy.save(arrays, metadata=metadata)
-    if int.from_bytes(content[:8], "little") > MAX_HEADER_BYTES:
-        raise too_large
+    content = safetensors.numpy.save(arrays, metadata) if len(text) <= MAX_HEADER_BYTES else None
+    if content is None or int.from_bytes(content[:8], "little") > MAX_HEADER_BYTES:
+        raise PosterityError(
+            f"Cannot save {os.fspath(path)}: its header would exceed {MAX_HEADER_BYTES // 2**20} "
+            "MiB. Use fewer or shorter column names and category levels."
+        )
     with atomic_output(path) as temporary:
         temporary.write_bytes(content)
 
 
 def read(path: PathLike) -> Any:
-    """Load a tree saved by `write`. Tuples come back as lists. Nothing in the file is executed."""
+    """Load a tree saved by `write`, in this or an older format. Nothing in the file is executed."""
     name = os.fspath(path)
     try:
-        with open(path, "rb") as file:
-            start = file.read(9)
-            header = _read_header(name, start, file.read)
-            metadata, version = _identify(name, header)
-            content = b"".join([start[:8], header, file.read()])
+        # Python's own open() gives the better account of a wrong path.
+        with open(path, "rb"), safetensors.safe_open(name, "numpy") as file:
+            metadata = file.metadata() or {}
+            _check_format(name, metadata)
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        if metadata["sha256"] != _checksum(metadata, arrays):
+            raise ValueError("the checksum does not match")
+        return _unpack(json.loads(metadata["tree"]), arrays)
     except OSError as error:
-        raise PosterityError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
-    try:
-        arrays = safetensors.numpy.load(content)
-    except (safetensors.SafetensorError, KeyError, ValueError, TypeError) as error:
-        raise _damaged(name, "its arrays are cut short or do not match its header") from error
-    try:
-        intact = metadata["sha256"] == _checksum(metadata, arrays)
-        tree = _unpack(json.loads(metadata["tree"]), arrays) if intact else None
-    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise _damaged(name, "its description of the content is not valid") from error
-    if not intact:
-        raise _damaged(name, "the checksum does not match")
-    for step in range(version, FORMAT_VERSION):
-        tree = MIGRATIONS[step](tree)
-    return tree
-
-
-def _read_header(name: str, start: bytes, read_bytes: Callable[[int], bytes]) -> bytes:
-    size = int.from_bytes(start[:8], "little")
-    if not start:
-        raise _damaged(name, "it is empty")
-    if start[8:] != b"{" or not 0 < size < 2**40:
-        raise PosterityError(f"{name} {_FOREIGN}")
-    if size > MAX_HEADER_BYTES:
-        raise _damaged(name, f"its header is over the limit of {MAX_HEADER_BYTES // 2**20} MiB")
-    header = b"{" + read_bytes(size - 1)
-    if len(header) < size:
-        raise _damaged(name, "it is cut short")
-    return header
-
-
-def _identify(name: str, header: bytes) -> tuple[dict[str, str], int]:
-    try:
-        metadata = json.loads(header).get("__metadata__")
-    except (ValueError, RecursionError) as error:
-        raise _damaged(name, "its header is not valid JSON") from error
-    if not isinstance(metadata, dict) or metadata.get("format") != "posterity":
-        raise PosterityError(f"{name} {_FOREIGN}")
-    text = str(metadata.get("version"))
-    if not (text.isdecimal() and len(text) < 10 and int(text) > 0):
-        raise _damaged(name, "it has no format version")
-    if int(text) > FORMAT_VERSION:
         raise PosterityError(
-            f"{name} has format {text}, written by a newer posterity; this one reads formats up "
-            f"to {FORMAT_VERSION}. Upgrade posterity."
+            f"Cannot read {name}: {error.strerror or error}. Check the path."
+        ) from error
+    except PosterityError:
+        raise
+    except safetensors.SafetensorError as error:
+        raise PosterityError(
+            f"{name} is not a posterity file, or is damaged ({error}). Give a whole file written "
+            "by `posterity fit` or by save()."
+        ) from error
+    except (LookupError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise PosterityError(
+            f"{name} is damaged or was altered: its content is not valid ({error}). Restore it "
+            "from a copy, or fit the model again."
+        ) from error
+
+
+def _check_format(name: str, metadata: Mapping[str, str]) -> None:
+    if metadata.get("format") != "posterity":
+        raise PosterityError(
+            f"{name} is not a posterity file. Give a file written by `posterity fit` or by save()."
         )
-    return metadata, int(text)
-
-
-def _damaged(name: str, why: str) -> PosterityError:
-    return PosterityError(f"{name} {_DAMAGED.format(why)}")
+    if int(metadata["version"]) > FORMAT_VERSION:
+        raise PosterityError(
+            f"{name} has format {metadata['version']}, written by a newer posterity; this one "
+            f"reads formats up to {FORMAT_VERSION}. Upgrade posterity."
+        )
 
 
 def _checksum(metadata: Mapping[str, str], arrays: Mapping[str, np.ndarray]) -> str:

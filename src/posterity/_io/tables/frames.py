@@ -1,12 +1,15 @@
 """Tables in memory, of any make, as pandas frames."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from posterity._errors import PosterityError
+
+if TYPE_CHECKING:
+    import narwhals
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -14,17 +17,19 @@ def as_frame(X: Any) -> pd.DataFrame:
 
     Input without names gets the column labels 0, 1, ...; a vector is one column.
     """
-    if isinstance(X, pd.DataFrame):
-        return X
-    if isinstance(X, pd.Series):
-        return X.to_frame()
-    package = type(X).__module__.partition(".")[0]
-    if package == "polars":
-        return _from_polars(X)
-    if package == "pyarrow":
-        return pd.DataFrame(X.to_pandas())
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return X.to_frame() if isinstance(X, pd.Series) else X
+    if type(X).__module__.startswith("pyarrow"):
+        return from_arrow(X)
     if hasattr(X, "toarray"):
         raise PosterityError("Sparse matrices are not supported. Pass X.toarray().")
+    import narwhals as nw
+
+    X = nw.from_native(X, allow_series=True, pass_through=True)
+    if isinstance(X, nw.DataFrame | nw.LazyFrame | nw.Series):
+        columns = [X] if isinstance(X, nw.Series) else X.lazy().collect().iter_columns()
+        # Column by column, because Polars needs pyarrow to convert a whole frame.
+        return pd.DataFrame({column.name: _values(column) for column in columns})
     try:
         is_records = isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)
         if isinstance(X, Mapping) or is_records:
@@ -44,14 +49,23 @@ def as_frame(X: Any) -> pd.DataFrame:
     return frame.infer_objects() if array.dtype == object else frame
 
 
-def _from_polars(X: Any) -> pd.DataFrame:
-    # Column by column, because Polars' own to_pandas needs pyarrow.
-    X = X.collect() if hasattr(X, "collect") else X
-    columns = {}
-    for column in X.get_columns() if hasattr(X, "get_columns") else [X]:
-        values = column.to_numpy()
-        if values.ndim > 1:
-            values = column.to_list()
-        declared = str(column.dtype).startswith(("Categorical", "Enum"))
-        columns[column.name] = pd.Categorical(values) if declared else values
-    return pd.DataFrame(columns)
+def from_arrow(table: Any, **options: bool) -> pd.DataFrame:
+    """Nullable integers keep a long code exact when some cells are empty."""
+    nullable = {"int64": pd.Int64Dtype(), "uint64": pd.UInt64Dtype(), "bool": pd.BooleanDtype()}
+    return pd.DataFrame(table.to_pandas(types_mapper=lambda t: nullable.get(str(t)), **options))
+
+
+def _values(column: "narwhals.Series[Any]") -> pd.Series:
+    import narwhals as nw
+
+    dtype = column.dtype
+    wide = dtype in (nw.Int128, nw.UInt128) or (dtype.is_integer() and column.null_count())
+    if wide or dtype.is_nested():
+        # NumPy would round such integers to floats.
+        return pd.Series(column.to_list(), dtype=object).convert_dtypes()
+    values = pd.Series(column.to_numpy())
+    if zone := getattr(dtype, "time_zone", None):
+        return pd.to_datetime(values, utc=True).dt.tz_convert(zone)
+    if isinstance(dtype, nw.Enum):
+        return values.astype(pd.CategoricalDtype(dtype.categories, ordered=True))
+    return values.astype("category") if dtype == nw.Categorical else values

@@ -12,7 +12,8 @@ import pandas as pd
 
 from posterity._errors import PosterityError
 from posterity._io.tables.cells import CellTyper, as_text, kind_of
-from posterity._io.tables.layout import Row, find_table, text_rows
+from posterity._io.tables.delimited import text_rows
+from posterity._io.tables.headers import Row, find_table
 from posterity._io.tables.names import find_column, find_columns, match_columns
 from posterity._io.tables.options import ReadOptions
 from posterity._io.tables.parquet import parquet_blocks
@@ -161,22 +162,14 @@ def _blocks(
 ) -> tuple[str | None, Iterator[tuple[np.ndarray, Cells]]]:
     """The delimiter, if the file has one, and its blocks of line numbers and untyped cells."""
     if source.format == "parquet":
-        return None, _numbered(parquet_blocks(source, rows))
+        return None, parquet_blocks(source, rows)
     if source.format == "xlsx":
         delimiter, records = None, sheet_rows(source, options, notes)
     else:
         stated = options.delimiter or ("\t" if source.format == "tsv" else None)
-        delimiter, records = text_rows(open_text(source, options.encoding, notes), stated, notes)
+        delimiter, records = text_rows(open_text(source, options, notes), stated, notes)
     names, body = find_table(records, options.header_row, known, notes)
     return delimiter, _packed(names, body, rows)
-
-
-def _numbered(blocks: Iterator[dict[str, pd.Series]]) -> Iterator[tuple[np.ndarray, Cells]]:
-    start = 1
-    for block in blocks:
-        count = max(map(len, block.values()), default=0)
-        yield np.arange(start, start + count), block
-        start += count
 
 
 def _packed(

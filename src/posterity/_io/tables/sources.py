@@ -7,38 +7,40 @@ import io
 import lzma
 import os
 import re
-import shutil
 import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
+
+import chardet
 
 from posterity._errors import PosterityError
 from posterity._io.tables import limits
 from posterity._io.tables.names import listed
 from posterity._io.tables.options import ReadOptions
 
-_BLOCK = 2**20
-_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh\d1AY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
+_HEAD, _BLOCK = 2**16, 2**20
+# Other Latin code pages are left out: a few accents cannot tell them from cp1252.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251"),
+    *("koi8-r", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5"),
+)
+_UNPACKERS = {"application/gzip": gzip, "application/x-bzip2": bz2, "application/x-xz": lzma}
+_FORMATS = {
+    "application/vnd.apache.parquet": "parquet",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
+    "application/zip": "xlsx",  # Any other archive has been unpacked.
 }
-_OTHER_FORMATS = {
+_NOT_READ = {
     rb"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected workbook",
     rb"%PDF": "a PDF document",
     rb"(?i)\s*<(\?xml|!doctype|html|table)": "an HTML or XML page",
-    rb'\s*(\[\s*)?\{\s*"': "JSON",
-}
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+    rb'\s*(\[\s*)?(\{\s*"|\[\s*\[)': "JSON",
+    rb"(?i)(\s*+%[^\n]*+)*+\s*@relation\s": "ARFF",
 }
 
 
@@ -47,8 +49,8 @@ class Source:
     name: str
     file: IO[bytes]
     format: str
+    encoding: str
     whole: bool  # whether it is to be held in memory, so that the size limits apply
-    cleanup: ExitStack
 
 
 @contextmanager
@@ -56,19 +58,33 @@ def open_source(
     path: str | os.PathLike[str], options: ReadOptions, *, whole: bool
 ) -> Iterator[Source]:
     """Open a table file, or standard input for "-". The format is told by content, not by name."""
-    name = "standard input" if os.fspath(path) == "-" else os.fspath(path)
+    piped = os.fspath(path) == "-"
+    name = "standard input" if piped else os.fspath(path)
     try:
         with ExitStack() as stack:
-            if os.fspath(path) == "-":
-                file = _spooled(sys.stdin.buffer, stack, name, whole)
-            else:
-                file = stack.enter_context(open(path, "rb"))
-                if not file.seekable():
-                    file = _spooled(file, stack, name, whole)
+            file: IO[bytes] = sys.stdin.buffer if piped else stack.enter_context(open(path, "rb"))
+            if piped or not file.seekable():
+                pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+                while (block := pipe.read(_BLOCK)) and not (
+                    whole and file.tell() > limits.MAX_BYTES
+                ):
+                    file.write(block)
+            file = stack.enter_context(_unpacked(file, name))
             if whole:
-                _check_size(name, file.seek(0, os.SEEK_END))
-            file = _unpacked(file, stack, name, whole)
-            yield Source(name, file, options.format or _format(file, name), whole, stack)
+                file.seek(limits.MAX_BYTES)
+                limits.check_size(name, limits.MAX_BYTES + len(file.read(1)))
+            format = options.format or _FORMATS.get(_media_type(file), "csv")
+            encoding = options.encoding
+            if format in ("csv", "tsv"):
+                encoding = encoding or _encoding(file)
+                if options.format is None or encoding is None:
+                    _refuse_other_formats(file, name, encoding)
+            yield Source(name, file, format, encoding or "utf-8", whole)
+    except UnicodeError as error:
+        raise PosterityError(
+            f"{name} is not valid {encoding} text. Name its encoding with --encoding, or save it "
+            "as UTF-8."
+        ) from error
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
         raise PosterityError(
@@ -76,71 +92,42 @@ def open_source(
         ) from error
 
 
-def open_text(source: Source, encoding: str | None, notes: list[str]) -> IO[str]:
-    """The source as text. The whole file is checked first, so no row is decoded wrongly."""
-    start = _peek(source.file, 4096)
-    stated = encoding or _wide_encoding(start)
-    if stated is None and len(re.findall(rb"[\x01-\x08\x0e-\x19]", start)) > len(start) / 50 + 2:
-        raise PosterityError(f"{source.name} is not a text table. Save it as CSV, xlsx or Parquet.")
-    encoding = stated or "utf-8"
-    undecoded = _first_undecodable(source, encoding)
-    if undecoded is not None and stated is None:
-        encoding = _legacy_encoding(undecoded)
-        undecoded = _first_undecodable(source, encoding)
-        if undecoded is not None and encoding == "cp1252":
-            encoding, undecoded = "latin-1", None
-        notes.append(f"The file is not UTF-8 and was read as {encoding}; --encoding changes that.")
-    if undecoded is not None:
-        raise PosterityError(
-            f"{source.name} is not valid {encoding} text. Name its encoding with --encoding, or "
-            "save it as UTF-8."
-        )
-    source.file.seek(0)
-    if codecs.lookup(encoding).name == "utf-8":
-        encoding = "utf-8-sig"
-    text = io.TextIOWrapper(source.file, encoding=encoding, newline="")
-    return source.cleanup.enter_context(text)
-
-
-def _peek(file: IO[bytes], size: int) -> bytes:
+def _head(file: IO[bytes]) -> bytes:
     file.seek(0)
-    start = file.read(size)
+    head = file.read(_HEAD)
     file.seek(0)
-    return start
+    return head
 
 
-def _check_size(name: str, size: int) -> None:
-    if size > limits.MAX_BYTES:
-        raise PosterityError(
-            f"{name} holds more than {limits.MAX_BYTES / 2**30:g} GiB, the limit for a table that "
-            "is read whole. Use fewer rows or columns, or pass batches from Python."
-        )
+def _media_type(file: IO[bytes]) -> str:
+    head = _head(file)
+    # On text, chardet would take a tenth of a second to guess the language.
+    binary = head if re.search(rb"[\0-\x08\x15]", head[:64]) else b""
+    return str(chardet.detect(binary, include_encodings=["utf-8", "cp1252"])["mime_type"])
 
 
-def _spooled(stream: IO[bytes], stack: ExitStack, name: str, whole: bool) -> IO[bytes]:
-    """A pipe cannot be rewound after its layout is detected; a copy on disk can."""
-    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    if not whole:
-        shutil.copyfileobj(stream, copy)
-    while block := stream.read(_BLOCK):
-        copy.write(block)
-        _check_size(name, copy.tell())
-    return copy
+def _encoding(file: IO[bytes]) -> str | None:
+    """Judged by the distinct lines that are not ASCII, less the digits that would drown them."""
+    head, lines = _head(file), dict[bytes, None]()
+    wide = head if head.count(0) > 2 + len(head) / 20 else b""  # UTF-16 has no such lines.
+    while not wide and len(lines) < 1000 and (block := file.read(_BLOCK) + file.readline(_BLOCK)):
+        words = [] if block.isascii() else block.translate(None, b"0123456789").splitlines()
+        lines.update((line + b"\n", None) for line in words if not line.isascii())
+    found = chardet.detect(wide or b"".join(lines), include_encodings=_ENCODINGS)
+    # A guess this weak rests on one or two accents.
+    return "cp1252" if found["confidence"] < 0.05 else found["encoding"]
 
 
-def _unpacked(file: IO[bytes], stack: ExitStack, name: str, whole: bool) -> IO[bytes]:
-    start = _peek(file, 8)
-    for magic, decompress in _DECOMPRESSORS.items():
-        if re.match(magic, start):
-            return stack.enter_context(decompress(file))
-    if not start.startswith(b"PK\x03\x04"):
-        return file
-    archive = stack.enter_context(zipfile.ZipFile(file))
-    is_workbook = "[Content_Types].xml" in archive.namelist()
-    if whole or is_workbook:
-        _check_size(name, sum(member.file_size for member in archive.infolist()))
-    if is_workbook:
-        return file
+def _unpacked(file: IO[bytes], name: str) -> AbstractContextManager[IO[bytes]]:
+    kind = _media_type(file)
+    if kind in _UNPACKERS:
+        return _UNPACKERS[kind].open(file)
+    if _FORMATS.get(kind) != "xlsx":
+        return nullcontext(file)
+    archive = zipfile.ZipFile(file)
+    if "[Content_Types].xml" in archive.namelist():
+        limits.check_size(name, sum(member.file_size for member in archive.infolist()))
+        return nullcontext(file)
     members = [m for m in archive.namelist() if not re.search(r"/$|^__MACOSX/|(^|/)\.", m)]
     if len(members) != 1:
         raise PosterityError(
@@ -148,58 +135,25 @@ def _unpacked(file: IO[bytes], stack: ExitStack, name: str, whole: bool) -> IO[b
             "or save it as CSV or xlsx."
         )
     try:
-        return stack.enter_context(archive.open(members[0]))
+        return archive.open(members[0])
     except RuntimeError as error:
         raise PosterityError(f"Cannot unpack {name}: {error}. Unpack it first.") from error
 
 
-def _format(file: IO[bytes], name: str) -> str:
-    start = _peek(file, 256)
-    if start.startswith(b"PAR1\x15"):
-        return "parquet"
-    if start.startswith(b"PK\x03\x04"):
-        return "xlsx"
-    for magic, what in _OTHER_FORMATS.items():
-        if re.match(magic, start):
-            raise PosterityError(f"{name} is {what}. Save the table as CSV, xlsx or Parquet.")
-    return "csv"
+def _refuse_other_formats(file: IO[bytes], name: str, encoding: str | None) -> None:
+    head = _head(file).removeprefix(codecs.BOM_UTF8)
+    what = next((what for start, what in _NOT_READ.items() if re.match(start, head)), None)
+    if what or encoding is None:
+        raise PosterityError(
+            f"{name} is {what or 'not a text table'}. Save the table as CSV, xlsx or Parquet."
+        )
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 4 and min(even, odd) < len(start) / 40:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
-
-
-def _first_undecodable(source: Source, encoding: str) -> bytes | None:
-    """The first block that is not valid in this encoding, or None."""
-    decoder = codecs.getincrementaldecoder(encoding)()
+def open_text(source: Source, options: ReadOptions, notes: list[str]) -> IO[str]:
+    encoding = codecs.lookup(source.encoding).name
+    if not (options.encoding or encoding.startswith("utf")):
+        notes.append(f"The file is not UTF-8 and was read as {encoding}; --encoding changes that.")
     source.file.seek(0)
-    previous = b""
-    while True:
-        block = source.file.read(_BLOCK)
-        if source.whole:
-            _check_size(source.name, source.file.tell())
-        try:
-            decoder.decode(block, final=not block)
-        except UnicodeError:
-            return block or previous
-        if not block:
-            return None
-        previous = block
-
-
-def _legacy_encoding(block: bytes) -> str:
-    # Western text has its accents one or two at a time, and statistical detectors often mistake it.
-    runs = re.findall(rb"[\x80-\xff]+", block)
-    if sum(len(run) for run in runs if len(run) > 2) <= sum(map(len, runs)) / 4:
-        return "cp1252"
-    import charset_normalizer
-
-    lines = [line for line in block.splitlines()[:-1] or [block] if not line.isascii()]
-    best = charset_normalizer.from_bytes(b"\n".join(lines[:500])).best()
-    return best.encoding if best else "cp1252"
+    return io.TextIOWrapper(
+        source.file, "utf-8-sig" if encoding == "utf-8" else encoding, newline=""
+    )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from posterity._errors import PosterityError, require
-from posterity._io.tables.layout import Row
+from posterity._io.tables.headers import Row
 from posterity._io.tables.names import listed, name_key, shown
 from posterity._io.tables.options import ReadOptions
 from posterity._io.tables.sources import Source

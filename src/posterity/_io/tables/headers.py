@@ -1,11 +1,9 @@
-"""Finding the table in a file's rows: delimiter, header, and the rows that are not data."""
+"""Finding the table in a file's rows: the header, and the rows that are not data."""
 
-import csv
 import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
-from typing import IO
 
 from posterity._errors import PosterityError
 from posterity._io.tables import limits
@@ -16,119 +14,23 @@ from posterity._io.tables.text import MISSING_IN_VALUES, tidy
 
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
-_SAMPLE = 200
+SAMPLE = 200
 _MAX_FOOTER = 20
-_END = "\0\uffff"  # a noncharacter, which no text holds
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal|合計|合计|итого):?")
 _AVERAGE = re.compile(r"(mean|average):?")
 
 
-def text_rows(text: IO[str], delimiter: str | None, notes: list[str]) -> tuple[str, Iterator[Row]]:
-    """The delimiter and the rows of a delimited file."""
-    lines = _lines(text)
-    head = list(islice(lines, _SAMPLE))
-    if head and (stated := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', head[0], re.IGNORECASE)):
-        delimiter, head[0] = delimiter or stated[1], "\n"
-    if delimiter is None:
-        delimiter = _detect_delimiter(head)
-        if delimiter not in ",\x1f":
-            notes.append(f"Fields are separated by {delimiter!r}.")
-    return delimiter, _split(chain(head, lines), delimiter, notes)
-
-
-def _lines(text: IO[str]) -> Iterator[str]:
-    while line := text.readline(limits.MAX_LINE_CHARACTERS):
-        if len(line) == limits.MAX_LINE_CHARACTERS:
-            raise PosterityError(
-                f"A line is over the limit of {limits.MAX_LINE_CHARACTERS:,} characters. Check "
-                "that the file is a table, with one row a line."
-            )
-        yield line
-
-
-def _split(lines: Iterable[str], delimiter: str, notes: list[str]) -> Iterator[Row]:
-    # The csv module is used rather than pandas because it tells each row's line and true length.
-    # It lets an unclosed quote swallow the rest of the file, which the end marker reveals.
-    reader = csv.reader(chain(lines, [_END]), delimiter=delimiter, skipinitialspace=True)
-    unclosed = "Line {} opens a quotation mark that is not closed{}. Close it, or remove it."
-    line, longest = 1, (0, 0)
-    try:
-        for cells in reader:
-            end = reader.line_num
-            if cells and cells[-1].endswith(_END):
-                if end > line:
-                    raise PosterityError(unclosed.format(line, ""))
-                break
-            if end > line:
-                longest = max(longest, (end - line + 1, line))
-            yield line, cells
-            line = end + 1
-    except csv.Error as error:
-        within = f" within {csv.field_size_limit():,} characters, the limit for a cell"
-        raise PosterityError(unclosed.format(line, within)) from error
-    if longest[0]:
-        notes.append(
-            f"Quoted cells hold line breaks; the longest row takes {longest[0]} lines from line "
-            f"{longest[1]}."
-        )
-
-
-def _detect_delimiter(head: list[str]) -> str:
-    # In a tie the comma loses, being the commonest inside cells.
-    merits = {delimiter: _merit(_trial(head, delimiter), delimiter) for delimiter in "\t;|,"}
-    best = max(merits, key=merits.__getitem__)
-    if merits[best]:
-        return best
-    spaced = _trial([line.strip() for line in head], " ")
-    if len({len(row) for row in spaced}) == 1 and sum(map(_is_value, spaced[-1])) > 1:
-        return " "
-    # A single column. Its commas, if it has any, are inside the cells.
-    return "\x1f" if any(len(row) > 1 for row in _trial(head, ",")) else ","
-
-
-def _merit(rows: list[list[str]], delimiter: str) -> tuple[float, ...]:
-    """Whether a cut yields a header, then how much of it is values, then how regular it is.
-
-    Empty if the delimiter is not on most rows.
-    """
-    cut = [row for row in rows if len(row) > 1]
-    if not cut:
-        return ()
-    first = rows.index(cut[0])
-    width, count = Counter(map(len, cut)).most_common(1)[0]
-    if len(cut) < max(min(2, len(rows)), (len(rows) - first) / 2):
-        return ()
-    # One name above 1,5 and 2,25 is a single column with decimal commas.
-    if (delimiter, width) == (",", 2) and first > 0 and _is_value(cut[0][1]):
-        return ()
-    has_header = any(len(row) >= width - 1 and not any(map(_is_value, row)) for row in cut[:30])
-    cells = [cell for row in cut[-10:] for cell in row[:200]]
-    values = sum(len(cell) for cell in cells if _is_value(cell)) / (sum(map(len, cells)) or 1)
-    return has_header, values, count / len(rows)
-
-
-def _trial(head: list[str], delimiter: str) -> list[list[str]]:
-    rows = []
-    try:
-        for row in csv.reader(head, delimiter=delimiter, skipinitialspace=True):
-            if _filled(row):
-                rows.append(row)
-    except csv.Error:
-        pass  # The wrong delimiter can make one huge cell. The real pass reports a real fault.
-    return rows
-
-
-def _filled(cells: list[str]) -> int:
+def filled(cells: list[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     shape = re.sub(r"\d", "9", cell)
     return number_shape(shape) is not None or date_format(shape) is not None
 
 
 def _is_word(cell: str) -> bool:
-    return cell.strip().casefold() not in MISSING_IN_VALUES and not _is_value(cell)
+    return cell.strip().casefold() not in MISSING_IN_VALUES and not is_value(cell)
 
 
 def find_table(
@@ -139,13 +41,10 @@ def find_table(
     `known` are names that the header is expected to hold.
     """
     rows = _without_blanks(rows, notes)
-    sample = list(islice(rows, _SAMPLE + (header_row or 0)))
+    sample = list(islice(rows, SAMPLE + (header_row or 0)))
     if not sample:
         raise PosterityError("The file is empty. Check the export that made it.")
-    if max(len(cells) for _, cells in sample) > limits.MAX_COLUMNS:
-        raise PosterityError(
-            f"The table has more than {limits.MAX_COLUMNS:,} columns, the limit. Remove some."
-        )
+    limits.check_width(max(len(cells) for _, cells in sample))
     numeric = _value_columns(sample)
     if header_row == 0:
         header, body = [f"x{i}" for i in range(len(sample[0][1]))], sample
@@ -170,7 +69,7 @@ def _without_blanks(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:
     started = False
     for row in rows:
         cells = row[1]
-        if cells and (cells[0].strip() or _filled(cells)) and cells != ["\x1a"]:
+        if cells and (cells[0].strip() or filled(cells)) and cells != ["\x1a"]:
             started, between = True, blanks
             yield row
         else:
@@ -184,7 +83,7 @@ def _value_columns(sample: list[Row]) -> list[int]:
     balance: Counter[int] = Counter()
     for _, cells in sample[len(sample) // 2 :][:10]:
         for i, cell in enumerate(cells[:200]):
-            balance[i] += 1 if _is_value(cell) else -_is_word(cell)
+            balance[i] += 1 if is_value(cell) else -_is_word(cell)
     return [i for i, score in balance.items() if score > 0]
 
 
@@ -200,15 +99,15 @@ def _header_position(
         matches = [len(keys.intersection(map(name_key, cells))) for _, cells in sample[:30]]
         if max(matches) > len(keys) / 2:
             return matches.index(max(matches))
-    counts = sorted(_filled(cells) for _, cells in sample[len(sample) // 2 :])
+    counts = sorted(filled(cells) for _, cells in sample[len(sample) // 2 :])
     usual = counts[len(counts) // 2]
     best, best_score = None, 0.0
     for at, (line, cells) in enumerate(sample):
         # A saved index has no name.
         has_index = len(cells) > 1 and not cells[0].strip() and bool(cells[1].strip())
-        if _filled(cells) + has_index < max(min(2, usual), 0.6 * usual):
+        if filled(cells) + has_index < max(min(2, usual), 0.6 * usual):
             continue
-        values = [cells[i] for i in numeric if i < len(cells) and _is_value(cells[i])]
+        values = [cells[i] for i in numeric if i < len(cells) and is_value(cells[i])]
         is_data = len(values) > len(numeric) / 2
         if best is not None and (not numeric or is_data):
             break
@@ -237,23 +136,23 @@ def _refuse_headerless(line: int, values: list[str], columns: int) -> None:
 
 
 def _is_units_row(cells: list[str], numeric: list[int]) -> bool:
-    filled = {i: cell.strip() for i, cell in enumerate(cells) if cell.strip()}
-    if len(filled) > 1 and all(not cell.strip("-=") for cell in filled.values()):
+    given = {i: cell.strip() for i, cell in enumerate(cells) if cell.strip()}
+    if len(given) > 1 and all(not cell.strip("-=") for cell in given.values()):
         return True
-    if any(map(_is_value, filled.values())) or not any(map(_is_word, filled.values())):
+    if any(map(is_value, given.values())) or not any(map(_is_word, given.values())):
         return False
-    if all(cell[0] + cell[-1] in ("()", "[]") for cell in filled.values()):
-        return any(i in filled for i in numeric)
-    words = sum(_is_word(filled.get(i, "")) for i in numeric)
-    only_numeric = set(filled) <= set(numeric) and len(filled) > 1
-    return (only_numeric or words > 1) and max(map(len, filled.values())) <= 16
+    if all(cell[0] + cell[-1] in ("()", "[]") for cell in given.values()):
+        return any(i in given for i in numeric)
+    words = sum(_is_word(given.get(i, "")) for i in numeric)
+    only_numeric = set(given) <= set(numeric) and len(given) > 1
+    return (only_numeric or words > 1) and max(map(len, given.values())) <= 16
 
 
 def _names(header: list[str], body: list[Row], notes: list[str]) -> list[str]:
     names = [tidy(cell.replace("\0", "")) for cell in header]
     while len(names) > 1 and not names[-1]:
         last = len(names) - 1
-        if sum(_filled(cells[last : last + 1]) for _, cells in body) > len(body) / 10 + 1:
+        if sum(filled(cells[last : last + 1]) for _, cells in body) > len(body) / 10 + 1:
             break
         names.pop()
     names = [name or f"Unnamed: {i}" for i, name in enumerate(names)]
@@ -269,7 +168,7 @@ def _regular(rows: Iterable[Row], header: list[str], notes: list[str]) -> Iterat
     for row in rows:
         line, cells = row
         if len(cells) > width:
-            if _filled(cells[width:]):
+            if filled(cells[width:]):
                 extra = next(cell for cell in cells[width:] if cell.strip())
                 raise PosterityError(
                     f"Line {line} has {len(cells)} fields but the header names {width}; "
@@ -287,7 +186,7 @@ def _regular(rows: Iterable[Row], header: list[str], notes: list[str]) -> Iterat
 
 
 def _without_footer(rows: Iterator[Row], width: int, notes: list[str]) -> Iterator[Row]:
-    held = deque(islice(rows, _SAMPLE))
+    held = deque(islice(rows, SAMPLE))
     for row in rows:
         held.append(row)
         yield held.popleft()
@@ -306,9 +205,9 @@ def _without_footer(rows: Iterator[Row], width: int, notes: list[str]) -> Iterat
 def _is_remark(tail: list[Row], at: int, width: int) -> bool:
     """A lone piece of text, set apart from the data by its length or by a blank line."""
     cells = tail[at][1]
-    if _filled(cells) > 1 or not _is_word(cells[0]):
+    if filled(cells) > 1 or not _is_word(cells[0]):
         return False
-    while at > 1 and _filled(tail[at - 1][1]) == 1:
+    while at > 1 and filled(tail[at - 1][1]) == 1:
         at -= 1
     (line, above), after = tail[at - 1], tail[at][0]
     return len(cells) < len(above) == width or after > line + 1

@@ -1,0 +1,109 @@
+"""Cutting text into rows of cells, and finding the delimiter to cut it at."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import IO
+
+from posterity._errors import PosterityError
+from posterity._io.tables import limits
+from posterity._io.tables.headers import SAMPLE, Row, filled, is_value
+
+_END = "\0\uffff"  # a noncharacter, which no text holds
+
+
+def text_rows(text: IO[str], delimiter: str | None, notes: list[str]) -> tuple[str, Iterator[Row]]:
+    """The delimiter and the rows of a delimited file."""
+    lines = _lines(text)
+    head = list(islice(lines, SAMPLE))
+    if head and (stated := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', head[0], re.IGNORECASE)):
+        delimiter, head[0] = delimiter or stated[1], "\n"
+    if delimiter is None:
+        delimiter = _detect_delimiter(head)
+        if delimiter not in ",\x1f":
+            notes.append(f"Fields are separated by {delimiter!r}.")
+    return delimiter, _split(chain(head, lines), delimiter, notes)
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    while line := text.readline(limits.MAX_LINE_CHARACTERS):
+        if len(line) == limits.MAX_LINE_CHARACTERS:
+            raise PosterityError(
+                f"A line is over the limit of {limits.MAX_LINE_CHARACTERS:,} characters. Check "
+                "that the file is a table, with one row a line."
+            )
+        yield line
+
+
+def _split(lines: Iterable[str], delimiter: str, notes: list[str]) -> Iterator[Row]:
+    # The csv module is used rather than pandas because it tells each row's line and true length.
+    # It lets an unclosed quote swallow the rest of the file, which the end marker reveals.
+    reader = csv.reader(chain(lines, [_END]), delimiter=delimiter, skipinitialspace=True)
+    unclosed = "Line {} opens a quotation mark that is not closed{}. Close it, or remove it."
+    line, longest = 1, (0, 0)
+    try:
+        for cells in reader:
+            end = reader.line_num
+            if cells and cells[-1].endswith(_END):
+                if end > line:
+                    raise PosterityError(unclosed.format(line, ""))
+                break
+            if end > line:
+                longest = max(longest, (end - line + 1, line))
+            yield line, cells
+            line = end + 1
+    except csv.Error as error:
+        within = f" within {csv.field_size_limit():,} characters, the limit for a cell"
+        raise PosterityError(unclosed.format(line, within)) from error
+    if longest[0]:
+        notes.append(
+            f"Quoted cells hold line breaks; the longest row takes {longest[0]} lines from line "
+            f"{longest[1]}."
+        )
+
+
+def _detect_delimiter(head: list[str]) -> str:
+    # In a tie the comma loses, being the commonest inside cells.
+    merits = {delimiter: _merit(_trial(head, delimiter), delimiter) for delimiter in "\t;|,"}
+    best = max(merits, key=merits.__getitem__)
+    if merits[best]:
+        return best
+    spaced = _trial([line.strip() for line in head], " ")
+    if len({len(row) for row in spaced}) == 1 and sum(map(is_value, spaced[-1])) > 1:
+        return " "
+    # A single column. Its commas, if it has any, are inside the cells.
+    return "\x1f" if any(len(row) > 1 for row in _trial(head, ",")) else ","
+
+
+def _merit(rows: list[list[str]], delimiter: str) -> tuple[float, ...]:
+    """Whether a cut yields a header, then how much of it is values, then how regular it is.
+
+    Empty if the delimiter is not on most rows.
+    """
+    cut = [row for row in rows if len(row) > 1]
+    if not cut:
+        return ()
+    first = rows.index(cut[0])
+    width, count = Counter(map(len, cut)).most_common(1)[0]
+    if len(cut) < max(min(2, len(rows)), (len(rows) - first) / 2):
+        return ()
+    # One name above 1,5 and 2,25 is a single column with decimal commas.
+    if (delimiter, width) == (",", 2) and first > 0 and is_value(cut[0][1]):
+        return ()
+    has_header = any(len(row) >= width - 1 and not any(map(is_value, row)) for row in cut[:30])
+    cells = [cell for row in cut[-10:] for cell in row[:200]]
+    values = sum(len(cell) for cell in cells if is_value(cell)) / (sum(map(len, cells)) or 1)
+    return has_header, values, count / len(rows)
+
+
+def _trial(head: list[str], delimiter: str) -> list[list[str]]:
+    rows = []
+    try:
+        for row in csv.reader(head, delimiter=delimiter, skipinitialspace=True):
+            if filled(row):
+                rows.append(row)
+    except csv.Error:
+        pass  # The wrong delimiter can make one huge cell. The real pass reports a real fault.
+    return rows
