@@ -7,7 +7,7 @@ import numpy as np
 
 import posterity as po
 from posterity._encoding.rows import Dataset
-from posterity._methods.base import Problem
+from posterity._engine.problem import Problem
 from posterity._model.model import BoundModel
 from posterity.likelihoods import Gaussian
 from posterity.priors import Normal
@@ -47,6 +47,10 @@ class Case(NamedTuple):
 
 def weights(posterior):
     return posterior._belief.flat.astype(float)
+
+
+def codes(posterior):
+    return {finding.code: finding.severity for finding in posterior.diagnose().findings}
 
 
 def problem_of(model, X, y=None, sample_weight=None):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from methods.known_answers import CORRELATED, fit_with_nan_beyond, linear, weights
+from methods.known_answers import CORRELATED, codes, fit_with_nan_beyond, linear, weights
 
 import posterity as po
 from posterity._methods.advi import ADVI, FullRankADVI
@@ -39,8 +39,9 @@ def test_advi_begins_at_its_start_with_the_given_sd(method):
 
 
 def test_advi_that_has_not_arrived_fails():
-    with pytest.warns(po.PosterityWarning, match="still moving"):
-        CORRELATED._replace(y=1000 * CORRELATED.y).fit(ADVI(steps=3000))
+    with pytest.warns(po.PosterityWarning, match="failed"):
+        posterior = CORRELATED._replace(y=1000 * CORRELATED.y).fit(ADVI(steps=3000))
+    assert codes(posterior)["approximation_moving"] == "fault"
 
 
 def test_advi_has_the_right_moments_with_nan_beyond_five_sd():

@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from methods.known_answers import CORRELATED, linear, problem_of, weights
+from methods.known_answers import CORRELATED, codes, linear, problem_of, weights
 from scipy import optimize, stats
 
 import posterity as po
@@ -22,7 +22,7 @@ def test_map_is_the_mode_and_reports_its_log_posterior(optimizer):
     height = stats.norm.logpdf(y, X @ mode, 0.5).sum() + stats.norm.logpdf(mode).sum()
     np.testing.assert_allclose(posterior._run.by_chain["log_posterior"], [height], atol=1e-3)
     assert posterior.diagnose().verdict == "approximate"
-    assert "settled" not in " ".join(posterior._run.notes)
+    assert "not_settled" not in codes(posterior)
 
 
 def test_a_row_of_weight_two_counts_twice():
@@ -47,7 +47,7 @@ def test_the_jacobian_moves_the_mode_of_a_scale(jacobian):
 @pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
 def test_stopping_short_is_reported():
     posterior = CORRELATED.fit(MAP(steps=3, warm_start=0))
-    assert "had not settled after 3 steps" in posterior._run.notes[0]
+    assert "not_settled" in codes(posterior)
 
 
 @pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")

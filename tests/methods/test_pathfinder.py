@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from methods.known_answers import CORRELATED, fit_with_nan_beyond, linear, weights
+from methods.known_answers import CORRELATED, codes, fit_with_nan_beyond, linear, weights
 
 import posterity as po
 from posterity._methods.pathfinder import Pathfinder, approximation, updated_diagonal
@@ -49,7 +49,7 @@ def test_pathfinder_matches_a_normal_posterior(warm_start):
     np.testing.assert_allclose(np.cov(z.T), np.eye(3), atol=np.sqrt(2) * error)
     assert figures["pareto_k"] < 0.7
     assert figures["elbo"] == pytest.approx(CORRELATED.log_evidence, abs=0.01)
-    assert "Pareto k" in " ".join(posterior.diagnose().reasons)
+    assert "resampling_reliable" in codes(posterior)
 
 
 @pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
@@ -57,7 +57,7 @@ def test_a_poor_approximation_is_reported_by_its_pareto_k():
     posterior = CORRELATED.fit(Pathfinder(draws=4000, steps=3, warm_start=0, start_sd=10))
     diagnosis = posterior.diagnose()
     assert diagnosis.figures["pareto_k"] > 0.7
-    assert "cannot be trusted" in diagnosis.reasons[0]
+    assert codes(posterior)["resampling_unreliable"] == "fault"
     assert diagnosis.verdict == "failed"
 
 

@@ -5,6 +5,7 @@ from methods.known_answers import (
     SLOPE_THREE,
     Case,
     Loader,
+    codes,
     fit_with_nan_beyond,
     linear,
     problem_of,
@@ -34,7 +35,7 @@ def test_batches_of_a_sorted_loader_give_slope_three_and_the_sd_of_all_the_rows(
     assert weights(posterior).mean() == pytest.approx(3, abs=0.01)
     assert_standard_normal(SLOPE_THREE.whitened(posterior))
     assert posterior._run.markov
-    assert "approximate" in posterior._run.notes[0]
+    assert codes(posterior)["minibatch_draws"] == "warning"
 
 
 def test_correlated_weights_have_the_right_sd_along_every_axis():
@@ -66,8 +67,9 @@ def test_sgmcmc_fails_with_nan_in_the_bulk():
 
 def test_chains_that_never_reach_the_posterior_fail():
     far = CORRELATED._replace(y=1000 * CORRELATED.y)
-    with pytest.warns(po.PosterityWarning, match="had not reached the posterior"):
-        far.fit(SGMCMC(batch_size=8, steps=60_000, draws=250))
+    with pytest.warns(po.PosterityWarning, match="failed"):
+        posterior = far.fit(SGMCMC(batch_size=8, steps=60_000, draws=250))
+    assert codes(posterior)["chains_not_arrived"] == "fault"
 
 
 def test_default_steps_grow_at_most_linearly_and_stop_growing():

@@ -14,6 +14,8 @@ import pytest
 
 import posterity as po
 from posterity._engine import runner, threads
+from posterity._engine.jax_backend import JaxBackend
+from posterity._engine.program import Backend, Program, Stage
 
 X = np.linspace(-2, 2, 40)[:, None]
 y = np.sin(X[:, 0]) + 0.2 * np.random.default_rng(0).normal(size=40)
@@ -119,21 +121,32 @@ def on_progress(action):
 
 
 def _walk(rate, state, inputs, data):
-    position = rate * state["position"] + inputs["noise"] + inputs["index"] * data.sum()
-    return {"position": position}, {"position": position[None]}
+    position = rate * state["position"] + inputs.schedule["noise"][0] + data.sum() * inputs.first
+    return {"position": position.astype(np.float32)}, {"position": position[None]}
 
 
-class Walk(runner.Program):
+class PlainPython(Backend):
+    name, dtype = "python", np.dtype(np.float32)
+
+    def advance(self, segment, state, data):
+        return segment.kernel(segment.static, state, segment.inputs, data)
+
+    def describe(self, segment, state, data):
+        return segment.kernel.__name__
+
+
+class Walk(Program):
     """A program that compiles at once, and whose rounding errors do not grow."""
 
-    label, length = "Walking", 5
+    label = "Walking"
 
-    def __init__(self, start=0.0):
-        self.origin, self.data = start, np.arange(3, dtype=np.float32)
+    def __init__(self, start=0.0, steps=5, backend=None):
+        stage = Stage(_walk, 0.5, steps, 1, schedule=self.noise, recorded=np.arange(5))
+        super().__init__(backend or JaxBackend(), np.arange(3, dtype=np.float32), [stage])
+        self.origin = start
 
     def start(self, rng):
-        return {"position": (self.origin + rng.normal(size=2)).astype(np.float32)}
+        return {"position": self.typed(self.origin + rng.normal(size=2))}
 
-    def segment(self, index, rng):
-        inputs = {"noise": rng.normal(size=2).astype(np.float32), "index": np.int32(index)}
-        return runner.Segment(_walk, 0.5, inputs)
+    def noise(self, numbers, rng):
+        return {"noise": rng.normal(size=(1, 2))}

@@ -24,7 +24,7 @@ from scale.scale_cases import (
 
 import posterity as po
 from posterity._encoding.rows import Dataset
-from posterity._engine import checkpoint, fingerprint
+from posterity._engine import checkpoint, identity
 from posterity._engine.runner import run_chains
 from posterity._io import storage
 from posterity._methods.base import Method
@@ -129,20 +129,17 @@ def test_an_optimiser_is_known_by_what_it_does(path):
 
 
 def test_a_loader_is_known_by_its_rows_in_any_order():
-    def identity(targets, order):
+    def known(targets, order):
         dataset = Dataset.of([(X[rows], targets[rows]) for rows in np.array_split(order, 3)])
-        return fingerprint.of_fit(BoundModel.to(po.Model(po.Linear()), dataset), dataset, None, 0)
+        return identity.of_fit(BoundModel.to(po.Model(po.Linear()), dataset), dataset, None, 0)
 
     rows = np.arange(40)
-    assert identity(y, rows) == identity(y, rows[::-1])
-    assert identity(y, rows) != identity(y[::-1], rows)
+    assert known(y, rows) == known(y, rows[::-1])
+    assert known(y, rows) != known(y[::-1], rows)
 
 
 def test_a_method_of_two_runs_resumes_within_the_second(path):
     ends = []
-
-    class Second(Walk):
-        length = 8
 
     class Finished(Exception):
         pass
@@ -151,7 +148,7 @@ def test_a_method_of_two_runs_resumes_within_the_second(path):
     class TwoRuns(Method):
         def _run(self, problem, execution):
             first = run_chains(Walk(), 2, problem.seed, execution)
-            ends.append(run_chains(Second(first.state["position"][1]), 2, 5, execution))
+            ends.append(run_chains(Walk(first.state["position"][1], 8), 2, 5, execution))
             raise Finished
 
     with pytest.raises(Finished):

@@ -100,7 +100,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_draws(cluster):
 
 def test_an_error_in_a_task_reaches_the_caller():
     class Broken(Walk):
-        def keep(self, index, record):
+        def noise(self, numbers, rng):
             raise ZeroDivisionError("on the worker")
 
     with ThreadPoolExecutor(1) as pool, pytest.raises(ZeroDivisionError, match="on the worker"):
@@ -124,10 +124,10 @@ def test_a_model_that_cannot_be_pickled_is_named_as_the_cause():
 
 
 def test_a_worker_with_another_version_is_refused(monkeypatch):
-    parcel = remote.Parcel(Walk())
+    pickled = remote.PickledProgram(Walk())
     monkeypatch.setattr(po, "__version__", "0.0.1")
     with pytest.raises(po.PosterityError, match="same version"):
-        parcel.open()
+        pickled.open()
 
 
 def test_connecting_to_no_scheduler_names_the_address(monkeypatch):

@@ -4,8 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scale.scale_cases import Walk, ctrl_c, draws, segments_run, unbroken
+from compilations import compilations
+from scale.scale_cases import PlainPython, Walk, ctrl_c, draws, segments_run, unbroken
 
+from posterity import _devices
 from posterity._engine.runner import Execution, run_chains
 
 
@@ -15,14 +17,20 @@ def test_a_seed_gives_the_same_draws_on_one_and_two_workers():
 
 
 def test_ctrl_c_stops_the_chains_and_leaves_no_thread():
-    class Long(Walk):
-        length = 100_000
-
     before = set(threading.enumerate())
     with segments_run() as seen, ctrl_c():
-        run_chains(Long(), 4, 0, Execution(workers=2))
+        run_chains(Walk(steps=100_000), 4, 0, Execution(workers=2))
     assert set(threading.enumerate()) <= before
     assert {number for number, _ in seen} <= {0, 1}
+
+
+def test_another_backend_runs_on_threads_without_compiling_even_beside_an_accelerator(monkeypatch):
+    expected = run_chains(Walk(), 2, 0, Execution()).records["position"]
+    monkeypatch.setattr(_devices, "on_accelerator", lambda: True)
+    with compilations() as compiled, segments_run() as seen:
+        found = run_chains(Walk(backend=PlainPython()), 2, 0, Execution()).records["position"]
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+    assert (compiled, len(seen)) == ([], 10)
 
 
 def walk(progress=None):

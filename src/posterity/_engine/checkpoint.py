@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from posterity._encoding.rows import Dataset
-from posterity._engine import fingerprint
+from posterity._engine import identity
 from posterity._engine.program import Chain, Program, join
 from posterity._errors import PosterityError, warn
 from posterity._io import storage
@@ -20,41 +21,42 @@ SECONDS_BETWEEN_SAVES = 30.0
 _MOST_TIME_SAVING = 0.02
 
 
-class _Stage(NamedTuple):
-    """One call of `run_chains`. Finished stages are kept, since later ones start from them."""
+class _Call(NamedTuple):
+    """One call of `run_chains`. Finished ones are kept, since later ones start from them."""
 
-    fingerprint: str
+    digest: str
     chains: list[Chain]
 
 
 class Checkpoint:
-    def __init__(self, path: str | os.PathLike[str], identity: dict[str, str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], fit: dict[str, str]) -> None:
         self._name, self._path = os.fspath(path), Path(os.path.realpath(path))
-        self._identity = identity
-        self._stages = self._read() if self._path.exists() else []
+        self._identity = fit
+        self._calls = self._read() if self._path.exists() else []
         self._followed = 0
         self._saved, self._file = self._done(), self._file_now()
         self._due = time.monotonic() + SECONDS_BETWEEN_SAVES
 
     def follow(self, program: Program, seed: int, chains: list[Chain]) -> None:
         """Put saved progress into the new `chains`, and save that list from now on."""
-        parts = [fingerprint.of_program(program, seed, chains[0].state), len(chains)]
+        parts = [identity.of_program(program, seed, chains[0].state), len(chains)]
         if self._followed == 0:  # An optimiser may keep its settings in its starting state.
-            parts.append(fingerprint.digest(chains[0].state))
-        stage = _Stage(fingerprint.digest(parts), chains)
-        if self._followed < len(self._stages):
-            saved = self._stages[self._followed]
-            if saved.fingerprint != stage.fingerprint:
+            parts.append(identity.digest(chains[0].state))
+        call = _Call(identity.digest(parts), chains)
+        if self._followed < len(self._calls):
+            saved = self._calls[self._followed]
+            if saved.digest != call.digest:
                 raise self._of_another_fit(
-                    ["other network, likelihood or optimiser code, or another kind of device"]
+                    ["other network, likelihood or optimiser code, or another backend or device"]
                 )
-            chains[:] = saved.chains
-            if self._followed == len(self._stages) - 1:
+            shape = jax.tree.structure(chains[0].state)
+            chains[:] = [c._replace(state=jax.tree.unflatten(shape, c.state)) for c in saved.chains]
+            if self._followed == len(self._calls) - 1:
                 share = np.mean([chain.done for chain in chains]) / max(program.length, 1)
                 warn(
                     f"Resuming from the checkpoint {self._name}: {program.label}, {share:.0%} done."
                 )
-        self._stages[self._followed : self._followed + 1] = [stage]
+        self._calls[self._followed : self._followed + 1] = [call]
         self._followed += 1
 
     def save_if_due(self) -> None:
@@ -70,13 +72,13 @@ class Checkpoint:
         if self._file_now() not in (None, self._file):
             warn(f"Progress is not being saved: something else has written to {self._name}.")
             return
-        stages = [
-            {**stage._asdict(), "chains": [_chain_tree(chain) for chain in stage.chains]}
-            for stage in self._stages
+        calls = [
+            {**call._asdict(), "chains": [_chain_tree(chain) for chain in call.chains]}
+            for call in self._calls
         ]
         try:
             storage.write(
-                self._path, {"object": "checkpoint", "identity": self._identity, "stages": stages}
+                self._path, {"object": "checkpoint", "identity": self._identity, "stages": calls}
             )
         except PosterityError as error:
             warn(f"Progress is not being saved. {error}")
@@ -94,7 +96,7 @@ class Checkpoint:
                 warn(f"The fit is done, but {self._name} was not removed: {error.strerror}.")
 
     def _done(self) -> int:
-        return sum(chain.done for stage in self._stages for chain in stage.chains)
+        return sum(chain.done for call in self._calls for chain in call.chains)
 
     def _file_now(self) -> tuple[int, ...] | None:
         """Tells the file that we read or wrote from one that has since taken its place."""
@@ -104,7 +106,7 @@ class Checkpoint:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns
 
-    def _read(self) -> list[_Stage]:
+    def _read(self) -> list[_Call]:
         refusal = PosterityError(
             f"{self._name} exists and is not an intact checkpoint, so it was left as it is. "
             "Choose another checkpoint path, or delete the file."
@@ -118,8 +120,8 @@ class Checkpoint:
         if changes := [k for k, v in self._identity.items() if tree["identity"].get(k) != v]:
             raise self._of_another_fit(changes)
         return [
-            _Stage(**{**stage, "chains": [_chain(chain) for chain in stage["chains"]]})
-            for stage in tree["stages"]
+            _Call(call["digest"], [_chain(chain) for chain in call["chains"]])
+            for call in tree["stages"]
         ]
 
     def _of_another_fit(self, changes: list[str]) -> PosterityError:
@@ -130,11 +132,12 @@ class Checkpoint:
 
 
 def _chain_tree(chain: Chain) -> dict[str, Any]:
-    state = {name: np.asarray(value) for name, value in chain.state.items()}
+    state = [np.asarray(leaf) for leaf in jax.tree.leaves(chain.state)]
     return chain._replace(state=state, records=(join(chain.records),))._asdict()
 
 
 def _chain(tree: dict[str, Any]) -> Chain:
+    """Its state is a flat list until `follow` gives it the program's structure."""
     return Chain(**{**tree, "records": tuple(tree["records"])})
 
 
@@ -149,7 +152,7 @@ def checkpointing(
     if not isinstance(path, str | os.PathLike):
         raise PosterityError(f'checkpoint must be a path, such as "fit.checkpoint"; got {path!r}.')
     storage.check_output(path)
-    checkpoint = Checkpoint(path, fingerprint.of_fit(bound, dataset, method, seed))
+    checkpoint = Checkpoint(path, identity.of_fit(bound, dataset, method, seed))
     try:
         yield checkpoint
     except BaseException:

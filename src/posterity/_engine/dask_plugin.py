@@ -12,24 +12,25 @@ from typing import Any
 from distributed import WorkerPlugin, get_worker
 
 from posterity._engine.program import Program
+from posterity._engine.remote import PickledProgram
 
 
 class _Delivery(WorkerPlugin):
-    def __init__(self, parcel: Any) -> None:
-        self.parcel = parcel
+    def __init__(self, pickled: PickledProgram) -> None:
+        self.pickled = pickled
 
 
 def _find(name: str) -> Program | None:
     delivery = get_worker().plugins.get(name)
-    return None if delivery is None else delivery.parcel.open()
+    return None if delivery is None else delivery.pickled.open()
 
 
 @contextmanager
-def delivered(client: Any, parcel: Any) -> Iterator[Callable[[], Program | None]]:
-    """Yields a function that gives the parcel's program on any worker."""
+def delivered(client: Any, pickled: PickledProgram) -> Iterator[Callable[[], Program | None]]:
+    """Yields a function that gives the program on any worker."""
     try:
-        client.register_plugin(_Delivery(parcel), name=parcel.name)
-        yield partial(_find, parcel.name)
+        client.register_plugin(_Delivery(pickled), name=pickled.name)
+        yield partial(_find, pickled.name)
     finally:
         with suppress(Exception):  # A dead cluster holds nothing, and must not hide the error.
-            client.unregister_worker_plugin(parcel.name)
+            client.unregister_worker_plugin(pickled.name)

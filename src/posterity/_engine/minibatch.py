@@ -5,22 +5,23 @@ call steps through them. They come in shuffled passes over all the rows, whateve
 has: within a pass the batches' errors cancel, which independent batches' would not.
 """
 
-from typing import Any
-
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from posterity._compile import compiled
-from posterity._encoding.rows import float_dtype
+from posterity._encoding.rows import Rows, float_dtype
 from posterity._engine.problem import Problem
 from posterity._engine.spool import Spool, row_type
+from posterity._findings import Finding, note
 from posterity._model.density import Data, Density
 
 BATCH_SIZE = 256
 _MOST_BUFFERED_BYTES = 2**29
 _SEGMENT_BYTES = 2**26
-_SEGMENT_COST = 2e9
+SEGMENT_COST = 2e9
+"""Work in one segment, in units of `Problem.cost`: a few tenths of a second at most."""
 _MOST_STEPS_A_SEGMENT = 4096
 # In units of `Problem.cost`: about half a minute on one core.
 _MOST_FULL_BATCH_COST = 2e11
@@ -37,24 +38,26 @@ class _Table:
     """Rows in memory. One is picked in proportion to its weight, as if it were repeated."""
 
     def __init__(self, problem: Problem) -> None:
-        rows = problem.dataset.whole()
-        X, y, weight = rows.X, rows.y, rows.weight
-        self.X, self.y = np.ascontiguousarray(X), y.astype(float_dtype())
+        rows, dtype = problem.dataset.whole(), float_dtype()
+        self.rows = jax.tree.map(
+            lambda part: np.ascontiguousarray(part, dtype if part.dtype.kind == "f" else None), rows
+        )
+        weight = rows.weight
         self.total = float(weight.sum(dtype=float))
         self.edges = None if np.ptp(weight) == 0 else np.cumsum(weight, dtype=float) / self.total
 
     def _pass(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        rows = len(self.y)
+        rows = len(self.rows)
         picked = rng.permutation(rows) if count == rows else rng.choice(rows, count, replace=False)
         if self.edges is None:
             return picked
         return np.searchsorted(self.edges[:-1], (picked + rng.random(count)) / rows)
 
-    def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        rows = len(self.y)
+    def sample(self, count: int, rng: np.random.Generator) -> Rows:
+        rows = len(self.rows)
         passes = [self._pass(min(rows, count - done), rng) for done in range(0, count, rows)]
         picked = np.concatenate(passes)
-        return self.X.take(picked, axis=0), self.y.take(picked, axis=0)
+        return jax.tree.map(lambda part: part.take(picked, axis=0), self.rows)
 
 
 class Feeder:
@@ -71,11 +74,11 @@ class Feeder:
         self,
         problem: Problem,
         batch_size: int | None,
-        gradients: float,
+        gradients: float = 0,
         most_steps: int = _MOST_STEPS_A_SEGMENT,
     ) -> None:
         self.rows, self.dtype = problem.dataset.rows, float_dtype()
-        self.notes: list[str] = []
+        self.findings: list[Finding] = []
         most_steps = int(np.clip(most_steps, 1, _MOST_STEPS_A_SEGMENT))
         streamed = too_big_to_buffer(problem)
         costly = self.rows > 16 * BATCH_SIZE and gradients * problem.cost > _MOST_FULL_BATCH_COST
@@ -83,7 +86,7 @@ class Feeder:
         self.source: _Table | Spool | None = None
         if self.size == self.rows:
             self.data, self.cost = problem.data, problem.cost
-            self.capacity = int(np.clip(_SEGMENT_COST / self.cost, 1, most_steps))
+            self.capacity = int(np.clip(SEGMENT_COST / self.cost, 1, most_steps))
             return
         self.source = Spool(problem.dataset) if streamed else _Table(problem)
         total = self.source.total if isinstance(self.source, _Table) else self.rows
@@ -91,21 +94,19 @@ class Feeder:
         self.data = Data(None, None, np.full(self.size, total / self.size, self.dtype), constants)
         self.cost = self.size * problem.density.size + 30_000
         fits = max(1, _SEGMENT_BYTES // (self.size * row_type(problem.dataset).itemsize))
-        wanted = np.clip(_SEGMENT_COST / self.cost, 1, min(fits, most_steps))
+        wanted = np.clip(SEGMENT_COST / self.cost, 1, min(fits, most_steps))
         # A segment holds whole passes wherever one fits in memory and takes a few seconds at most.
         passes = max(1, int(wanted / self.steps_a_pass))
         whole = self.steps_a_pass <= min(fits, 8 * wanted)
         self.capacity = round(passes * self.steps_a_pass if whole else wanted)
         if batch_size is None:
-            self.notes.append(
-                f"Each step used a random batch of {self.size} of the {self.rows:,} rows. Set "
-                "batch_size to change that."
-            )
+            self.findings.append(note("minibatches", batch_size=self.size, rows=self.rows))
         if streamed:
-            self.notes.append(
-                "The loader is too big to hold in memory, so its rows were shuffled through a "
-                "temporary file."
-            )
+            self.findings.append(note("spooled"))
+
+    @classmethod
+    def of_all_rows(cls, problem: Problem) -> "Feeder":
+        return cls(problem, problem.dataset.rows)
 
     @property
     def whole(self) -> bool:
@@ -115,24 +116,26 @@ class Feeder:
     def steps_a_pass(self) -> float:
         return self.rows / self.size
 
-    def batches(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def batches(self, count: int, rng: np.random.Generator) -> Rows | None:
         """Room for `capacity` steps, of which the first `count` are filled."""
         if self.source is None:
-            return {}
-        batches = {}
-        for name, rows in zip("Xy", self.source.sample(count * self.size, rng), strict=True):
-            rows = rows.reshape(count, self.size, *rows.shape[1:])
+            return None
+
+        def by_step(part: np.ndarray) -> np.ndarray:
+            part = part.reshape(count, self.size, *part.shape[1:])
             if count < self.capacity:
-                rows = np.pad(rows, [(0, self.capacity - count)] + [(0, 0)] * (rows.ndim - 1))
-            batches[name] = np.ascontiguousarray(rows)
-        return batches
+                part = np.pad(part, [(0, self.capacity - count)] + [(0, 0)] * (part.ndim - 1))
+            return np.ascontiguousarray(part)
+
+        return jax.tree.map(by_step, self.source.sample(count * self.size, rng))
 
 
-def rows_at(density: Density, batches: Any, data: Data, step: Array) -> Data:
+def rows_at(density: Density, batches: Rows | None, data: Data, step: Array) -> Data:
     """The rows of one step, weighted so that they stand for all rows. For use inside a kernel."""
-    if not batches:
+    if batches is None:
         return data
-    return density.data(batches["X"][step], batches["y"][step], data.weight, data.constants)
+    rows = batches.take(step)
+    return density.data(rows.X, rows.y, data.weight, data.constants, rows.offset, rows.censoring)
 
 
 def _log_terms(static: tuple[Density, bool], position: Array, data: Data) -> Array:

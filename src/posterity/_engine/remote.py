@@ -21,7 +21,6 @@ import jax
 import numpy as np
 
 import posterity
-from posterity._encoding.rows import float_dtype
 from posterity._engine.program import Chain, Program, advance
 from posterity._errors import PosterityError, require, warn
 
@@ -63,7 +62,7 @@ def connect(address: str) -> Iterator[Any]:
         yield client
 
 
-class Parcel:
+class PickledProgram:
     """A program with its data, pickled once by the caller and opened once by each worker."""
 
     def __init__(self, program: Program) -> None:
@@ -77,7 +76,7 @@ class Parcel:
                 "and a loader that can be pickled, pass arrays, or use a ThreadPoolExecutor."
             ) from error
         self.name = f"posterity-{uuid.uuid4().hex}"
-        self.version = posterity.__version__
+        self.version, self.x64 = posterity.__version__, program.backend.dtype == np.float64
         self.program: Program | None = None
 
     def open(self) -> Program:
@@ -86,45 +85,42 @@ class Parcel:
                 f"A worker has posterity {posterity.__version__} and the caller {self.version}. "
                 "Install the same version everywhere."
             )
-        with _OPENING:
+        with _OPENING, jax.enable_x64(self.x64):  # JAX would round its arrays to 32 bits.
             if self.program is None:
                 self.program, self.content = pickle.loads(self.content), b""
             return self.program
 
 
 _OPENING = threading.Lock()
-_received: dict[str, Parcel] = {}
+_received: dict[str, PickledProgram] = {}
 
 
-def _from_pool(name: str, parcel: Parcel | None) -> Program | None:
+def _from_pool(name: str, pickled: PickledProgram | None) -> Program | None:
     """In a pool's process: the program, unless it was neither sent now nor earlier."""
     with _OPENING:
-        parcel = _received.pop(name, parcel)
-        if parcel is None:
+        pickled = _received.pop(name, pickled)
+        if pickled is None:
             return None
-        _received[name] = parcel
+        _received[name] = pickled
         if len(_received) > _PROGRAMS_A_PROCESS:
             del _received[next(iter(_received))]
-    return parcel.open()
+    return pickled.open()
 
 
-def _task(
-    find: Callable[[], Program | None], seed: int, x64: bool, seconds: float, chain: Chain
-) -> Chain:
+def _task(find: Callable[[], Program | None], seed: int, seconds: float, chain: Chain) -> Chain:
     """The chain after about `seconds` more; unchanged if this worker lacks the program."""
-    with jax.enable_x64(x64):
-        program, deadline = find(), time.monotonic() + seconds
-        while program is not None and chain.done < program.length:
-            chain = advance(program, seed, chain)
-            if time.monotonic() >= deadline:
-                break
+    program, deadline = find(), time.monotonic() + seconds
+    while program is not None and chain.done < program.length:
+        chain = advance(program, seed, chain)
+        if time.monotonic() >= deadline:
+            break
     return chain
 
 
 @contextmanager
 def _submitter(program: Program, seed: int, executor: Any) -> Iterator[Callable[..., Any]]:
     """Yields `submit(chain, missed)`. `missed`: the chain's last worker lacked the program."""
-    settings = (seed, float_dtype() == np.float64, TASK_SECONDS)
+    settings = (seed, TASK_SECONDS)
     if isinstance(executor, ThreadPoolExecutor):
         yield lambda chain, missed: executor.submit(_task, lambda: program, *settings, chain)
     elif _is_dask(executor):
@@ -132,12 +128,12 @@ def _submitter(program: Program, seed: int, executor: Any) -> Iterator[Callable[
 
         if not executor.nthreads():
             warn("The Dask scheduler has no workers. The fit waits until one joins.")
-        with dask_plugin.delivered(executor, Parcel(program)) as find:
+        with dask_plugin.delivered(executor, PickledProgram(program)) as find:
             yield lambda chain, missed: executor.submit(_task, find, *settings, chain, pure=False)
     else:
-        parcel = Parcel(program)
+        pickled = PickledProgram(program)
         yield lambda chain, missed: executor.submit(
-            _task, partial(_from_pool, parcel.name, parcel if missed else None), *settings, chain
+            _task, partial(_from_pool, pickled.name, pickled if missed else None), *settings, chain
         )
 
 

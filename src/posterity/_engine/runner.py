@@ -4,26 +4,16 @@ import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from posterity import _devices
 from posterity._engine import remote, sharded, threads
 from posterity._engine.checkpoint import Checkpoint
-from posterity._engine.program import Kernel, Program, Record, Segment, State, join, new_chain
+from posterity._engine.jax_backend import JaxBackend
+from posterity._engine.program import Program, Record, Tree, join, new_chain
 from posterity._engine.progress import progress_bar
 from posterity._specs import check_count
-
-__all__ = [
-    "Execution",
-    "Kernel",
-    "Program",
-    "Record",
-    "Result",
-    "Segment",
-    "State",
-    "available_cores",
-    "run_chains",
-]
 
 
 @dataclass(frozen=True)
@@ -45,7 +35,7 @@ class Execution:
 class Result(NamedTuple):
     """Arrays with the chain as their first axis."""
 
-    state: State
+    state: Tree
     records: Record
 
 
@@ -77,7 +67,7 @@ def run_chains(program: Program, count: int, seed: int, execution: Execution) ->
             # Each of these replaces the items of `chains` as they advance, and ticks in between.
             if execution.executor is not None:
                 remote.run(program, seed, chains, tick, workers, execution.executor)
-            elif _devices.on_accelerator():
+            elif isinstance(program.backend, JaxBackend) and _devices.on_accelerator():
                 sharded.run(program, seed, chains, tick)
             else:
                 workers = min(workers, execution.workers or available_cores())
@@ -85,5 +75,5 @@ def run_chains(program: Program, count: int, seed: int, execution: Execution) ->
     return Result(_stack([c.state for c in chains]), _stack([join(c.records) for c in chains]))
 
 
-def _stack(parts: list[dict[str, Any]]) -> dict[str, Any]:
-    return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
+def _stack(trees: list[Tree]) -> Tree:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)

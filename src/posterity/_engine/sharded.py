@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from posterity import _devices
 from posterity._compile import compiled
-from posterity._engine.program import Chain, Kernel, Program, Record, State, segment_of
+from posterity._engine.program import Chain, Kernel, Program, Record, Tree, segment_of
 
 _SPLIT, _WHOLE = PartitionSpec(_devices.AXIS), PartitionSpec()
 
@@ -27,9 +27,9 @@ class _Plan(NamedTuple):
     mesh: Mesh
 
 
-def _all_chains(plan: _Plan, states: State, own: Any, common: Any, data: Any) -> Any:
-    def on_one_device(states: State, own: Any, common: Any, data: Any) -> Any:
-        def one(chain: tuple[State, Any]) -> tuple[State, Record]:
+def _all_chains(plan: _Plan, states: Tree, own: Any, common: Any, data: Any) -> Any:
+    def on_one_device(states: Tree, own: Any, common: Any, data: Any) -> Any:
+        def one(chain: tuple[Tree, Any]) -> tuple[Tree, Record]:
             leaves = [b if a is None else a for a, b in zip(chain[1], common, strict=True)]
             return plan.kernel(plan.static, chain[0], plan.structure.unflatten(leaves), data)
 
@@ -78,5 +78,5 @@ def run(program: Program, seed: int, chains: list[Chain], tick: Callable[[], Non
         results = jax.device_get(compiled(_all_chains, plan, *arguments)(*arguments))
         for slot, chain in enumerate(due):
             state, record = jax.tree.map(itemgetter((slot, ...)), results)
-            chains[chain.number] = chain.then(state, program.keep(index, record))
+            chains[chain.number] = chain.then(segments[slot], state, record)
         tick()

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from posterity._encoding.rows import Dataset, float_dtype
+from posterity._encoding.rows import Dataset, Rows, float_dtype
 from posterity._errors import PosterityError
 
 _BLOCK_BYTES = 2**25
@@ -62,12 +62,12 @@ class Spool:
             self._file.seek(start * self.row.itemsize)
             return np.frombuffer(self._file.read(count * self.row.itemsize), self.row)
 
-    def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """X and y of `count` rows in shuffled passes."""
+    def sample(self, count: int, rng: np.random.Generator) -> Rows:
+        """`count` rows in shuffled passes. A loader gives X and y alone."""
         total = self.dataset.rows
         passes = [self._pass(min(total, count - done), rng) for done in range(0, count, total)]
         rows = passes[0] if len(passes) == 1 else np.concatenate(passes)
-        return rows["X"], rows["y"]
+        return Rows(rows["X"], rows["y"], np.ones(count, rows["y"].dtype))
 
     def _pass(self, count: int, rng: np.random.Generator) -> np.ndarray:
         total = self.dataset.rows

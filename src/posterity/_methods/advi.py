@@ -8,21 +8,23 @@ that the batch's own error cancels in the gradient for L.
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from posterity._beliefs.draws import Draws
 from posterity._checks.run import Run
-from posterity._engine import stages
+from posterity._engine import adam
+from posterity._engine.jax_backend import Now, loop
 from posterity._engine.minibatch import Feeder, log_posterior
-from posterity._engine.runner import Execution, Record, State, run_chains
-from posterity._engine.stages import Stage, Staged
-from posterity._methods.base import Fitted, Method, Problem
+from posterity._engine.problem import Problem
+from posterity._engine.program import Inputs, Record, Stage
+from posterity._engine.runner import Execution, run_chains
+from posterity._findings import fault, note
+from posterity._methods.base import Inference, Method, Traits, check_memory, check_optional
 from posterity._methods.starts import check_start, start_position
 from posterity._model.density import Data, Density
 from posterity._specs import check_count, check_positive
@@ -34,68 +36,80 @@ _MOST_ELBO_COST = 1e10
 _SQUARE_MATRICES = 10
 
 
-def _kernel(density: Density, state: State, inputs: Any, data: Data) -> tuple[State, Record]:
-    size = density.size
-    names = [name for name in ("position", "log_sd", "lower") if f"{name}.first" in state]
+class _Learned(NamedTuple):
+    value: Any
+    moments: adam.Moments
 
-    def step(state: State, number: Array, rows: Data) -> State:
-        z, sd = inputs["noise"][number - inputs["first"]], jnp.exp(state["log_sd"])
+    @classmethod
+    def at(cls, value: np.ndarray) -> "_Learned":
+        return cls(value, adam.Moments(np.zeros_like(value), np.zeros_like(value)))
+
+    def after(self, gradient: jax.Array, now: Now) -> "_Learned":
+        move, moments = self.moments.move(gradient, now["number"])
+        rate = now["rate"] * (1 - now["number"] / now["total"]) ** 2
+        return _Learned(self.value + rate * move, moments)
+
+
+class _Spread(NamedTuple):
+    """q's mean is the position."""
+
+    log_sd: _Learned
+    lower: _Learned | None
+    """T, (size, size)"""
+
+
+_State = adam.State[_Spread]
+
+
+def _kernel(density: Density, state: _State, inputs: Inputs, data: Data) -> tuple[_State, Record]:
+    def step(state: _State, now: Now, rows: Data) -> tuple[_State, Record]:
+        log_sd, lower = state.own
+        z, sd = now["noise"], jnp.exp(log_sd.value)
         offset, score = sd * z, z / sd
-        if "lower" in state:
-            lower = state["lower"] / math.sqrt(size)
-            offset += sd * jnp.sum(lower * z[None], axis=1)
-            score = solve_triangular(lower.T, z, lower=False, unit_diagonal=True) / sd
+        if lower is not None:
+            mixing = lower.value / math.sqrt(density.size)
+            offset += sd * jnp.sum(mixing * z[None], axis=1)
+            score = solve_triangular(mixing.T, z, lower=False, unit_diagonal=True) / sd
         values, (up, down) = jax.lax.map(
             lambda position: jax.value_and_grad(density.log_density)(position, rows),
-            jnp.stack([state["position"] + offset, state["position"] - offset]),
+            jnp.stack([state.position + offset, state.position - offset]),
         )
-        sound, pull = stages.finite_or_zero(jnp.sum(values), (up + down) / 2)
+        sound, pull = adam.finite_or_zero(jnp.sum(values), (up + down) / 2)
         widening = jnp.where(sound, (up - down) / 2 + score, 0)
         # Where q reaches values that are not finite, it narrows.
-        gradients = {"position": pull, "log_sd": jnp.where(sound, widening * offset, -1)}
-        if "lower" in state:
-            gradients["lower"] = jnp.tril(jnp.outer(widening * sd, z), -1)
-        rate = inputs["rate"] * (1 - number / inputs["total"]) ** 2
-        new = stages.watch(state, pull, sound, number, inputs["total"])
-        for name in names:
-            move, new[f"{name}.first"], new[f"{name}.second"] = stages.adam_move(
-                gradients[name], state[f"{name}.first"], state[f"{name}.second"], number
-            )
-            new[name] = state[name] + rate * move
-        return state | new
+        log_sd = log_sd.after(jnp.where(sound, widening * offset, -1), now)
+        if lower is not None:
+            lower = lower.after(jnp.tril(jnp.outer(widening * sd, z), -1), now)
+        mean, moments = _Learned(state.position, state.moments).after(pull, now)
+        watch, own = state.watch.after(pull, sound, now), _Spread(log_sd, lower)
+        return state._replace(position=mean, moments=moments, watch=watch, own=own), {}
 
-    return stages.steps(step, density, state, inputs, data), {}
+    return loop(step, density, state, inputs, data)
 
 
-class _Ascent(Staged):
+class _Ascent(adam.GradientProgram):
     label = "Fitting (ADVI)"
 
     def __init__(self, options: "ADVI", problem: Problem) -> None:
         size = problem.density.size
         given = None if options.start is None else start_position(options.start, problem)
-        self.spread = stages.start_spread(problem) if given is None else 0.0
-        warmup = stages.warm_start_steps(options.warm_start, given=self.spread == 0)
+        self.spread = adam.start_spread(problem) if given is None else 0.0
+        warmup = adam.warm_start_steps(options.warm_start, given=self.spread == 0)
         feeder = Feeder(problem, options.batch_size, 2 * options.steps, _MOST_NOISE_VALUES // size)
-        ascent = Stage(_kernel, problem.density, options.steps, {"rate": options.learning_rate})
-        first = stages.warm_start(problem, warmup, jacobian=True)
-        super().__init__(problem, feeder, [*first, ascent])
+        rate = {"rate": float(options.learning_rate)}
+        ascent = Stage(_kernel, problem.density, options.steps, feeder.capacity, rate, self._noise)
+        super().__init__(problem, feeder, [adam.warm_start(problem, feeder, warmup), ascent])
         self.origin = self.origin if given is None else given
         self.start_sd, self.full_rank = options.start_sd, options._full_rank
 
-    def start(self, rng: np.random.Generator) -> State:
-        position = self.scattered(rng, self.spread)
-        q = {"position": position, "log_sd": np.full(len(position), np.log(self.start_sd))}
-        if self.full_rank:
-            q["lower"] = np.zeros((len(position), len(position)), self.dtype)
-        means = {
-            f"{k}.{mean}": np.zeros_like(v) for k, v in q.items() for mean in ("first", "second")
-        }
-        return self.typed(self.adam_state(position) | q | means)
+    def start(self, rng: np.random.Generator) -> _State:
+        size = len(self.origin)
+        lower = _Learned.at(np.zeros((size, size), self.backend.dtype)) if self.full_rank else None
+        log_sd = _Learned.at(np.full(size, np.log(self.start_sd)))
+        return self.state(self.spread, rng, _Spread(log_sd, lower))
 
-    def random_inputs(self, stage: Stage, first: int, rng: np.random.Generator) -> dict[str, Any]:
-        if stage.kernel is not _kernel:
-            return {}
-        return {"noise": rng.standard_normal((self.feeder.capacity, len(self.origin)), self.dtype)}
+    def _noise(self, numbers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        return {"noise": rng.standard_normal((len(numbers), len(self.origin)), self.backend.dtype)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +130,7 @@ class ADVI(Method):
     """
 
     _name: ClassVar[str] = "advi"
+    _traits: ClassVar[Traits] = Traits({"steps": (10_000, 30_000, 100_000)})
     _full_rank: ClassVar[bool] = False
 
     start: Any = None
@@ -133,47 +148,36 @@ class ADVI(Method):
         check_count("steps", self.steps)
         check_count("draws", self.draws)
         check_positive("learning_rate", self.learning_rate)
-        stages.check_optional("batch_size", self.batch_size)
-        stages.check_optional("warm_start", self.warm_start, least=0)
+        check_optional("batch_size", self.batch_size)
+        check_optional("warm_start", self.warm_start, least=0)
 
-    def _run(self, problem: Problem, execution: Execution) -> Fitted:
+    def _run(self, problem: Problem, execution: Execution) -> Inference:
         size = problem.density.size
         if self._full_rank:
             what = f"Full-rank ADVI on {size:,} unknowns"
-            stages.check_memory(what, _SQUARE_MATRICES * size**2, 'Use "advi" or "laplace".')
+            check_memory(what, _SQUARE_MATRICES * size**2, 'Use "advi" or "laplace".')
         what = f"{self.draws:,} draws of {size:,} unknowns"
-        stages.check_memory(what, 2 * self.draws * size, 'Lower draws, or use "laplace".')
+        check_memory(what, 2 * self.draws * size, 'Lower draws, or use "laplace".')
 
         program = _Ascent(self, problem)
-        state = run_chains(program, 1, problem.seed, execution).state
-        positions, log_q = _draw({k: v[0] for k, v in state.items()}, self.draws, problem.seed)
+        chains = run_chains(program, 1, problem.seed, execution).state
+        state = jax.tree.map(lambda leaf: leaf[0], chains)
+        positions, log_q = _draw(state, self.draws, problem.seed)
         checked = max(8, int(_MOST_ELBO_COST / problem.cost))
         ratios = log_posterior(problem, positions[:checked]) - log_q[:checked]
 
-        notes, faults = list(program.feeder.notes), []
+        findings = list(program.feeder.findings)
         if broken := int(np.sum(~np.isfinite(ratios))):
-            faults.append(
-                f"The log posterior is NaN or infinite at {broken:,} of {len(ratios):,} draws. "
-                f"{stages.NON_FINITE_REMEDY}"
-            )
-        if skipped := int(state["skipped"][0]):
-            (faults if skipped > _MOST_SKIPPED * self.steps else notes).append(
-                f"{skipped:,} of {self.steps:,} steps met NaN or infinite values, and each "
-                f"narrowed the approximation. {stages.NON_FINITE_REMEDY}"
-            )
-        if stages.still_drifting(state, self.steps, np.exp(state["log_sd"]))[0]:
-            faults.append(
-                f"The approximation was still moving after {self.steps:,} steps. Raise steps, "
-                'standardise X and y, or pass start=fit(model, X, y, method="map").'
-            )
-        ignored = "" if self._full_rank else " and ignores correlations between the weights"
-        notes.append(
-            f"ADVI fits one normal distribution{ignored}. On a network it tends to underfit and to "
-            'understate the uncertainty; check it against "mclmc" or on held-out rows.'
-        )
+            findings.append(fault("draws_not_finite", count=broken, draws=len(ratios)))
+        if skipped := int(state.watch.skipped):
+            report = fault if skipped > _MOST_SKIPPED * self.steps else note
+            findings.append(report("approximation_narrowed", count=skipped, steps=self.steps))
+        if state.watch.drifting(self.steps, np.exp(state.own.log_sd.value)):
+            findings.append(fault("approximation_moving", steps=self.steps))
+        findings.append(note("one_normal", full_rank=self._full_rank))
         figures = {} if broken else {"elbo": float(ratios.mean())}
-        run = Run(self._name, notes=tuple(notes), faults=tuple(faults), figures=figures)
-        return Fitted(Draws.of(problem.bound, positions[None]), run)
+        run = Run(self._name, findings=tuple(findings), figures=figures)
+        return Inference(Draws.of(problem.bound, positions[None]), run)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,14 +188,14 @@ class FullRankADVI(ADVI):
     _full_rank: ClassVar[bool] = True
 
 
-def _draw(q: State, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _draw(q: _State, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Draws (count, unknowns), and log q at each."""
-    size = len(q["position"])
-    z = np.random.default_rng(seed).standard_normal((count, size), q["position"].dtype)
+    size, (log_sd, lower) = len(q.position), q.own
+    z = np.random.default_rng(seed).standard_normal((count, size), q.position.dtype)
     squares = np.einsum("ij,ij->i", z, z, dtype=float)
-    log_q = -(squares + size * math.log(2 * math.pi)) / 2 - q["log_sd"].sum(dtype=float)
-    if "lower" in q:
-        z += z @ q["lower"].T / math.sqrt(size)
-    z *= np.exp(q["log_sd"])
-    z += q["position"]
+    log_q = -(squares + size * math.log(2 * math.pi)) / 2 - log_sd.value.sum(dtype=float)
+    if lower is not None:
+        z += z @ lower.value.T / math.sqrt(size)
+    z *= np.exp(log_sd.value)
+    z += q.position
     return z, log_q

@@ -4,9 +4,12 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from posterity._engine.minibatch import too_big_to_buffer
+from posterity._engine.problem import Problem
 from posterity._engine.runner import Execution
-from posterity._methods.base import Fitted, Method, Problem
+from posterity._findings import note
+from posterity._methods.base import Inference, Method
 from posterity._methods.mclmc import MCLMC
+from posterity._methods.sgmcmc import SGMCMC
 
 # Both must be passed: minibatches save little on few rows, and little is to save on few weights.
 _MOST_ROWS = 5000
@@ -22,13 +25,11 @@ class Auto(Method):
     full_batch: MCLMC = field(default_factory=MCLMC)
     minibatch_chains: int = 4
 
-    def _run(self, problem: Problem, execution: Execution) -> Fitted:
+    def _run(self, problem: Problem, execution: Execution) -> Inference:
         rows, unknowns = problem.dataset.rows, problem.density.size
         large = rows > _MOST_ROWS and rows * unknowns > _MOST_ROWS_TIMES_UNKNOWNS
         if not (large or too_big_to_buffer(problem)):
             return self.full_batch._run(problem, execution)
-        from posterity._methods.sgmcmc import SGMCMC  # BlackJAX is slow to import.
-
-        fitted = SGMCMC(chains=self.minibatch_chains)._run(problem, execution)
-        note = f'"auto" chose sgmcmc, on minibatches, for {rows:,} rows and {unknowns:,} unknowns.'
-        return fitted._replace(run=replace(fitted.run, notes=(note, *fitted.run.notes)))
+        found = SGMCMC(chains=self.minibatch_chains)._run(problem, execution)
+        chosen = note("chose_minibatches", rows=rows, unknowns=unknowns)
+        return found._replace(run=replace(found.run, findings=(chosen, *found.run.findings)))

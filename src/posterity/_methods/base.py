@@ -1,26 +1,62 @@
-"""What every inference method takes and gives."""
+"""What every inference method takes, gives, and says about itself."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
 from posterity._checks.run import Run
+from posterity._encoding.rows import float_dtype
 from posterity._engine.problem import Problem
 from posterity._engine.runner import Execution
+from posterity._errors import PosterityError
+from posterity._specs import check_count
+
+_MOST_BYTES = 2**31
 
 
-class Fitted(NamedTuple):
+class Inference(NamedTuple):
+    """What a method found, and its report on its own work."""
+
     belief: Belief
     run: Run
     trace: Draws | None = None
     """A sampler's draws before thinning, for the diagnosis only."""
 
 
+Fitted = Inference
+
+
+class Traits(NamedTuple):
+    """What the estimators need to know of a method. `registry.traits_of` reads them."""
+
+    by_effort: Mapping[str, tuple[object, object, object]] = {}
+    """The options that they set, at quick, default and thorough effort."""
+    one_optimum: bool = False
+    """Whether it settles on single optima, and so cannot average over what the data leave open."""
+
+
 class Method(ABC):
     """A frozen dataclass of options. A method never changes the model."""
 
     _name: ClassVar[str]
+    _traits: ClassVar[Traits] = Traits()
 
     @abstractmethod
-    def _run(self, problem: Problem, execution: Execution) -> Fitted: ...
+    def _run(self, problem: Problem, execution: Execution) -> Inference: ...
+
+
+def check_optional(what: str, value: int | None, *, least: int = 1) -> None:
+    if value is not None:
+        check_count(what, value, least=least)
+
+
+def check_memory(what: str, values: float, alternative: str) -> None:
+    """Refuse work that would hold this many numbers, before any is allocated."""
+    size = values * float_dtype().itemsize
+    if size > _MOST_BYTES:
+        raise PosterityError(
+            f"{what} would need about {size / 1e9:,.1f} GB, and the limit is "
+            f"{_MOST_BYTES / 1e9:.1f} GB. {alternative}"
+        )

@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array
 
 from posterity._checks.run import Run
+from posterity._checks.sentences import sentence
+from posterity._engine.problem import Problem
 from posterity._engine.runner import Execution
 from posterity._errors import PosterityError, warn
 from posterity._laplace import registry
@@ -18,7 +20,7 @@ from posterity._laplace.gaussian import Gaussian
 from posterity._laplace.linearisation import Linearisation
 from posterity._laplace.memory import DEFAULT_GB
 from posterity._laplace.terms import Observation
-from posterity._methods.base import Fitted, Method, Problem
+from posterity._methods.base import Inference, Method, Traits
 from posterity._methods.map import MAP
 from posterity._methods.starts import check_start, start_position
 from posterity._model.density import Density
@@ -42,6 +44,7 @@ class Laplace(Method):
     """
 
     _name: ClassVar[str] = "laplace"
+    _traits: ClassVar[Traits] = Traits(one_optimum=True)
 
     curvature: str = "auto"
     subset: Any = None
@@ -55,7 +58,7 @@ class Laplace(Method):
         if self.start is not None:
             check_start(self.start)
 
-    def _run(self, problem: Problem, execution: Execution) -> Fitted:
+    def _run(self, problem: Problem, execution: Execution) -> Inference:
         bound, density = problem.bound, problem.density
         blank = {path: np.zeros(spec.shape) for path, spec in density.specs.items()}
         subset = Linearisation.at(bound, blank, self.subset).subset  # refused before the fit
@@ -81,16 +84,16 @@ class Laplace(Method):
         for caution in (found := list(cautions(replace(belief, noise_known=True)))):
             warn(caution)
         belief = replace(belief, noise_known="noise_sd" in bound.constants)
-        return Fitted(belief, Run(self._name, notes=(*belief.notes, *found)))
+        return Inference(belief, Run(self._name, notes=(*belief.notes, *found)))
 
     def _mode(self, problem: Problem, execution: Execution) -> tuple[np.ndarray, list[str]]:
         if self.start is not None:
             return start_position(self.start, problem), []
         draws, run, _ = MAP()._run(problem, execution)
-        if run.faults:
-            raise PosterityError(f"Laplace needs a mode, and none was found. {run.faults[0]}")
+        if faults := [found for found in run.findings if found.severity == "fault"]:
+            raise PosterityError(f"Laplace needs a mode, and none was found. {sentence(faults[0])}")
         position = draws.positions[0, 0]  # type: ignore[attr-defined]
-        notes = [note for note in run.notes if not note.startswith("A single point")]
+        notes = [sentence(found) for found in run.findings if found.code != "single_point"]
         if not run.by_chain["settled"].all():
             notes.append("To set the optimiser's options, fit methods.MAP and pass it as start.")
         return position, notes

@@ -5,46 +5,59 @@ Pathfinder can read the history. The line search bisects to the weak Wolfe condi
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from posterity._engine.runner import State
+from posterity._engine.jax_backend import select
+from posterity._engine.program import Inputs
+
+Extra = TypeVar("Extra")
 
 MEMORY = 10
 _MOST_TRIALS = 30
-_PATIENCE = 5
+_MOST_STALLS = 5
 _LEAST_GAIN = 1e-6
 
 
-def initial(size: int) -> State:
-    return {
-        "loss": np.inf,
-        "slope": np.zeros(size),
-        "heading": np.zeros(size),
-        "moves": np.zeros((MEMORY, size)),
-        "slope_changes": np.zeros((MEMORY, size)),
-        "bracket": np.array([0.0, 1.0, np.inf]),
-        "trials": np.int32(0),
-        "stalls": np.int32(0),
-    }
+class Point(NamedTuple):
+    position: Any
+    loss: Any
+    slope: Any
 
 
-def aimed(state: State, fresh: Array, point: Array) -> State:
-    """If `fresh`, try `point` first, and fall back toward `last_sound` while it is not finite."""
-    new = {"position": state["last_sound"], "heading": point - state["last_sound"]}
-    return state | select(fresh, new, {name: state[name] for name in new})
+class Line(NamedTuple):
+    heading: Any
+    bracket: Any = np.array([0.0, 1.0, np.inf])
+    """Lengths of step: one too short, the next to try, and one too long."""
+    trials: Any = np.int32(0)
+    stalls: Any = np.int32(0)
+    """Lines in a row along which nothing was gained."""
 
 
-def stopped(state: State) -> Any:
-    return state["stalls"] >= _PATIENCE
+class Search(NamedTuple):
+    point: Point
+    moves: Any
+    """(MEMORY, size), the latest last; so are the slope's `changes`"""
+    changes: Any
+    line: Line
 
+    @classmethod
+    def blank(cls, size: int) -> "Search":
+        zeros, history = np.zeros(size), np.zeros((MEMORY, size))
+        return cls(Point(zeros, np.inf, zeros), history, history, Line(zeros))
 
-def select(condition: Array, if_true: Any, if_false: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b).astype(b.dtype), if_true, if_false)
+    def aimed(self, fresh: Array, target: Array, sound: Array) -> "Search":
+        """If `fresh`, try `target` first, and fall back toward `sound` while it is not finite."""
+        point, line = self.point._replace(position=sound), Line(target - sound)
+        return select(fresh, self._replace(point=point, line=line), self)
+
+    @property
+    def stopped(self) -> Any:
+        return self.line.stalls >= _MOST_STALLS
 
 
 def _heading(slope: Array, moves: Array, changes: Array) -> Array:
@@ -67,50 +80,46 @@ def _heading(slope: Array, moves: Array, changes: Array) -> Array:
     return jax.lax.scan(forward, scale * vector, (moves, changes, inverse, shares))[0]
 
 
-def step(loss: Callable[[Array], Array], state: State) -> tuple[State, Array]:
+def step(loss: Callable[[Array], Array], search: Search) -> tuple[Search, Array]:
     """Try one point. Also returns whether that added a pair to the history."""
-    low, length, high = state["bracket"]
-    position = state["position"] + length * state["heading"]
+    old, line = search.point, search.line
+    low, length, high = line.bracket
+    position = old.position + length * line.heading
     value, slope = jax.value_and_grad(loss)(position)
-    before, after = jnp.sum(state["slope"] * state["heading"]), jnp.sum(slope * state["heading"])
-    gain, rounding = state["loss"] - value, 4 * jnp.finfo(value.dtype).eps * jnp.abs(value)
+    before, after = jnp.sum(old.slope * line.heading), jnp.sum(slope * line.heading)
+    gain, rounding = old.loss - value, 4 * jnp.finfo(value.dtype).eps * jnp.abs(value)
     # Near a mode the loss changes by less than its rounding, and only the slope can tell.
     lower = (gain > -1e-4 * length * before) | ((gain >= -rounding) & (after <= -0.8 * before))
     lower &= jnp.isfinite(value + jnp.sum(slope**2))
-    opening, spent = jnp.isinf(state["loss"]), state["trials"] >= _MOST_TRIALS
+    opening, spent = jnp.isinf(old.loss), line.trials >= _MOST_TRIALS
     moving = lower & ((after >= 0.9 * before) | opening | spent)
 
-    move, change = position - state["position"], slope - state["slope"]
+    move, change = position - old.position, slope - old.slope
     curved = moving & ~opening & (jnp.sum(move * change) > 1e-12 * jnp.sum(change**2))
-    history = {}
-    for name, row in (("moves", move), ("slope_changes", change)):
-        longer = jnp.concatenate([state[name][1:], row[None]])
-        # A search that found nothing lower starts again from steepest descent.
-        history[name] = jnp.where(curved, longer, state[name]) * (moving | ~spent)
-    point = {"position": position, "loss": value, "slope": slope}
-    state = state | history | select(moving, point, {name: state[name] for name in point})
+    # A search that found nothing lower starts again from steepest descent.
+    moves, changes = (
+        jnp.where(curved, jnp.concatenate([history[1:], row[None]]), history) * (moving | ~spent)
+        for history, row in ((search.moves, move), (search.changes, change))
+    )
+    point = select(moving, Point(position, value, slope), old)
 
     low, high = jnp.where(lower, length, low), jnp.where(lower, high, length)
     length = jnp.where(jnp.isinf(high), 4 * length, low + (high - low) * jnp.where(low, 0.5, 0.25))
-    search = {
-        "heading": state["heading"],
-        "bracket": jnp.stack([low, length, high]),
-        "trials": state["trials"] + 1,
-        "stalls": state["stalls"],
-    }
-    next_search = {
-        "heading": _heading(state["slope"], state["moves"], state["slope_changes"]),
-        "bracket": np.array([0.0, 1.0, np.inf]),
-        "trials": 0,
-        "stalls": jnp.where(moving & (gain > rounding + _LEAST_GAIN), 0, state["stalls"] + 1),
-    }
-    return state | select(moving | spent, next_search, search), curved
+    same = line._replace(bracket=jnp.stack([low, length, high]), trials=line.trials + 1)
+    stalls = jnp.where(moving & (gain > rounding + _LEAST_GAIN), 0, line.stalls + 1)
+    new = Line(_heading(point.slope, moves, changes), stalls=stalls)
+    return Search(point, moves, changes, select(moving | spent, new, same)), curved
 
 
-def until_stopped(step: Callable[[State, Array], State], state: State, inputs: Any) -> State:
-    """Apply `step(state, number)` for each step of a segment, or until there is no more to gain."""
-
-    def going(carry: tuple[State, Array]) -> Array:
-        return (carry[1] < inputs["first"] + inputs["count"]) & ~stopped(carry[0])
-
-    return jax.lax.while_loop(going, lambda c: (step(*c), c[1] + 1), (state, inputs["first"]))[0]
+def until_stopped(
+    step: Callable[[Search, Extra, Array], tuple[Search, Extra]],
+    search: Search,
+    extra: Extra,
+    inputs: Inputs,
+) -> tuple[Search, Extra]:
+    """Apply `step(search, extra, number)` through a segment, or until there is no more to gain."""
+    return jax.lax.while_loop(
+        lambda carry: (carry[2] < inputs.first + inputs.steps) & ~carry[0].stopped,
+        lambda carry: (*step(*carry), carry[2] + 1),
+        (search, extra, inputs.first),
+    )[:2]

@@ -1,25 +1,30 @@
 """The posterior's mode, and ensembles of modes."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 
 from posterity._beliefs.draws import Draws
 from posterity._checks.run import Run
-from posterity._engine import stages
+from posterity._engine import adam
+from posterity._engine.jax_backend import Now, loop, select
 from posterity._engine.minibatch import Feeder, log_posterior
-from posterity._engine.runner import Execution, Record, State, run_chains
-from posterity._engine.stages import Stage, Staged
+from posterity._engine.problem import Problem
+from posterity._engine.program import Inputs, Record, Stage
+from posterity._engine.runner import Execution, run_chains
 from posterity._errors import PosterityError
+from posterity._findings import fault, note
 from posterity._methods import lbfgs
-from posterity._methods.base import Fitted, Method, Problem
+from posterity._methods.base import Inference, Method, Traits, check_optional
 from posterity._model.density import Data, Density
 from posterity._specs import check_count, check_positive
+
+if TYPE_CHECKING:
+    import optax
 
 _LBFGS_STEPS = 2000
 _FIRST_ORDER_STEPS = 5000
@@ -30,74 +35,71 @@ _SETTLED_GAIN = 0.5
 _LEAST_WATCHED = 20
 
 
+class _Descent(NamedTuple):
+    memory: Any
+    """L-BFGS's search, an Optax optimiser's state, or None for Adam."""
+    loss: Any = np.inf
+    earlier_loss: Any = np.inf
+    """The loss before the last steps, over which the gain is judged."""
+
+
+_State = adam.State[_Descent]
+
+
 def _early(number: Array, total: Array) -> Array:
-    """Whether a step comes before those over which the gain is judged."""
-    return number <= total - jnp.maximum(stages.WATCHED * total, _LEAST_WATCHED)
+    return number <= total - jnp.maximum(adam.WATCHED * total, _LEAST_WATCHED)
 
 
 def _lbfgs(
-    static: tuple[Density, bool], state: State, inputs: Any, data: Data
-) -> tuple[State, Record]:
+    static: tuple[Density, bool], state: _State, inputs: Inputs, data: Data
+) -> tuple[_State, Record]:
     density, jacobian = static
 
     def loss(position: Array) -> Array:
         return -density.log_density(position, data, jacobian=jacobian)
 
-    def step(state: State, number: Array) -> State:
-        before = jnp.where(_early(number, inputs["total"]), state["loss"], state["earlier_loss"])
-        return {**lbfgs.step(loss, state)[0], "earlier_loss": before}
+    def step(search: lbfgs.Search, earlier: Array, number: Array) -> tuple[lbfgs.Search, Array]:
+        earlier = jnp.where(_early(number, inputs.total), search.point.loss, earlier)
+        return lbfgs.step(loss, search)[0], earlier
 
-    state = lbfgs.aimed(state, inputs["first"] == 0, state["position"])
-    return lbfgs.until_stopped(step, state, inputs), {}
-
-
-def _packed(memory: Any) -> State:
-    """An optimiser's state as flat entries of a chain's."""
-    return {f"optimizer.{i}": leaf for i, leaf in enumerate(jax.tree.leaves(memory))}
-
-
-def _unpacked(optimizer: Any, state: State) -> Any:
-    structure: Any = jax.tree.structure(jax.eval_shape(optimizer.init, state["position"]))
-    return structure.unflatten(state[f"optimizer.{i}"] for i in range(structure.num_leaves))
+    search = state.own.memory.aimed(inputs.first == 0, state.position, state.last_sound)
+    search, earlier = lbfgs.until_stopped(step, search, state.own.earlier_loss, inputs)
+    own = _Descent(search, search.point.loss, earlier)
+    return state._replace(position=search.point.position, own=own), {}
 
 
 def _optax(
-    static: tuple[Density, bool, Any], state: State, inputs: Any, data: Data
-) -> tuple[State, Record]:
-    density, jacobian, optimizer = static
-    optimizer = optax.with_extra_args_support(optimizer)
+    static: tuple[Density, bool, "optax.GradientTransformation"],
+    state: _State,
+    inputs: Inputs,
+    data: Data,
+) -> tuple[_State, Record]:
+    import optax
 
-    def step(state: State, number: Array, rows: Data) -> State:
+    density, jacobian, optimizer = static
+    update = optax.with_extra_args_support(optimizer).update
+
+    def step(state: _State, now: Now, rows: Data) -> tuple[_State, Record]:
         def loss(position: Array) -> Array:
             return -density.log_density(position, rows, jacobian=jacobian)
 
-        position, memory = state["position"], _unpacked(optimizer, state)
+        position, (memory, _, earlier) = state.position, state.own
         value, slope = jax.value_and_grad(loss)(position)
-        sound, slope = stages.finite_or_zero(value, slope)
-        move, moved = optimizer.update(
-            slope, memory, position, value=value, grad=slope, value_fn=loss
-        )
-        early = _early(number, inputs["total"])
-        return {
-            **state,
-            **_packed(lbfgs.select(sound, moved, memory)),
-            **stages.watch(state, slope, sound, number, inputs["total"]),
-            "position": jnp.where(sound, position + move, (state["last_sound"] + position) / 2),
-            "last_sound": jnp.where(sound, position, state["last_sound"]),
-            "earlier_loss": jnp.where(early, value, state["earlier_loss"]),
-            "loss": value,
-        }
+        sound, slope = adam.finite_or_zero(value, slope)
+        move, moved = update(slope, memory, position, value=value, grad=slope, value_fn=loss)
+        earlier = jnp.where(_early(now["number"], now["total"]), value, earlier)
+        own = _Descent(select(sound, moved, memory), value, earlier)
+        return state.moved(move, slope, sound, now)._replace(own=own), {}
 
-    fresh = optimizer.init(state["position"])
-    memory = lbfgs.select(inputs["first"] == 0, fresh, _unpacked(optimizer, state))
-    return stages.steps(step, density, state | _packed(memory), inputs, data), {}
+    memory = select(inputs.first == 0, optimizer.init(state.position), state.own.memory)
+    return loop(step, density, state._replace(own=state.own._replace(memory=memory)), inputs, data)
 
 
-class _Members(Staged):
+class _Members(adam.GradientProgram):
     label = "Optimising"
 
     def __init__(self, options: "_Optimised", problem: Problem, spread: float) -> None:
-        warmup = stages.warm_start_steps(options.warm_start, given=spread == 0)
+        warmup = adam.warm_start_steps(options.warm_start, given=spread == 0)
         feeder = Feeder(problem, options.batch_size, warmup + (options.steps or _LBFGS_STEPS))
         self.optimizer, self.spread = options.optimizer, spread
         self.quasi_newton = self.optimizer is None and feeder.whole
@@ -105,34 +107,35 @@ class _Members(Staged):
         self.steps = options.steps or (_LBFGS_STEPS if self.quasi_newton else int(passes))
         density, jacobian = problem.density, options.jacobian
         if self.quasi_newton:
-            last = Stage(_lbfgs, (density, jacobian), self.steps, {})
+            last = Stage(_lbfgs, (density, jacobian), self.steps, feeder.capacity)
         elif self.optimizer is None:
-            last = stages.adam(density, self.steps, jacobian=jacobian)
+            last = adam.ascent(density, feeder, self.steps, jacobian=jacobian)
         else:
-            last = Stage(_optax, (density, jacobian, self.optimizer), self.steps, {})
-        first = stages.warm_start(problem, warmup, jacobian=jacobian)
-        super().__init__(problem, feeder, [*first, last])
+            last = Stage(_optax, (density, jacobian, self.optimizer), self.steps, feeder.capacity)
+        first = adam.warm_start(problem, feeder, warmup, jacobian=jacobian)
+        super().__init__(problem, feeder, [first, last])
 
-    def start(self, rng: np.random.Generator) -> State:
-        position = self.scattered(rng, self.spread).astype(self.dtype)
-        state = self.typed(self.adam_state(position) | {"loss": np.inf, "earlier_loss": np.inf})
-        if self.quasi_newton:
-            state |= self.typed(lbfgs.initial(len(position)))
-        if self.optimizer is not None:
-            shapes = _packed(jax.eval_shape(self.optimizer.init, position))
-            state |= {name: np.zeros(leaf.shape, leaf.dtype) for name, leaf in shapes.items()}
-        return state
+    def start(self, rng: np.random.Generator) -> _State:
+        memory = lbfgs.Search.blank(len(self.origin)) if self.quasi_newton else None
+        state = self.state(self.spread, rng, _Descent(memory))
+        if self.optimizer is None:
+            return state
+        shapes = jax.eval_shape(self.optimizer.init, state.position)
+        memory = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+        return state._replace(own=state.own._replace(memory=memory))
 
-    def unsettled(self, state: State) -> np.ndarray:
+    def unsettled(self, state: _State) -> np.ndarray:
         if not self.feeder.whole:
-            return stages.still_drifting(state, self.steps)
+            return state.watch.drifting(self.steps)
         with np.errstate(invalid="ignore"):
-            moving = ~(np.abs(state["earlier_loss"] - state["loss"]) < _SETTLED_GAIN)
-        return moving & ~lbfgs.stopped(state) if self.quasi_newton else moving
+            moving = ~(np.abs(state.own.earlier_loss - state.own.loss) < _SETTLED_GAIN)
+        return moving & ~state.own.memory.stopped if self.quasi_newton else moving
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Optimised(Method):
+    _traits: ClassVar[Traits] = Traits(one_optimum=True)
+
     optimizer: Any = None
     steps: int | None = None
     batch_size: int | None = None
@@ -140,10 +143,14 @@ class _Optimised(Method):
     jacobian: bool = False
 
     def __post_init__(self) -> None:
-        stages.check_optional("batch_size", self.batch_size)
-        stages.check_optional("steps", self.steps)
-        stages.check_optional("warm_start", self.warm_start, least=0)
-        if not (self.optimizer is None or isinstance(self.optimizer, optax.GradientTransformation)):
+        check_optional("batch_size", self.batch_size)
+        check_optional("steps", self.steps)
+        check_optional("warm_start", self.warm_start, least=0)
+        if self.optimizer is None:
+            return
+        import optax  # Slow to import.
+
+        if not isinstance(self.optimizer, optax.GradientTransformation):
             raise PosterityError(
                 "optimizer must be an Optax optimiser such as optax.adam(1e-2), or None for "
                 f"L-BFGS; got {self.optimizer!r}."
@@ -151,40 +158,27 @@ class _Optimised(Method):
 
     def _optimise(
         self, problem: Problem, execution: Execution, count: int, spread: float
-    ) -> Fitted:
+    ) -> Inference:
         program = _Members(self, problem, spread)
         state = run_chains(program, count, problem.seed, execution).state
-        positions, unsettled = state["position"], program.unsettled(state)
+        positions, unsettled = state.position, program.unsettled(state)
         heights = log_posterior(problem, positions, jacobian=self.jacobian)
         finite = np.isfinite(heights) & np.isfinite(positions).all(axis=1)
-        notes, faults = list(program.feeder.notes), []
-        remedy = stages.NON_FINITE_REMEDY
+        findings = list(program.feeder.findings)
         if not finite.any():
-            faults.append(f"The log posterior is NaN or infinite where the fit ended. {remedy}")
+            findings.append(fault("end_not_finite"))
         elif not finite.all():
-            notes.append(
-                f"{np.sum(~finite)} of {count} members ended where the log posterior is NaN or "
-                f"infinite, and were left out. {remedy}"
-            )
+            findings.append(note("members_left_out", count=int(np.sum(~finite)), members=count))
             positions, heights, unsettled = positions[finite], heights[finite], unsettled[finite]
-        if skipped := int(state["skipped"].sum()):
-            notes.append(f"{skipped:,} steps met NaN or infinite values and were undone. {remedy}")
+        if skipped := int(state.watch.skipped.sum()):
+            findings.append(note("steps_not_finite", divergences=skipped))
         if unsettled.any() and finite.any():
-            who = "The optimiser" if count == 1 else f"{unsettled.sum()} of {len(heights)} members"
-            notes.append(
-                f"{who} had not settled after {program.steps:,} steps. To get closer to a mode, "
-                "raise steps, and standardise X and y."
-            )
-        notes.append(
-            "A single point has no uncertainty about the weights, so its intervals hold noise "
-            'alone and are too narrow away from the data. Method "laplace" or "mclmc" adds it.'
-            if count == 1
-            else "The members are modes, not draws from the posterior: their spread can understate "
-            "the uncertainty. Judge the intervals on held-out rows."
-        )
+            counts = {"count": int(unsettled.sum()), "members": len(heights)}
+            findings.append(note("not_settled", steps=program.steps, **counts))
+        findings.append(note("single_point" if count == 1 else "modes_not_draws"))
         by_chain = {"log_posterior": heights, "settled": ~unsettled}
-        run = Run(self._name, notes=tuple(notes), faults=tuple(faults), by_chain=by_chain)
-        return Fitted(Draws.of(problem.bound, positions[:, None]), run)
+        run = Run(self._name, findings=tuple(findings), by_chain=by_chain)
+        return Inference(Draws.of(problem.bound, positions[:, None]), run)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,8 +199,8 @@ class MAP(_Optimised):
 
     _name: ClassVar[str] = "map"
 
-    def _run(self, problem: Problem, execution: Execution) -> Fitted:
-        return self._optimise(problem, execution, 1, stages.start_spread(problem))
+    def _run(self, problem: Problem, execution: Execution) -> Inference:
+        return self._optimise(problem, execution, 1, adam.start_spread(problem))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,6 +214,7 @@ class MAPEnsemble(_Optimised):
     """
 
     _name: ClassVar[str] = "map_ensemble"
+    _traits: ClassVar[Traits] = Traits({"members": (5, 10, 20)}, one_optimum=True)
 
     members: int = 10
     start_sd: float = 1.0
@@ -229,5 +224,5 @@ class MAPEnsemble(_Optimised):
         check_count("members", self.members)
         check_positive("start_sd", self.start_sd)
 
-    def _run(self, problem: Problem, execution: Execution) -> Fitted:
+    def _run(self, problem: Problem, execution: Execution) -> Inference:
         return self._optimise(problem, execution, self.members, self.start_sd)

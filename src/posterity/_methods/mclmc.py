@@ -5,7 +5,7 @@ accept step: the step size is tuned so that the energy error, and with it the bi
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +13,17 @@ import numpy as np
 from jax import Array
 
 from posterity._beliefs.draws import Draws
+from posterity._beliefs.thinning import thin
 from posterity._checks.run import Run
-from posterity._engine.runner import Execution, Kernel, Record, State, run_chains
-from posterity._engine.sampling import Sampler, loop, staggered
-from posterity._methods import preconditioner
-from posterity._methods.base import Fitted, Method, Problem
-from posterity._methods.preconditioner import Preconditioner
+from posterity._engine import adam
+from posterity._engine.jax_backend import Now, loop, select
+from posterity._engine.minibatch import Feeder
+from posterity._engine.problem import Problem
+from posterity._engine.program import Inputs, Record, Stage
+from posterity._engine.runner import Execution, run_chains
+from posterity._findings import fault, note
+from posterity._methods.base import Inference, Method, Traits
+from posterity._methods.preconditioner import Curvature
 from posterity._model.density import Data, Density
 from posterity._specs import check_count, check_positive
 
@@ -29,9 +34,27 @@ _LEAST_DIMENSION = 16
 _DIVERGENCE_FACTOR = 1000.0
 _SLACK = 10.0
 _RANK = 16
+# Directions that kept up with the chain after warm-up would bias it, even learned from differences.
+_DIRECTION_RATE, _LATE_DIRECTION_RATE = 0.1, 0.02
 _MOST_UNDONE = 0.1
 _MOST_UNDONE_EXPLORING = 0.25
 _MOST_RECORDED_VALUES = 2**24
+_MOST_BLOCKS_A_SEGMENT = 250
+
+
+class _Dynamics(NamedTuple):
+    velocity: Any
+    gradient: Any
+    lp: Any
+    curvature: Curvature
+    step_size: Any = 0.01
+    caution: Any = 1.0
+    """The share of the step size that is in use, below one after a block was undone."""
+    undone: Any = np.int32(0)
+    """Blocks after warm-up."""
+
+
+_State = adam.State[_Dynamics]
 
 
 def _turn(velocity: Array, force: Array, time: Array, split: Array) -> tuple[Array, Array, Array]:
@@ -51,18 +74,19 @@ def _turn(velocity: Array, force: Array, time: Array, split: Array) -> tuple[Arr
     return (toward * force + 2 * (1 - turned) * velocity) / norm, before, gained(time) - before
 
 
-def _kernel(density: Density, state: State, inputs: Any, data: Data) -> tuple[State, Record]:
-    size, dimension = density.size, state["position"].size
+def _kernel(density: Density, state: _State, inputs: Inputs, data: Data) -> tuple[_State, Record]:
+    size, dimension = density.size, state.position.size
 
     def log_density(position: Array) -> Array:
         if size == dimension:
             return density.log_density(position, data)
         return density.log_density(position[:size], data) - jnp.sum(position[size:] ** 2) / 2
 
-    def block(state: State, move: Any) -> tuple[State, Record]:
-        metric = Preconditioner.of(state)
-        step = state["step_size"] * state["caution"] * move["jitter"]
-        velocity = move["memory"] * state["velocity"] + move["noise"]
+    def block(state: _State, now: Now, _: Data) -> tuple[_State, Record]:
+        own = state.own
+        metric = own.curvature.preconditioner()
+        step = own.step_size * own.caution * now["jitter"]
+        velocity = now["memory"] * own.velocity + now["noise"]
         velocity = velocity * jax.lax.rsqrt(jnp.sum(velocity**2))
 
         def leapfrog(carry: Any, kick: Any) -> tuple[Any, Any]:
@@ -76,76 +100,74 @@ def _kernel(density: Density, state: State, inputs: Any, data: Data) -> tuple[St
                 gradient,
             )
 
-        turned, opened, _ = _turn(velocity, metric.force(state["gradient"]), step / 2, step / 2)
-        carry = (state["position"], turned, state["lp"] + opened)
+        turned, opened, _ = _turn(velocity, metric.force(own.gradient), step / 2, step / 2)
+        carry = (state.position, turned, own.lp + opened)
         kicks = np.append(np.ones(BLOCK - 1), 0.5).astype(step.dtype)
         (position, turned, _), (trail, gradients) = jax.lax.scan(leapfrog, carry, kicks)
         errors, lp = trail[:, 0], trail[-1, 1]
 
         # The first block has a step of zero, and serves only to evaluate the starting point.
-        error = jnp.where(move["jitter"] == 0, 0.0, jnp.mean(errors**2))
+        error = jnp.where(now["jitter"] == 0, 0.0, jnp.mean(errors**2))
         # Below this the measured error is the rounding of the log density, not the integrator's.
         rounding = (8 * jnp.finfo(lp.dtype).eps * lp) ** 2
-        ratio = error / (move["target"] * dimension + rounding)
-        moved = {"position": position, "gradient": gradients[-1], "lp": lp, "velocity": turned}
-        moved |= metric.learn(state, gradients, move["scale_rate"], move["direction_rate"])
-        finite = jnp.isfinite(sum(jnp.sum(value) for value in moved.values()))
-        sound = finite & (ratio < move["tolerance"])
-        undone = state | {"velocity": -velocity}
+        ratio = error / (now["target"] * dimension + rounding)
+        curvature = own.curvature.learn(gradients, now["scale_rate"], now["direction_rate"])
+        moved = own._replace(velocity=turned, gradient=gradients[-1], lp=lp, curvature=curvature)
+        finite = jnp.isfinite(sum(jnp.sum(leaf) for leaf in jax.tree.leaves((position, moved))))
+        sound = finite & (ratio < now["tolerance"])
+        undone = (state.position, own._replace(velocity=-velocity))
+        position, own = select(sound, (position, moved), undone)
         # Far from the target its logarithm leads there fastest; near it, the ratio itself makes
         # the mean error, rare spikes included, meet the target.
-        miss = jnp.where(move["searching"], jnp.log(ratio).clip(-4, 4), jnp.minimum(ratio - 1, 10))
-        miss = jnp.where(sound, miss * (state["caution"] == 1), 10.0)
-        state = {
-            **state,
-            **{name: jnp.where(sound, value, undone[name]) for name, value in moved.items()},
-            "step_size": state["step_size"] * jnp.exp(-move["step_rate"] * miss / 6),
+        miss = jnp.where(now["searching"], jnp.log(ratio).clip(-4, 4), jnp.minimum(ratio - 1, 10))
+        miss = jnp.where(sound, miss * (own.caution == 1), 10.0)
+        own = own._replace(
+            step_size=own.step_size * jnp.exp(-now["step_rate"] * miss / 6),
             # A chain in a stiff corner would fail for ever at the tuned step, so it edges out.
-            "caution": jnp.clip(state["caution"] * jnp.where(sound, 1.25, 0.5), 1e-3, 1),
-            "undone": state["undone"] + (~sound & move["sampling"]),
-        }
-        return state, {"position": state["position"][:size], "lp": state["lp"], "diverging": ~sound}
+            caution=jnp.clip(own.caution * jnp.where(sound, 1.25, 0.5), 1e-3, 1),
+            undone=own.undone + (~sound & now["sampling"]),
+        )
+        record = {"position": position[:size], "lp": own.lp, "diverging": ~sound}
+        return state._replace(position=position, own=own), record
 
-    return loop(block, state, inputs)
+    return loop(block, density, state, inputs, data)
 
 
-class _Chains(Sampler):
+class _Chains(adam.GradientProgram):
     label = "Sampling (MCLMC)"
 
     def __init__(self, options: "MCLMC", problem: Problem) -> None:
+        size, feeder = problem.density.size, Feeder.of_all_rows(problem)
+        self.options, self.dimension = options, max(size, _LEAST_DIMENSION)
         steps = options.steps or int(np.clip(3e10 / problem.cost, 10_000, 100_000))
         blocks = -(-steps // BLOCK)
-        warmup = min(blocks // 2, max(250, blocks // 5))
-        affordable = _MOST_RECORDED_VALUES // (options.chains * problem.density.size)
-        super().__init__(
-            problem,
-            warm_start=options.warm_start,
-            warmup=warmup,
-            sampling=blocks - warmup,
-            recorded=max(options.draws, min(1000, affordable)),
-            gradients_a_move=BLOCK,
-            dimension=max(problem.density.size, _LEAST_DIMENSION),
-        )
-        self.options = options
+        self.warmup = min(blocks // 2, max(250, blocks // 5))
+        self.sampling = blocks - self.warmup
+        wanted = max(options.draws, min(1000, _MOST_RECORDED_VALUES // (options.chains * size)))
+        spare = self.dimension - size
+        stages = [
+            adam.warm_start(problem, feeder, options.warm_start, anchored=True, spare=spare),
+            Stage(
+                _kernel,
+                problem.density,
+                blocks,
+                capacity=int(np.clip(feeder.capacity // BLOCK, 1, _MOST_BLOCKS_A_SEGMENT)),
+                settings={"memory": np.exp(-BLOCK / options.decoherence)},
+                schedule=self._schedule,
+                recorded=self.warmup + thin(self.sampling, wanted),
+            ),
+        ]
+        super().__init__(problem, feeder, stages)
+        self.origin = np.pad(self.origin, (0, spare))
 
-    def kernel(self) -> tuple[Kernel, Any]:
-        return _kernel, self.density
+    def start(self, rng: np.random.Generator) -> _State:
+        size = self.dimension
+        curvature = Curvature.unknown(size, min(_RANK, size // 4) * self.options.explore, rng)
+        own = _Dynamics(rng.normal(size=size) / np.sqrt(size), np.zeros(size), -np.inf, curvature)
+        return self.state(1.0, rng, own)
 
-    def initial(self, rng: np.random.Generator) -> State:
-        rank = min(_RANK, self.dimension // 4) if self.options.explore else 0
-        return {
-            "velocity": rng.normal(size=self.dimension) / np.sqrt(self.dimension),
-            "gradient": np.zeros(self.dimension),
-            "lp": -np.inf,
-            "step_size": 0.01,
-            "caution": 1,
-            "undone": 0,
-            **preconditioner.initial(self.dimension, rank, rng),
-        }
-
-    def moves(self, numbers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def _schedule(self, numbers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         fraction, explore = numbers / self.warmup, self.options.explore
-        learning = (numbers > 0) & (fraction < 0.9)
         # Warm-up needs no accuracy, so it takes longer steps and tightens toward its end.
         if explore:
             slack = _SLACK ** np.clip((1 - fraction) / 0.3, 0, 1)
@@ -154,19 +176,18 @@ class _Chains(Sampler):
             slack = _SLACK ** np.clip((0.5 - fraction) / 0.1, 0, 1)
             settling = np.maximum(0.01, 3 / np.maximum(3 + numbers - 0.5 * self.warmup, 30))
             step_rate = np.select([fraction < 0.5, fraction < 1], [0.5, settling], 0.0)
-        memory = np.exp(-BLOCK / self.options.decoherence)
-        noise = rng.standard_normal((len(numbers), self.dimension), self.dtype)
+        forgotten = -np.expm1(-2 * BLOCK / self.options.decoherence)
+        noise = rng.standard_normal((len(numbers), self.dimension), self.backend.dtype)
         return {
-            "memory": np.full(len(numbers), memory),
-            "noise": noise * float(np.sqrt((1 - memory**2) / self.dimension)),
+            "noise": noise * float(np.sqrt(forgotten / self.dimension)),
             # Blocks of one fixed length would resonate with some directions.
             "jitter": np.where(numbers == 0, 0.0, rng.uniform(0.9, 1.1, len(numbers))),
             "target": self.options.energy_error * slack,
             "tolerance": _DIVERGENCE_FACTOR * (_SLACK / slack if explore else np.ones(len(slack))),
             "searching": fraction < 0.5,
             "step_rate": step_rate * (numbers > 0),
-            "scale_rate": learning * np.minimum(4 / (numbers + 1), 0.2),
-            "direction_rate": 0.1 * (numbers > 0 if explore else learning),
+            "scale_rate": (numbers > 0) * (fraction < 0.9) * np.minimum(4 / (numbers + 1), 0.2),
+            "direction_rate": np.where(fraction < 1, _DIRECTION_RATE, _LATE_DIRECTION_RATE),
             "sampling": fraction >= 1,
         }
 
@@ -190,6 +211,9 @@ class MCLMC(Method):
     """
 
     _name: ClassVar[str] = "mclmc"
+    _traits: ClassVar[Traits] = Traits(
+        {"chains": (4, 8, 16), "steps": (3000, 8000, 30_000), "warm_start": (1000, 3000, 3000)}
+    )
 
     chains: int = 4
     steps: int | None = None
@@ -208,37 +232,31 @@ class MCLMC(Method):
         if self.steps is not None:
             check_count("steps", self.steps, least=10 * BLOCK)
 
-    def _run(self, problem: Problem, execution: Execution) -> Fitted:
+    def _run(self, problem: Problem, execution: Execution) -> Inference:
         program = _Chains(self, problem)
         state, records = run_chains(program, self.chains, problem.seed, execution)
         positions = records.pop("position")
-        kept = staggered(positions.shape[1], self.draws)
-        blocks, undone = program.total - program.warmup, state["undone"].astype(int)
-        notes, faults = [], []
-        report = (
-            f"{undone.sum():,} of {blocks * self.chains:,} blocks of steps after warm-up broke "
-            "down numerically and were undone"
-        )
-        # An exploring chain claims no exact posterior, so undoing matters only if it traps it.
-        most = blocks * (_MOST_UNDONE_EXPLORING if self.explore else _MOST_UNDONE)
-        if max(undone.mean(), undone.max() / 3) > most:
-            faults.append(
-                f"{report}, so the draws are not from the posterior. Standardise X and y, check "
-                "that the model is finite everywhere, or lower energy_error."
+        kept = thin(positions.shape[1], self.draws)
+        blocks, undone = program.sampling, state.own.undone.astype(int)
+        findings = []
+        if undone.any():
+            # An exploring chain claims no exact posterior, so undoing matters only if it traps it.
+            most = blocks * (_MOST_UNDONE_EXPLORING if self.explore else _MOST_UNDONE)
+            counts = {"divergences": int(undone.sum()), "blocks": blocks * self.chains}
+            trapped = max(undone.mean(), undone.max() / 3) > most
+            findings.append(
+                fault("sampler_broke_down", **counts) if trapped else note("steps_undone", **counts)
             )
-        elif undone.any():
-            notes.append(f"{report}. A few are harmless; a lower energy_error makes them rarer.")
         run = Run(
             self._name,
             markov=True,
-            notes=tuple(notes),
-            faults=tuple(faults),
+            findings=tuple(findings),
             by_draw={name: values[:, kept] for name, values in records.items()},
             by_chain={
                 "divergences": undone,
-                "step_size": state["step_size"],
+                "step_size": state.own.step_size,
                 "steps_per_draw": np.full(self.chains, blocks * BLOCK / len(kept)),
             },
         )
         trace = Draws.of(problem.bound, positions)
-        return Fitted(Draws.of(problem.bound, positions[:, kept]), run, trace)
+        return Inference(Draws.of(problem.bound, positions[:, kept]), run, trace)

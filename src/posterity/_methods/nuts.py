@@ -1,107 +1,111 @@
 """The No-U-Turn sampler: BlackJAX's transition, in a lean adaptation loop."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from blackjax.mcmc import nuts
 
 from posterity._beliefs.draws import Draws
 from posterity._checks.run import Run
-from posterity._engine.runner import Execution, Kernel, Record, State, run_chains
-from posterity._engine.sampling import Sampler, loop
+from posterity._engine import adam
+from posterity._engine.jax_backend import Now, loop
+from posterity._engine.minibatch import SEGMENT_COST, Feeder
+from posterity._engine.problem import Problem
+from posterity._engine.program import Inputs, Record, Stage
+from posterity._engine.runner import Execution, run_chains
 from posterity._errors import PosterityError
-from posterity._methods.base import Fitted, Method, Problem
+from posterity._findings import fault, note
+from posterity._methods.base import Inference, Method, Traits
 from posterity._model.density import Data, Density
 from posterity._specs import check_count
 
-_MOST_DIVERGING = 0.1
+_MOST_DIVERGING, _MOST_AT_FULL_DEPTH = 0.1, 0.1
+_MOST_DRAWS_A_SEGMENT = 250
 
 
-def _transition(
-    density: Density, depth: int, state: State, move: Any, data: Data
-) -> tuple[jax.Array, jax.Array, Record]:
-    def log_density(position: jax.Array) -> jax.Array:
-        return density.log_density(position, data)
+class _Tuning(NamedTuple):
+    inverse_mass: Any
+    means: Any
+    """(2, size): running means of the position and of the gradient; so are their `variances`"""
+    variances: Any
+    log_step: Any = np.log(0.01)
+    mean_log_step: Any = np.log(0.01)
 
-    step = jnp.exp(jnp.where(move["sampling"], state["log_step_mean"], state["log_step"]))
-    key = jax.random.wrap_key_data(move["key"], impl="threefry2x32")
-    start = nuts.init(state["position"], log_density)
-    end, info = nuts.build_kernel()(key, start, log_density, step, state["variance"], depth)
-    record = {
-        "lp": end.logdensity,
-        "diverging": info.is_divergent,
-        "tree_depth": info.num_trajectory_expansions,
-        "n_steps": info.num_integration_steps,
-        "acceptance_rate": info.acceptance_rate,
-        "energy": info.energy,
-    }
-    return end.position, end.logdensity_grad, record
+    def after(self, now: Now, both: jax.Array, acceptance: jax.Array) -> "_Tuning":
+        """The step size follows by stochastic approximation, and the mass from running moments."""
+        log_step = self.log_step + now["step_rate"] * (acceptance - now["target"])
+        rate, offset = now["moment_rate"], both - self.means
+        variances = (1 - rate) * (self.variances + rate * offset**2)
+        # sd(position) / sd(gradient) is exact for a Gaussian after very few draws.
+        estimate = jnp.sqrt((variances[0] + 1e-30) / (variances[1] + 1e-30))
+        usable = now["update_mass"] & jnp.isfinite(estimate) & (variances[0] > 0)
+        return _Tuning(
+            jnp.where(usable, estimate, self.inverse_mass),
+            self.means + rate * offset,
+            variances,
+            log_step,
+            self.mean_log_step + now["average_rate"] * (log_step - self.mean_log_step),
+        )
 
 
-def _adapt(state: State, move: Any, gradient: jax.Array, acceptance: jax.Array) -> State:
-    """Tune the step size by stochastic approximation, and the mass matrix from running moments."""
-    log_step = state["log_step"] + move["step_rate"] * (acceptance - state["target"])
-    both = jnp.stack([state["position"], gradient])
-    rate, offset = move["moment_rate"], both - state["means"]
-    variances = (1 - rate) * (state["variances"] + rate * offset**2)
-    # sd(position) / sd(gradient) is exact for a Gaussian after very few draws.
-    estimate = jnp.sqrt((variances[0] + 1e-30) / (variances[1] + 1e-30))
-    usable = move["update_mass"] & jnp.isfinite(estimate) & (variances[0] > 0)
-    return {
-        **state,
-        "log_step": log_step,
-        "log_step_mean": state["log_step_mean"]
-        + move["average_rate"] * (log_step - state["log_step_mean"]),
-        "means": state["means"] + rate * offset,
-        "variances": variances,
-        "variance": jnp.where(usable, estimate, state["variance"]),
-    }
+_State = adam.State[_Tuning]
 
 
 def _kernel(
-    static: tuple[Density, int], state: State, inputs: Any, data: Data
-) -> tuple[State, Record]:
-    def draw(state: State, move: Any) -> tuple[State, Record]:
-        position, gradient, record = _transition(*static, state, move, data)
-        state = _adapt({**state, "position": position}, move, gradient, record["acceptance_rate"])
-        return state, {"position": position, **record}
+    static: tuple[Density, int], state: _State, inputs: Inputs, data: Data
+) -> tuple[_State, Record]:
+    from blackjax.mcmc import nuts  # Slow to import.
 
-    return loop(draw, state, inputs)
+    density, depth = static
+
+    def log_density(position: jax.Array) -> jax.Array:
+        return density.log_density(position, data)
+
+    def draw(state: _State, now: Now, _: Data) -> tuple[_State, Record]:
+        own, start = state.own, nuts.init(state.position, log_density)
+        step = jnp.exp(jnp.where(now["sampling"], own.mean_log_step, own.log_step))
+        key = jax.random.wrap_key_data(now["key"], impl="threefry2x32")
+        end, info = nuts.build_kernel()(key, start, log_density, step, own.inverse_mass, depth)
+        own = own.after(now, jnp.stack([end.position, end.logdensity_grad]), info.acceptance_rate)
+        return state._replace(position=end.position, own=own), {
+            "position": end.position,
+            "lp": end.logdensity,
+            "diverging": info.is_divergent,
+            "tree_depth": info.num_trajectory_expansions,
+            "n_steps": info.num_integration_steps,
+            "acceptance_rate": info.acceptance_rate,
+            "energy": info.energy,
+        }
+
+    return loop(draw, density, state, inputs, data)
 
 
-class _Chains(Sampler):
+class _Chains(adam.GradientProgram):
     label = "Sampling (NUTS)"
 
     def __init__(self, options: "NUTS", problem: Problem) -> None:
-        super().__init__(
-            problem,
-            warm_start=options.warm_start,
-            warmup=options.warmup,
-            sampling=options.draws,
-            recorded=options.draws,
-            gradients_a_move=2**options.max_depth,
-            dimension=problem.density.size,
+        self.options, feeder = options, Feeder.of_all_rows(problem)
+        affordable = SEGMENT_COST / feeder.cost / 2**options.max_depth
+        sampling = Stage(
+            _kernel,
+            (problem.density, options.max_depth),
+            options.warmup + options.draws,
+            capacity=int(np.clip(affordable, 1, _MOST_DRAWS_A_SEGMENT)),
+            settings={"target": options.target_accept},
+            schedule=self._schedule,
+            recorded=options.warmup + np.arange(options.draws),
         )
-        self.options = options
+        first = adam.warm_start(problem, feeder, options.warm_start, anchored=True)
+        super().__init__(problem, feeder, [first, sampling])
 
-    def kernel(self) -> tuple[Kernel, Any]:
-        return _kernel, (self.density, self.options.max_depth)
+    def start(self, rng: np.random.Generator) -> _State:
+        zeros = np.zeros((2, len(self.origin)))
+        return self.state(1.0, rng, _Tuning(np.ones(len(self.origin)), zeros, zeros))
 
-    def initial(self, rng: np.random.Generator) -> State:
-        return {
-            "log_step": np.log(0.01),
-            "log_step_mean": np.log(0.01),
-            "variance": np.ones(self.dimension),
-            "means": np.zeros((2, self.dimension)),
-            "variances": np.zeros((2, self.dimension)),
-            "target": self.options.target_accept,
-        }
-
-    def moves(self, numbers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        warming, settle = numbers < self.warmup, int(0.75 * self.warmup)
+    def _schedule(self, numbers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        warming, settle = numbers < self.options.warmup, int(0.75 * self.options.warmup)
         # A high target leaves little room above it, so it needs a higher gain to climb as fast.
         gain = 0.5 / np.sqrt(1 - self.options.target_accept)
         return {
@@ -128,6 +132,7 @@ class NUTS(Method):
     """
 
     _name: ClassVar[str] = "nuts"
+    _traits: ClassVar[Traits] = Traits({"draws": (100, 250, 1000), "warmup": (100, 250, 400)})
 
     chains: int = 4
     draws: int = 1000
@@ -146,27 +151,23 @@ class NUTS(Method):
                 f"target_accept must be between 0 and 1; got {self.target_accept}."
             )
 
-    def _run(self, problem: Problem, execution: Execution) -> Fitted:
+    def _run(self, problem: Problem, execution: Execution) -> Inference:
         state, records = run_chains(_Chains(self, problem), self.chains, problem.seed, execution)
         draws = Draws.of(problem.bound, records.pop("position"))
         diverging = records["diverging"]
-        notes: list[str] = []
-        faults: list[str] = []
+        findings = []
         if diverging.any():
-            (faults if diverging.mean() > _MOST_DIVERGING else notes).append(
-                f"{diverging.sum():,} of {diverging.size:,} draws diverged, so the sampler may "
-                "miss part of the posterior. Raise target_accept, or use non-centred priors."
+            report = fault if diverging.mean() > _MOST_DIVERGING else note
+            findings.append(
+                report("draws_diverged", divergences=int(diverging.sum()), draws=diverging.size)
             )
-        if (full := np.mean(records["n_steps"] >= 2**self.max_depth - 1)) > 0.1:
-            notes.append(
-                f"{full:.0%} of draws stopped at max_depth. That costs efficiency, not "
-                "correctness; MCLMC is usually faster on such models."
-            )
+        if (full := np.mean(records["n_steps"] >= 2**self.max_depth - 1)) > _MOST_AT_FULL_DEPTH:
+            findings.append(note("full_depth", share=float(full)))
         by_chain = {
             "divergences": diverging.sum(axis=1),
-            "step_size": np.exp(state["log_step_mean"]),
+            "step_size": np.exp(state.own.mean_log_step),
             "steps_per_draw": records["n_steps"].mean(axis=1),
             "tree_depth": records["tree_depth"].mean(axis=1),
         }
-        run = Run(self._name, True, tuple(notes), tuple(faults), records, by_chain)
-        return Fitted(draws, run, draws)
+        run = Run(self._name, True, findings=tuple(findings), by_draw=records, by_chain=by_chain)
+        return Inference(draws, run, draws)

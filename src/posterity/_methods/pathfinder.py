@@ -16,12 +16,15 @@ from jax import Array
 from posterity._beliefs.draws import Draws
 from posterity._checks import psis
 from posterity._checks.run import Run
-from posterity._engine import stages
+from posterity._engine import adam
+from posterity._engine.jax_backend import select
 from posterity._engine.minibatch import Feeder, log_posterior
-from posterity._engine.runner import Execution, Record, State, run_chains
-from posterity._engine.stages import Stage, Staged
+from posterity._engine.problem import Problem
+from posterity._engine.program import Inputs, Record, Stage
+from posterity._engine.runner import Execution, run_chains
+from posterity._findings import fault, note, warning
 from posterity._methods import lbfgs
-from posterity._methods.base import Fitted, Method, Problem
+from posterity._methods.base import Inference, Method, Traits, check_memory
 from posterity._model.density import Data, Density
 from posterity._specs import check_count, check_positive
 
@@ -91,58 +94,63 @@ def updated_diagonal(diagonal: Array, move: Array, change: Array) -> Array:
     return jnp.where(jnp.isfinite(new) & (new > 0), new, diagonal)
 
 
-def _kernel(density: Density, state: State, inputs: Any, data: Data) -> tuple[State, Record]:
+class _Path(NamedTuple):
+    z: Any
+    """(pairs, size). Every point is judged on the same z, so that luck does not pick the best."""
+    nudge: Any
+    diagonal: Any
+    best: Approximation
+    elbo: Any = -np.inf
+
+
+_State = adam.State[tuple[lbfgs.Search, _Path]]
+
+
+def _kernel(density: Density, state: _State, inputs: Inputs, data: Data) -> tuple[_State, Record]:
     def log_density(position: Array) -> Array:
         return density.log_density(position, data)
 
-    def consider(state: State) -> State:
-        moves, changes = state["moves"], state["slope_changes"]
-        diagonal = updated_diagonal(state["diagonal"], moves[-1], changes[-1])
-        found = approximation(state["position"], state["slope"], diagonal, moves, changes)
-        # Every point of a path is judged on the same z, so that luck does not pick the best.
-        offsets = found.offsets(state["z"])
+    def consider(search: lbfgs.Search, path: _Path) -> _Path:
+        point, moves, changes, _ = search
+        diagonal = updated_diagonal(path.diagonal, moves[-1], changes[-1])
+        found = approximation(point.position, point.slope, diagonal, moves, changes)
+        offsets = found.offsets(path.z)
         heights = jax.lax.map(log_density, found.mean[None] + jnp.concatenate([offsets, -offsets]))
         entropy = (found.log_determinant + density.size * math.log(2 * math.pi * math.e)) / 2
-        new = {f"best.{name}": value for name, value in found._asdict().items()}
-        new["elbo"] = jnp.mean(heights) + entropy
-        best = lbfgs.select(new["elbo"] > state["elbo"], new, {name: state[name] for name in new})
-        return {**state, **best, "diagonal": diagonal}
+        elbo = jnp.mean(heights) + entropy
+        best, elbo = select(elbo > path.elbo, (found, elbo), (path.best, path.elbo))
+        return path._replace(diagonal=diagonal, best=best, elbo=elbo)
 
-    def step(state: State, number: Array) -> State:
-        state, learned = lbfgs.step(lambda position: -log_density(position), state)
-        return jax.lax.cond(learned, consider, lambda state: state, state)
+    def step(search: lbfgs.Search, path: _Path, _: Array) -> tuple[lbfgs.Search, _Path]:
+        search, learned = lbfgs.step(lambda position: -log_density(position), search)
+        return search, jax.lax.cond(learned, consider, lambda _, path: path, search, path)
 
-    state = lbfgs.aimed(state, inputs["first"] == 0, state["position"] + state["nudge"])
-    return lbfgs.until_stopped(step, state, inputs), {}
+    search, path = state.own
+    search = search.aimed(inputs.first == 0, state.position + path.nudge, state.last_sound)
+    search, path = lbfgs.until_stopped(step, search, path, inputs)
+    return state._replace(position=search.point.position, own=(search, path)), {}
 
 
-class _Paths(Staged):
+class _Paths(adam.GradientProgram):
     label = "Fitting (Pathfinder)"
 
     def __init__(self, options: "Pathfinder", problem: Problem) -> None:
+        feeder, self.spread = Feeder.of_all_rows(problem), options.start_sd
         # An ELBO costs several gradients, so segments are that much shorter.
-        feeder = Feeder(problem, problem.dataset.rows, 0)
-        feeder.capacity = -(-feeder.capacity // _ELBO_PAIRS)
-        first = stages.warm_start(problem, options.warm_start, jacobian=True)
-        path = Stage(_kernel, problem.density, options.steps, {})
-        super().__init__(problem, feeder, [*first, path])
-        self.spread = options.start_sd
+        path = Stage(_kernel, problem.density, options.steps, -(-feeder.capacity // _ELBO_PAIRS))
+        first = adam.warm_start(problem, feeder, options.warm_start)
+        super().__init__(problem, feeder, [first, path])
 
-    def start(self, rng: np.random.Generator) -> State:
+    def start(self, rng: np.random.Generator) -> _State:
         size = len(self.origin)
-        zeros, history = np.zeros(size), np.zeros((lbfgs.MEMORY, size))
+        search = lbfgs.Search.blank(size)
+        zeros: Any = np.zeros(size)
         # Orthogonal z have the right covariance exactly in few dimensions, and on average in many.
         left, _, right = np.linalg.svd(rng.normal(size=(_ELBO_PAIRS, size)), full_matrices=False)
-        best = {"mean": zeros, "scale": zeros, "u": history, "w": history, "log_determinant": 0.0}
-        own = {
-            "z": left @ right * math.sqrt(max(_ELBO_PAIRS, size)),
-            "nudge": _NUDGE * rng.normal(size=size),
-            "diagonal": np.ones(size),
-            "elbo": -np.inf,
-            **{f"best.{name}": value for name, value in best.items()},
-        }
-        position = self.scattered(rng, self.spread)
-        return self.typed(self.adam_state(position) | lbfgs.initial(size) | own)
+        z = left @ right * math.sqrt(max(_ELBO_PAIRS, size))
+        best = Approximation(zeros, zeros, search.moves, search.moves, zeros[0])
+        path = _Path(z, _NUDGE * rng.normal(size=size), np.ones(size), best)
+        return self.state(self.spread, rng, (search, path))
 
 
 @jax.jit
@@ -164,6 +172,7 @@ class Pathfinder(Method):
     """
 
     _name: ClassVar[str] = "pathfinder"
+    _traits: ClassVar[Traits] = Traits({"paths": (4, 8, 16)}, one_optimum=True)
 
     paths: int = 8
     steps: int = 1000
@@ -177,22 +186,23 @@ class Pathfinder(Method):
         check_positive("start_sd", self.start_sd)
         check_count("warm_start", self.warm_start, least=0)
 
-    def _run(self, problem: Problem, execution: Execution) -> Fitted:
+    def _run(self, problem: Problem, execution: Execution) -> Inference:
         size, proposed = problem.density.size, -(-self.draws // 2)
-        stages.check_memory(
+        check_memory(
             f"Pathfinder on {size:,} unknowns",
             size * (self.paths * (2 * proposed + 12 * lbfgs.MEMORY) + self.draws),
             'Lower draws or paths, or use "advi" or "laplace".',
         )
         state = run_chains(_Paths(self, problem), self.paths, problem.seed, execution).state
-        usable = np.flatnonzero(np.isfinite(state["elbo"]))
+        paths: _Path = state.own[1]
+        usable = np.flatnonzero(np.isfinite(paths.elbo))
         if len(usable) == 0:
-            fault = f"Every path's ELBO was NaN or infinite. {stages.NON_FINITE_REMEDY}"
-            ends = Draws.of(problem.bound, state["position"][None])
-            return Fitted(ends, Run(self._name, faults=(fault,)))
+            ends = Draws.of(problem.bound, state.position[None])
+            return Inference(ends, Run(self._name, findings=(fault("end_not_finite"),)))
 
         rng = np.random.default_rng(problem.seed)
-        proposals = [_propose(state, int(path), proposed, rng) for path in usable]
+        bests = (Approximation(*(part[path] for part in paths.best)) for path in usable)
+        proposals = [_propose(best, proposed, rng) for best in bests]
         positions, log_q = map(np.concatenate, zip(*proposals, strict=True))
         ratios = log_posterior(problem, positions) - log_q
         log_weights, k = psis.smooth(ratios)
@@ -200,38 +210,27 @@ class Pathfinder(Method):
         kept = rng.choice(len(weights), self.draws, p=weights / weights.sum())
         effective = float(1 / np.sum(weights**2))
 
-        notes: list[str] = []
-        faults: list[str] = []
-        broken = int(np.sum(~np.isfinite(ratios)))
-        if broken or len(usable) < self.paths:
-            notes.append(
-                f"{self.paths - len(usable)} of {self.paths} paths and {broken:,} proposed draws "
-                f"met NaN or infinite values, and were left out. {stages.NON_FINITE_REMEDY}"
-            )
-        figures = f"Pareto k is {k:.2f}, and the draws are worth {effective:,.0f} independent ones"
-        # So few distinct draws leave next to no uncertainty about the weights.
-        (faults if k > psis.MOST_PARETO_K and effective < _LEAST_EFFECTIVE else notes).append(
-            f"{figures}: importance resampling is reliable."
-            if k <= psis.MOST_PARETO_K
-            else f"{figures}. Above {psis.MOST_PARETO_K} the approximation is far from the "
-            'posterior, and its uncertainty cannot be trusted. Use "mclmc".'
-        )
-        summary = {
-            "pareto_k": float(k),
-            "effective_draws": effective,
-            "elbo": float(state["elbo"][usable].max()),
-        }
-        run = Run(self._name, notes=tuple(notes), faults=tuple(faults), figures=summary)
-        return Fitted(Draws.of(problem.bound, positions[kept][None]), run)
+        findings = []
+        broken, lost = int(np.sum(~np.isfinite(ratios))), self.paths - len(usable)
+        if broken or lost:
+            findings.append(note("paths_left_out", count=lost, paths=self.paths, draws=broken))
+        figures = {"pareto_k": float(k), "effective_draws": effective}
+        if k <= psis.MOST_PARETO_K:
+            findings.append(note("resampling_reliable", **figures))
+        else:  # So few distinct draws leave next to no uncertainty about the weights.
+            report = fault if effective < _LEAST_EFFECTIVE else warning
+            findings.append(report("resampling_unreliable", most=psis.MOST_PARETO_K, **figures))
+        figures["elbo"] = float(paths.elbo[usable].max())
+        run = Run(self._name, findings=tuple(findings), figures=figures)
+        return Inference(Draws.of(problem.bound, positions[kept][None]), run)
 
 
 def _propose(
-    state: State, path: int, count: int, rng: np.random.Generator
+    found: Approximation, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Draws of one path's best approximation, and its log density at each."""
-    found = Approximation(*(state[f"best.{name}"][path] for name in Approximation._fields))
+    """Draws of an approximation, and its log density at each."""
     size = len(found.mean)
-    z = rng.standard_normal((count, size), state["position"].dtype)
+    z = rng.standard_normal((count, size), found.mean.dtype)
     squares = np.einsum("ij,ij->i", z, z, dtype=float)
     log_q = -(squares + float(found.log_determinant) + size * math.log(2 * math.pi)) / 2
     return np.asarray(_points(found, z)), log_q

@@ -3,26 +3,18 @@
 Under the posterior, the gradient's second moment equals the expected curvature. Its diagonal sets
 a scale for each coordinate. A network's units overlap, though, so a few directions stay far
 stiffer than the rest; those are tracked by subspace iteration and slowed to match.
+
+The directions come from differences of successive gradients, which show curvature alone. The
+gradients themselves also hold the prior's slowly turning pull toward zero. A chain that learned
+from them would damp the very force that holds it in place, and drift away.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-
-from posterity._engine.runner import State
-
-_FULL = jax.lax.Precision.HIGHEST
-
-
-def initial(dimension: int, rank: int, rng: np.random.Generator) -> State:
-    state = {"gradient_squares": np.ones(dimension)}
-    if rank:
-        directions = np.linalg.qr(rng.normal(size=(dimension, rank)))[0].T
-        state |= {"directions": directions, "stiffness": np.full(rank, 100.0)}
-    return state
 
 
 class Preconditioner(NamedTuple):
@@ -32,21 +24,10 @@ class Preconditioner(NamedTuple):
     directions: Array | None
     damping: Array | None
 
-    @classmethod
-    def of(cls, state: State) -> "Preconditioner":
-        # Scales have a geometric mean of one, so that learning them leaves the step size apt.
-        logs = jnp.log(state["gradient_squares"] + 1e-20)
-        scale = jnp.exp((jnp.mean(logs) - logs) / 2)
-        if "directions" not in state:
-            return cls(scale, None, None)
-        stiffness = state["stiffness"]
-        return cls(scale, state["directions"], 1 - jnp.sqrt(stiffness.min() / stiffness))
-
     def _damped(self, vector: Array) -> Array:
         if self.directions is None or self.damping is None:
             return vector
-        along = self.damping * jnp.matmul(self.directions, vector, precision=_FULL)
-        return vector - jnp.matmul(along, self.directions, precision=_FULL)
+        return vector - (self.damping * (self.directions @ vector)) @ self.directions
 
     def move(self, velocity: Array) -> Array:
         """S v"""
@@ -56,25 +37,49 @@ class Preconditioner(NamedTuple):
         """Sᵀ g"""
         return self._damped(self.scale * gradient)
 
-    def learn(self, state: State, gradients: Array, scale_rate: Array, rate: Array) -> State:
-        """The running averages, moved toward these gradients, shaped (steps, dimension)."""
-        squares = jnp.mean(gradients**2, axis=0)
-        old = state["gradient_squares"]
-        learned = {"gradient_squares": (1 - scale_rate) * old + scale_rate * squares}
+
+class Curvature(NamedTuple):
+    """The running averages from which the preconditioner follows."""
+
+    squares: Any
+    """(dimension,): of the gradient"""
+    directions: Any = None
+    """(rank, dimension), orthonormal; None where no direction is damped"""
+    stiffness: Any = None
+    """(rank,)"""
+
+    @classmethod
+    def unknown(cls, dimension: int, rank: int, rng: np.random.Generator) -> "Curvature":
+        if rank == 0:
+            return cls(np.ones(dimension))
+        directions = np.linalg.qr(rng.normal(size=(dimension, rank)))[0].T
+        return cls(np.ones(dimension), directions, np.ones(rank))
+
+    def preconditioner(self) -> Preconditioner:
+        # Scales have a geometric mean of one, so that learning them leaves the step size apt.
+        logs = jnp.log(self.squares + 1e-20)
+        scale = jnp.exp((jnp.mean(logs) - logs) / 2)
         if self.directions is None:
-            return learned
-        scaled = gradients * self.scale[None]
-        new = (self.directions @ scaled.T) @ scaled / len(gradients)
-        images = (1 - rate) * state["stiffness"][:, None] * self.directions + rate * new
+            return Preconditioner(scale, None, None)
+        damping = 1 - jnp.sqrt(self.stiffness.min() / self.stiffness)
+        return Preconditioner(scale, self.directions, damping)
+
+    def learn(self, gradients: Array, scale_rate: Array, direction_rate: Array) -> "Curvature":
+        """Moved toward these successive gradients, shaped (steps, dimension)."""
+        squares = (1 - scale_rate) * self.squares + scale_rate * jnp.mean(gradients**2, axis=0)
+        if self.directions is None:
+            return Curvature(squares)
+        changes = jnp.diff(gradients, axis=0) * self.preconditioner().scale[None]
+        new = (self.directions @ changes.T) @ changes / len(changes)
+        old = self.stiffness[:, None] * self.directions
+        images = old + direction_rate * (new - old)
 
         # Gram-Schmidt, since a LAPACK call would start threads that compete with the chains.
         def next_direction(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             basis, lengths = carry
-            overlap = jnp.matmul(basis, images[index], precision=_FULL)
-            vector = images[index] - jnp.matmul(overlap, basis, precision=_FULL)
+            vector = images[index] - (basis @ images[index]) @ basis
             length = jnp.sqrt(jnp.sum(vector**2))
             return basis.at[index].set(vector / length), lengths.at[index].set(length)
 
-        start = (jnp.zeros_like(images), state["stiffness"])
-        directions, stiffness = jax.lax.fori_loop(0, len(images), next_direction, start)
-        return learned | {"directions": directions, "stiffness": stiffness}
+        start = (jnp.zeros_like(images), self.stiffness)
+        return Curvature(squares, *jax.lax.fori_loop(0, len(images), next_direction, start))

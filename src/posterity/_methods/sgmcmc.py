@@ -8,23 +8,25 @@ Batches come in shuffled passes, whose errors cancel, so the true excess is far 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from blackjax.sgmcmc import diffusions
-from jax import Array
 
 from posterity._beliefs.draws import Draws
+from posterity._beliefs.thinning import thin
 from posterity._checks.run import Run
-from posterity._engine import stages
+from posterity._engine import adam
+from posterity._engine.jax_backend import Now, loop
 from posterity._engine.minibatch import BATCH_SIZE, Feeder
-from posterity._engine.runner import Execution, Record, State, run_chains
-from posterity._engine.sampling import evenly
-from posterity._engine.stages import Stage, Staged
-from posterity._methods.base import Fitted, Method, Problem
+from posterity._engine.problem import Problem
+from posterity._engine.program import Inputs, Record, Stage
+from posterity._engine.runner import Execution, run_chains
+from posterity._findings import Finding, fault, note, warning
+from posterity._methods.base import Inference, Method, Traits, check_memory, check_optional
 from posterity._model.density import Data, Density
 from posterity._specs import check_count
 
@@ -47,53 +49,58 @@ _MOST_SKIPPED = 0.01
 _MOST_DRIFT = 0.5
 
 
+class _Dynamics(NamedTuple):
+    momentum: Any
+    squares: Any
+    """A running mean of the squared gradient."""
+    stiffest: Any
+    """The direction of Λ."""
+    top: Any = 1.0
+    """Λ"""
+    step_size: Any = 0.0
+
+
+_State = adam.State[_Dynamics]
+
+
 def _kernel(
-    static: tuple[Density, int], state: State, inputs: Any, data: Data
-) -> tuple[State, Record]:
+    static: tuple[Density, int], state: _State, inputs: Inputs, data: Data
+) -> tuple[_State, Record]:
     density, slots = static
-    key = jax.random.wrap_key_data(inputs["key"], impl="threefry2x32")
 
-    def step(state: State, number: Array, rows: Data) -> State:
-        index = number - inputs["first"]
-        position, learning = state["position"], inputs["learning"][index]
-        value, gradient = jax.value_and_grad(density.log_density)(position, rows)
-        sound, gradient = stages.finite_or_zero(value, gradient)
+    def step(state: _State, now: Now, rows: Data) -> tuple[_State, Record]:
+        own, learning = state.own, now["learning"]
+        value, gradient = jax.value_and_grad(density.log_density)(state.position, rows)
+        sound, gradient = adam.finite_or_zero(value, gradient)
 
-        squares = state["squares"] + learning * (gradient**2 - state["squares"])
+        squares = own.squares + learning * (gradient**2 - own.squares)
         # The 1 stands for the prior, without which a unit that no row uses would fly off.
         scale = jax.lax.rsqrt(squares + 1)
-        force = jnp.clip(scale * gradient, -inputs["most_force"], inputs["most_force"])
-        along = jnp.sum(force * state["stiffest"])
-        top = jnp.maximum(1, state["top"] + learning * (along**2 - state["top"]))
-        stiffest = state["stiffest"] + 4 * learning * along / top * force
-        size = jnp.sqrt(jnp.minimum(inputs["reach"][index] / top, 2 * _FRICTION * _EXPLORING_HEAT))
+        force = jnp.clip(scale * gradient, -now["most_force"], now["most_force"])
+        along = jnp.sum(force * own.stiffest)
+        top = jnp.maximum(1, own.top + learning * (along**2 - own.top))
+        stiffest = own.stiffest + 4 * learning * along / top * force
+        stiffest *= jax.lax.rsqrt(jnp.sum(stiffest**2))
+        size = jnp.sqrt(jnp.minimum(now["reach"] / top, 2 * _FRICTION * _EXPLORING_HEAT))
 
         # From a point where the model is not finite, the chain bounces back.
-        position = jnp.where(sound, position, state["last_sound"])
-        momentum = jnp.where(sound, state["momentum"], -state["momentum"])
-        # BlackJAX moves with the old momentum; moving with the new one keeps the step symplectic.
-        diffuse = diffusions.sghmc(alpha=_FRICTION / size)
-        _, momentum = diffuse(jax.random.fold_in(key, index), position, momentum, force, size)
-        sampling = number >= inputs["burn_in"]
-        return {
-            **state,
-            "position": position + size * scale * momentum,
-            "last_sound": position,
-            "momentum": momentum,
-            "squares": squares,
-            "stiffest": stiffest * jax.lax.rsqrt(jnp.sum(stiffest**2)),
-            "top": top,
-            "step_size": size,
-            "pull": sampling * (state["pull"] + force),
-            "skipped": sampling * (state["skipped"] + ~sound),
-            "recorded": state["recorded"].at[inputs["slot"][index]].set(position),
-        }
+        position = jnp.where(sound, state.position, state.last_sound)
+        key = jax.random.wrap_key_data(now["key"], impl="threefry2x32")
+        noise = math.sqrt(2 * _FRICTION) * jax.random.normal(key, force.shape, force.dtype)
+        momentum = (1 - _FRICTION) * jnp.where(sound, 1, -1) * own.momentum + size * force + noise
+        sampling, (pull, _, skipped) = now["number"] >= now["burn_in"], state.watch
+        state = state._replace(
+            # Moving with the new momentum, not the old, keeps the step symplectic.
+            position=position + size * scale * momentum,
+            last_sound=position,
+            watch=state.watch._replace(
+                pull=sampling * (pull + force), skipped=sampling * (skipped + ~sound)
+            ),
+            own=_Dynamics(momentum, squares, stiffest, top, size),
+        )
+        return state, {"position": position}
 
-    # Steps that are not recorded all write to one spare slot.
-    recorded = jnp.zeros((slots + 1, density.size), state["position"].dtype)
-    state = stages.steps(step, density, {**state, "recorded": recorded}, inputs, data)
-    record = {"position": state.pop("recorded")}
-    return state, record
+    return loop(step, density, state, inputs, data, slots)
 
 
 def _default_steps(feeder: Feeder, chains: int) -> int:
@@ -102,11 +109,11 @@ def _default_steps(feeder: Feeder, chains: int) -> int:
     return int(max(_LEAST_STEPS, min(wanted, affordable)))
 
 
-class _Chains(Staged):
+class _Chains(adam.GradientProgram):
     label = "Sampling (SG-MCMC)"
 
     def __init__(self, options: "SGMCMC", problem: Problem) -> None:
-        feeder = Feeder(problem, options.batch_size or BATCH_SIZE, 0)
+        feeder = Feeder(problem, options.batch_size or BATCH_SIZE)
         self.steps = options.steps or _default_steps(feeder, options.chains)
         self.burn_in = int(_BURN_IN * self.steps)
         self.sampling = self.steps - self.burn_in
@@ -120,54 +127,39 @@ class _Chains(Staged):
 
         cold = np.flatnonzero(self._phase(np.arange(self.steps)) >= _DRAWING)
         affordable = _MOST_RECORDED_VALUES // (options.chains * problem.density.size)
-        self.recorded = cold[evenly(len(cold), max(options.draws, min(250, affordable)))]
-        self.slots = int(np.bincount(self.recorded // feeder.capacity).max())
-        settings = {"burn_in": np.int32(self.burn_in), "most_force": 2 * math.sqrt(self.memory)}
-        sampling = Stage(_kernel, (problem.density, self.slots), self.steps, settings)
-        first = stages.warm_start(problem, options.warm_start, jacobian=True)
-        super().__init__(problem, feeder, [*first, sampling])
+        recorded = cold[thin(len(cold), max(options.draws, min(250, affordable)))]
+        sampling = Stage(
+            _kernel,
+            (problem.density, int(np.bincount(recorded // feeder.capacity).max())),
+            self.steps,
+            feeder.capacity,
+            {"burn_in": np.int32(self.burn_in), "most_force": 2 * math.sqrt(self.memory)},
+            self._schedule,
+            recorded,
+        )
+        first = adam.warm_start(problem, feeder, options.warm_start)
+        super().__init__(problem, feeder, [first, sampling])
 
     def _phase(self, numbers: np.ndarray) -> np.ndarray:
         """How far through its cycle each step is; zero during burn-in."""
         return (np.maximum(0, numbers - self.burn_in) * self.cycles / self.sampling) % 1
 
-    def _recorded_from(self, first: int) -> np.ndarray:
-        offsets = self.recorded - first
-        return offsets[(offsets >= 0) & (offsets < self.feeder.capacity)]
-
-    def start(self, rng: np.random.Generator) -> State:
+    def start(self, rng: np.random.Generator) -> _State:
         size = len(self.origin)
-        own = {
-            "momentum": np.zeros(size),
-            "squares": np.ones(size),
-            "stiffest": rng.normal(size=size) / math.sqrt(size),
-            "top": 1.0,
-            "step_size": 0.0,
-        }
-        return self.typed(self.adam_state(self.scattered(rng, stages.START_SPREAD)) | own)
+        own = _Dynamics(np.zeros(size), np.ones(size), rng.normal(size=size) / math.sqrt(size))
+        return self.state(adam.START_SPREAD, rng, own)
 
-    def random_inputs(self, stage: Stage, first: int, rng: np.random.Generator) -> dict[str, Any]:
-        if stage.kernel is not _kernel:
-            return {}
-        numbers = first + np.arange(self.feeder.capacity)
+    def _schedule(self, numbers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         phase = self._phase(numbers)
         # Heat leaves more slowly the smaller the step is, so the fall slows down too.
         cooled = np.clip((phase - _COOLING) / (_DRAWING - _COOLING), 0, 1)
         reach = ((1 - cooled) * self.exploring**-0.25 + cooled * self.drawing**-0.25) ** -4
-        offsets = self._recorded_from(first)
-        slot = np.full(len(numbers), self.slots, np.int32)
-        slot[offsets] = np.arange(len(offsets))
         return {
-            "key": rng.integers(2**32, size=2, dtype=np.uint32),
+            "key": rng.integers(2**32, size=(len(numbers), 2), dtype=np.uint32),
             "reach": reach * np.minimum(1, (numbers + 1) / _RAMP) ** 2,
             # Scales that followed the position would bias the draws, so they rest after exploring.
             "learning": np.where(phase < _COOLING, 1 / np.minimum(numbers + 1, self.memory), 0.0),
-            "slot": slot,
         }
-
-    def keep(self, index: int, record: Record) -> Record:
-        count = len(self._recorded_from(self.cuts[index][1]))
-        return {name: values[:count].copy() for name, values in record.items() if count}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,6 +176,7 @@ class SGMCMC(Method):
     """
 
     _name: ClassVar[str] = "sgmcmc"
+    _traits: ClassVar[Traits] = Traits({"chains": (2, 4, 12)})
 
     chains: int = 4
     steps: int | None = None
@@ -195,60 +188,43 @@ class SGMCMC(Method):
         check_count("chains", self.chains)
         check_count("draws", self.draws)
         check_count("warm_start", self.warm_start, least=0)
-        stages.check_optional("steps", self.steps, least=_RAMP)
-        stages.check_optional("batch_size", self.batch_size)
+        check_optional("steps", self.steps, least=_RAMP)
+        check_optional("batch_size", self.batch_size)
 
-    def _run(self, problem: Problem, execution: Execution) -> Fitted:
+    def _run(self, problem: Problem, execution: Execution) -> Inference:
         size, draws = problem.density.size, self.chains * self.draws
         what = f"{draws:,} draws of {size:,} unknowns"
-        stages.check_memory(what, 2 * draws * size, 'Lower draws or chains, or use "laplace".')
+        check_memory(what, 2 * draws * size, 'Lower draws or chains, or use "laplace".')
         program = _Chains(self, problem)
         state, records = run_chains(program, self.chains, problem.seed, execution)
         positions = records["position"]
-        kept = evenly(positions.shape[1], self.draws)
-        skipped = state["skipped"].astype(int)
-        notes, faults = _remarks(program, skipped, state["pull"])
-        by_chain = {
-            "divergences": skipped,
-            "step_size": state["step_size"],
-            "steps_per_draw": np.full(self.chains, program.sampling / len(kept)),
-        }
-        figures = {"passes": program.steps / program.feeder.steps_a_pass}
-        run = Run(self._name, True, notes, faults, by_chain=by_chain, figures=figures)
+        kept = thin(positions.shape[1], self.draws)
+        run = Run(
+            self._name,
+            markov=True,
+            findings=tuple(_findings(program, state.watch)),
+            by_chain={
+                "divergences": state.watch.skipped.astype(int),
+                "step_size": state.own.step_size,
+                "steps_per_draw": np.full(self.chains, program.sampling / len(kept)),
+            },
+            figures={"passes": program.steps / program.feeder.steps_a_pass},
+        )
         trace = Draws.of(problem.bound, positions)
-        return Fitted(Draws.of(problem.bound, positions[:, kept]), run, trace)
+        return Inference(Draws.of(problem.bound, positions[:, kept]), run, trace)
 
 
-def _remarks(
-    program: _Chains, skipped: np.ndarray, pull: np.ndarray
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Notes and faults."""
-    feeder = program.feeder
-    faults: list[str] = []
-    notes = [
-        f"Each chain took {program.steps:,} steps on batches of {feeder.size:,} of the "
-        f"{feeder.rows:,} rows. No step is accepted or rejected, so the draws are approximate: "
-        "the batches' noise widens them a little, and directions that the data hardly fix are "
-        'explored slowly. Where it is affordable, "mclmc" is more exact.',
-        *feeder.notes,
-    ]
-    if program.sampling < _LEAST_PASSES_A_CYCLE * feeder.steps_a_pass:
-        enough = math.ceil(_LEAST_PASSES_A_CYCLE * feeder.steps_a_pass / (1 - _BURN_IN))
-        notes.append(
-            "The chains saw each row too few times for that noise to average out, so the "
-            f"uncertainty about the function is overstated. Raise steps to {enough:,} or more."
-        )
-    if skipped.any():
-        (faults if skipped.max() > _MOST_SKIPPED * program.sampling else notes).append(
-            f"{skipped.sum():,} steps after burn-in met NaN or infinite values and were undone. "
-            f"{stages.NON_FINITE_REMEDY}"
-        )
+def _findings(program: _Chains, watch: adam.Watch) -> Iterator[Finding]:
+    feeder, sampling = program.feeder, program.sampling
+    yield warning("minibatch_draws", steps=program.steps, batch_size=feeder.size, rows=feeder.rows)
+    yield from feeder.findings
+    if sampling < (least := _LEAST_PASSES_A_CYCLE * feeder.steps_a_pass):
+        yield note("few_passes", enough=math.ceil(least / (1 - _BURN_IN)))
+    if watch.skipped.any():
+        report = fault if watch.skipped.max() > _MOST_SKIPPED * sampling else note
+        yield report("steps_not_finite", divergences=int(watch.skipped.sum()))
     # Forces have unit size, and at equilibrium they cancel over some tens of steps.
-    chance = 10 / math.sqrt(program.sampling)
-    drifting = np.abs(pull).max(axis=1) / program.sampling > min(0.9, _MOST_DRIFT + chance)
+    chance = 10 / math.sqrt(sampling)
+    drifting = np.abs(watch.pull).max(axis=1) / sampling > min(0.9, _MOST_DRIFT + chance)
     if drifting.any():
-        faults.append(
-            f"Chain(s) {np.flatnonzero(drifting).tolist()} were pulled one way throughout, so they "
-            "had not reached the posterior. Standardise X and y, or raise warm_start and steps."
-        )
-    return tuple(notes), tuple(faults)
+        yield fault("chains_not_arrived", chains=np.flatnonzero(drifting).tolist())

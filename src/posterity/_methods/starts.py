@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from posterity._beliefs.draws import Draws
+from posterity._beliefs.thinning import thin
 from posterity._encoding.rows import float_dtype
 from posterity._engine.minibatch import log_posterior
-from posterity._engine.sampling import evenly
+from posterity._engine.problem import Problem
 from posterity._errors import PosterityError
-from posterity._methods.base import Problem
 
 _MOST_CANDIDATES = 200
 
@@ -34,7 +34,7 @@ def start_position(start: Any, problem: Problem) -> np.ndarray:
         )
     candidates, heights = belief.flat, start._run.by_chain.get("log_posterior")
     if heights is None or len(heights) != len(candidates):
-        candidates = candidates[evenly(len(candidates), _MOST_CANDIDATES)]
+        candidates = candidates[thin(len(candidates), _MOST_CANDIDATES)]
         heights = log_posterior(problem, candidates)
     usable = np.isfinite(heights) & np.isfinite(candidates).all(axis=1)
     if not usable.any():

@@ -10,9 +10,8 @@ import jax
 import numpy as np
 
 import posterity
-from posterity._compile import lowered
 from posterity._encoding.rows import Dataset, Rows, float_dtype
-from posterity._engine.program import Program, State, segment_of
+from posterity._engine.program import Program, Tree, segment_of
 from posterity._model.model import BoundModel
 
 
@@ -28,18 +27,12 @@ def of_fit(bound: BoundModel, dataset: Dataset, method: Any, seed: int) -> dict[
     }
 
 
-def of_program(program: Program, seed: int, state: State) -> str:
-    """The operations and constants of a program's kernels.
-
-    The user's own networks, likelihoods and optimisers have no stable name or text, and the same
-    name may stand for new code. They are known by what they trace to.
-    """
-    texts = {}
-    for index in sorted({0, program.length // 2, program.length - 1}) if program.length else ():
-        kernel, static, inputs = segment_of(program, seed, 0, index)
-        if (kernel, static) not in texts:
-            texts[kernel, static] = lowered(kernel, static, state, inputs, program.data).as_text()
-    return digest([program.length, str(seed), list(texts.values())])
+def of_program(program: Program, seed: int, state: Tree) -> str:
+    """What each stage's kernel computes, as its backend describes it."""
+    openings = [index for index, (_, first) in enumerate(program.cuts) if first == 0]
+    segments = (segment_of(program, seed, 0, index) for index in openings)
+    texts = [program.backend.describe(segment, state, program.data) for segment in segments]
+    return digest([program.backend.name, program.length, str(seed), texts])
 
 
 def digest(value: Any) -> str:
