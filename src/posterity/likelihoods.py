@@ -2,22 +2,28 @@
 
 from posterity._families import (
     Bernoulli,
+    Beta,
     Categorical,
     Custom,
+    Gamma,
     Gaussian,
     LogNormal,
     NegativeBinomial,
+    Ordinal,
     Poisson,
     StudentT,
 )
 
 __all__ = [
     "Bernoulli",
+    "Beta",
     "Categorical",
     "Custom",
+    "Gamma",
     "Gaussian",
     "LogNormal",
     "NegativeBinomial",
+    "Ordinal",
     "Poisson",
     "StudentT",
 ]

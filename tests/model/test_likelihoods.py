@@ -6,9 +6,12 @@ from scipy import special, stats
 
 import posterity as po
 from posterity import likelihoods
+from posterity._families import Likelihood
+from posterity._families.lognormal import LogNormalByMean
 from posterity._predictive import Predictive
 
 FLOOR = 0.6**2 / 12
+CUTS = np.array([-np.inf, -1.5, -1, 0.5, 2, np.inf])
 CASES = {
     "gaussian": (likelihoods.Gaussian(0.5), [0.3], stats.norm(0.3, 0.5)),
     "floor": (
@@ -18,8 +21,36 @@ CASES = {
     ),
     "student": (likelihoods.StudentT("input", df=5), [0.3, -1.0], stats.t(5, 0.3, np.exp(-1))),
     "lognormal": (likelihoods.LogNormal(0.5), [0.3], stats.lognorm(0.5, scale=np.exp(0.3))),
+    "lognormal by its mean": (
+        LogNormalByMean("input"),
+        [0.3, -0.2],
+        stats.lognorm(np.exp(-0.2), scale=np.exp(0.3 - np.exp(-0.4) / 2)),
+    ),
+    "gamma": (likelihoods.Gamma(0.5), [0.3], stats.gamma(4, scale=np.exp(0.3) / 4)),
+    "gamma with a floor": (
+        likelihoods.Gamma("input", resolution=0.6),
+        [0.3, -1.0],
+        stats.gamma(1 / (np.exp(-2) + FLOOR), scale=np.exp(0.3) * (np.exp(-2) + FLOOR)),
+    ),
+    "beta": (likelihoods.Beta(10), [np.log(3 / 7)], stats.beta(3, 7)),
+    "beta with a floor": (
+        likelihoods.Beta("input", resolution=0.3),
+        [np.log(9), np.log(0.07) / 2],
+        stats.beta(9, 1),
+    ),
+    "ordinal": (
+        likelihoods.Ordinal(5),
+        [0.7],
+        stats.rv_discrete(values=(range(5), np.diff(special.expit(CUTS - 0.7)))),
+    ),
     "poisson": (likelihoods.Poisson(), [1.2], stats.poisson(np.exp(1.2))),
     "large counts": (likelihoods.Poisson(), [12.0], stats.poisson(np.exp(12))),
+    "a baseline": (likelihoods.Poisson(baseline=1e7), [0.1], stats.poisson(1e7 * np.exp(0.1))),
+    "large spread counts": (
+        likelihoods.NegativeBinomial(5, baseline=1e6),
+        [0.0],
+        stats.nbinom(5, 5 / (5 + 1e6)),
+    ),
     "negative binomial": (
         likelihoods.NegativeBinomial(2.0),
         [1.2],
@@ -43,14 +74,21 @@ CASES = {
 }
 
 
+log_prob = jax.jit(Likelihood._log_prob, static_argnums=0)
+
+
+def known(likelihood):
+    return likelihood._constants(1) | dict.fromkeys(likelihood._learned(), np.diff(CUTS[1:-1]))
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_fitting_and_predicting_use_the_textbook_density(name):
     likelihood, outputs, law = CASES[name]
     y = law.ppf([0.02, 0.5, 0.98])
     expected = law.logpdf(y) if hasattr(law, "logpdf") else law.logpmf(y)
-    params = likelihood._constants(1)
+    params = known(likelihood)
     tiled = np.tile(outputs, (3, 1))
-    fitting = likelihood._structure()._log_prob(jnp.asarray(tiled.T), jnp.asarray(y[None]), params)
+    fitting = log_prob(likelihood._structure(), tiled.T, y[None], params)
     np.testing.assert_allclose(fitting, expected, rtol=2e-4)
     component = likelihood._component(tiled[None], {k: v[None, None] for k, v in params.items()})
     predicting = Predictive(lambda rows: [component], 3, [1.0]).log_prob(y)
@@ -68,7 +106,7 @@ def test_a_density_stays_exact_in_float32_on_the_way_to_its_limit(family, size):
         ),
     }[family]
     y = np.array([0.0, 1.0, 4.0])
-    found = likelihood._log_prob(jnp.ones((1, 3)), jnp.asarray(y[None]), likelihood._constants(1))
+    found = log_prob(likelihood._structure(), np.ones((1, 3)), y[None], known(likelihood))
     expected = law.logpdf(y) if family == "student" else law.logpmf(y)
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 
@@ -76,12 +114,13 @@ def test_a_density_stays_exact_in_float32_on_the_way_to_its_limit(family, size):
 @pytest.mark.parametrize("name", [name for name in CASES if name != "custom"])
 def test_fisher_information_is_the_variance_of_the_score(name):
     likelihood, outputs, law = CASES[name]
-    outputs, params = jnp.asarray(outputs), likelihood._constants(1)
-    y = jnp.asarray(law.ppf((np.arange(4000) + 0.5) / 4000))
+    outputs, params = jnp.asarray(outputs), known(likelihood)
+    z = np.linspace(-4.5, 4.5, 4000)
+    y, weights = law.ppf(special.ndtr(z)), special.softmax(-(z**2) / 2)
     score = jax.grad(lambda out, y: likelihood._log_prob(out[:, None], y[None, None], params)[0])
     scores = np.asarray(jax.jit(jax.vmap(score, (None, 0)))(outputs, y), float)
-    root = np.asarray(likelihood._fisher_root(outputs, params))
-    np.testing.assert_allclose(root @ root.T, scores.T @ scores / len(y), rtol=0.01, atol=1e-3)
+    root = np.asarray(jax.jit(likelihood._fisher_root)(outputs, params))
+    np.testing.assert_allclose(root @ root.T, scores.T * weights @ scores, rtol=0.01, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -89,6 +128,10 @@ def test_fisher_information_is_the_variance_of_the_score(name):
     [
         ("poisson", [1, 2.5, 3], "whole numbers.*row 1 holds 2.5"),
         ("lognormal", [1, 2, 0], "above zero.*row 2"),
+        ("gamma", [1, 0, 3], "above zero.*row 1.*hurdle"),
+        ("beta", [0.5, 0.2, 30], "from 0 to 1.*row 2 holds 30"),
+        ("beta", [0.5, 1, 0.2], "row 1 holds 1.*resolution"),
+        (likelihoods.Ordinal(3), [0, 1, 3], "from 0 to 2"),
         ("bernoulli", [-1, 1, 1], "from 0 to 1"),
         ("categorical", np.eye(3), "argmax"),
         (likelihoods.Gaussian([1, 2]), [1, 2, 3], "2 values for 1 target"),

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from posterity._errors import PosterityError
+from posterity._predictive import censoring_of
 
 
 def float_dtype() -> np.dtype:
@@ -155,33 +156,6 @@ def log_exposure(exposure: Any, rows: int) -> np.ndarray | None:
             f"holds {values.ravel()[bad][0]:g}. Correct or drop them."
         )
     return np.log(values.ravel())
-
-
-def censoring_of(right: Any, left: Any, shape: tuple[int, ...]) -> np.ndarray | None:
-    """`Rows.censoring` for targets of this (rows, targets) shape; None if no row is censored."""
-    above, below = _mask("right_censored", right, shape), _mask("left_censored", left, shape)
-    if (both := (above & below).any(axis=1)).any():
-        raise PosterityError(
-            f"{both.sum()} row(s) are both right_censored and left_censored, first row "
-            f"{both.argmax()}. The true value is above y or below it: mark one side."
-        )
-    return above.astype(np.int8) - below if (above | below).any() else None
-
-
-def _mask(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
-    if given is None:
-        return np.zeros(shape, bool)
-    mask = np.asarray(given)
-    if mask.shape not in (shape, shape[:1], (shape[0], 1)):
-        raise PosterityError(
-            f"{name} has shape {mask.shape}; give true or false for each of the {shape[0]} rows."
-        )
-    if odd := set(mask.ravel().tolist()) - {0, 1}:
-        raise PosterityError(
-            f"{name} must be true or false in every row, but it holds {odd.pop()!r}. Pass a "
-            "comparison, such as status == 0."
-        )
-    return np.broadcast_to(mask.astype(bool).reshape(shape[0], -1), shape)
 
 
 def _from_loader(item: Any) -> Rows:

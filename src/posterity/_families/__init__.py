@@ -5,13 +5,16 @@ import pkgutil
 
 from posterity._families.base import LIKELIHOODS, Likelihood, Link, Support, as_likelihood
 from posterity._families.bernoulli import Bernoulli
+from posterity._families.beta import Beta
 from posterity._families.categorical import Categorical
 from posterity._families.custom import Custom
+from posterity._families.gamma import Gamma
 from posterity._families.gaussian import Gaussian
 from posterity._families.heads import Head, Heads, Role
 from posterity._families.location_scale import LocationScale
 from posterity._families.lognormal import LogNormal
 from posterity._families.negative_binomial import NegativeBinomial
+from posterity._families.ordinal import Ordinal
 from posterity._families.poisson import Poisson
 from posterity._families.scaling import Scaling
 from posterity._families.student_t import StudentT
@@ -23,8 +26,10 @@ for _module in pkgutil.iter_modules(__path__):
 __all__ = [
     "LIKELIHOODS",
     "Bernoulli",
+    "Beta",
     "Categorical",
     "Custom",
+    "Gamma",
     "Gaussian",
     "Head",
     "Heads",
@@ -33,6 +38,7 @@ __all__ = [
     "LocationScale",
     "LogNormal",
     "NegativeBinomial",
+    "Ordinal",
     "Poisson",
     "Role",
     "Scaling",

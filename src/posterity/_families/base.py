@@ -205,10 +205,8 @@ class Likelihood(ABC):
 
     def _structure(self) -> Self:
         """This likelihood with its known numbers blanked: the key for compiled code."""
-        known = [
-            name for name in self._quantities if isinstance(getattr(self, name), float | tuple)
-        ]
-        return replace(self, **dict.fromkeys(known, 3.0))
+        known = (k for k in self._quantities if isinstance(getattr(self, k), float | tuple))
+        return replace(self, **{name: 0.0 if name == "resolution" else 3.0 for name in known})
 
     def _learned(self) -> dict[str, Positive]:
         return {k: v for k, v in self._settings().items() if isinstance(v, Positive)}

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 import numpy as np
 
+from posterity._specs import saved_as
+
 
 class Role(StrEnum):
     LOCATION = "location"
@@ -13,6 +15,7 @@ class Role(StrEnum):
     SHAPE = "shape"
 
 
+@saved_as("likelihood.Head")
 @dataclass(frozen=True)
 class Head:
     """A named group of outputs. Its figures suppose a target that the likelihood has scaled."""
@@ -30,6 +33,9 @@ class Head:
     """A positive value at which a network may level it off, lest a stray draw rule a moment."""
     exposed: bool = False
     """Whether the logarithm of the exposure is added to it."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "role", Role(self.role))
 
 
 class Heads(dict[str, int]):

@@ -12,7 +12,13 @@ from posterity import _priors as priors
 from posterity._encoding.rows import Rows
 from posterity._families.base import Likelihood, Params, Prepared, Setting, column
 from posterity._families.heads import Head, Heads, Role
-from posterity._families.scaling import LEAST_RESOLUTION, check_continuous, standardising, steps
+from posterity._families.scaling import (
+    LEAST_RESOLUTION,
+    check_continuous,
+    name_far_targets,
+    standardising,
+    steps,
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ class LocationScale(Likelihood):
         return Heads(location, noise) if self._noise_varies else Heads(location)
 
     def _scaled(self, rows: Rows) -> Prepared:
-        findings = check_continuous(rows.y)
+        findings = check_continuous(rows.y) + name_far_targets(rows.y)
         # Without heavy tails, a noise head must reach every row from under its ceiling.
         robust = not (self._normal and self._noise_varies)
         scaling = standardising(rows.y, rows.weight, robust=robust)

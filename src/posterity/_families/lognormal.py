@@ -35,7 +35,7 @@ class LogNormal(LocationScale):
         return self._with_noise(Head("mean", targets, exposed=True))
 
     def _scaled(self, rows: Rows) -> Prepared:
-        findings = [found for found in check_continuous(rows.y) if found.code != "far_targets"]
+        findings = check_continuous(rows.y)
         step = steps(rows.y) / np.median(rows.y, axis=0)
         logs = np.log(rows.y) - (0 if rows.offset is None else rows.offset[:, None])
         scaling = standardising(logs, rows.weight, robust=False)

@@ -77,18 +77,23 @@ def steps(y: np.ndarray) -> np.ndarray:
 
 
 def check_continuous(y: np.ndarray) -> list[Finding]:
-    """Refuse a constant target, and find the values that no density describes well."""
+    """Refuse a constant target, and find point masses, which no density describes."""
     if (constant := np.ptp(y, axis=0) == 0).any():
         raise PosterityError(
             f"The target is {y[0][constant][0]:g} in every row (n_samples={len(y)}), so there is "
             "nothing to learn and no noise to measure. Check that it is the right column."
         )
     masses = filter(None, map(point_mass, y.T))
-    findings = [warning("point_mass", value=value, share=share) for value, share in masses]
-    if (far := far_targets(y)).any():
-        largest = sorted(set(y[far].tolist()), key=abs, reverse=True)[:3]
-        low, high = float(y[~far].min()), float(y[~far].max())
-        findings.append(
-            warning("far_targets", count=int(far.sum()), examples=largest, low=low, high=high)
-        )
+    return [warning("point_mass", value=value, share=share) for value, share in masses]
+
+
+def name_far_targets(y: np.ndarray) -> list[Finding]:
+    findings = []
+    for values, far in zip(y.T, far_targets(y).T, strict=True):
+        if far.any():
+            examples = sorted(set(values[far].tolist()), key=abs, reverse=True)[:3]
+            others = {"low": float(values[~far].min()), "high": float(values[~far].max())}
+            findings.append(
+                warning("far_targets", count=int(far.sum()), examples=examples, **others)
+            )
     return findings

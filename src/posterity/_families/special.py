@@ -28,6 +28,11 @@ def stirling_error(x: Array) -> Array:
     return jnp.where(x < 8, direct, u * (1 / 12 - u**2 * (1 / 360 - u**2 / 1260)))
 
 
+def trigamma_excess(x: Array) -> Array:
+    """ψ′(x) − 1/x."""
+    return 0.5 / x**2 + jnp.vectorize(jax.grad(jax.grad(stirling_error)))(x)
+
+
 def student_log_peak(df: Array) -> Array:
     """The log density of a Student-t at zero: eight steps of Γ's recurrence, then its series.
 
@@ -72,7 +77,7 @@ def log_concave_tail(log_density: Callable[[Array], Array], x: Array, upper: Arr
     """A log tail of a log-concave density with its mode at zero, by quadrature.
 
     JAX's incomplete beta function has no gradient in its parameters, and its incomplete gamma
-    function underflows. `log_density` must broadcast over a leading axis.
+    function underflows.
     """
     side, height = jnp.where(x > 0, 1.0, -1.0), log_density(x)
 
@@ -81,7 +86,6 @@ def log_concave_tail(log_density: Callable[[Array], Array], x: Array, upper: Arr
         return log_reach + jnp.where(fallen, -8.0, 8.0) * 0.5**step
 
     reach = 1.07 * jnp.exp(jax.lax.fori_loop(0, 8, bisect, jnp.full_like(height, -4)))
-    lead = (-1,) + (1,) * height.ndim
-    terms = log_density(x + side * reach * _NODES.reshape(lead)) + _LOG_WEIGHTS.reshape(lead)
+    terms = jax.vmap(lambda at, by: log_density(x + side * reach * at) + by)(_NODES, _LOG_WEIGHTS)
     outer = jnp.minimum(jax.nn.logsumexp(terms, axis=0) + jnp.log(reach), -1e-6)
     return jnp.where((x > 0) == upper, outer, jnp.log(-jnp.expm1(outer)))
