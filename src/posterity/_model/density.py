@@ -100,5 +100,3 @@ class Density:
                 for site in self.layout.sites
             ]
         )
-
-    noise_head = held_in_warm_start

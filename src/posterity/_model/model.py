@@ -61,6 +61,14 @@ class Model:
         object.__setattr__(self, "prior", None if prior is None else dict(prior))
 
 
+def check_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise PosterityError(
+            f"Expected a Model, not a {type(model).__name__}. "
+            "Wrap the network: posterity.Model(network, likelihood)."
+        )
+
+
 @dataclass(frozen=True)
 class BoundModel:
     """A model with everything that it takes from the training data settled."""
@@ -72,11 +80,7 @@ class BoundModel:
     @classmethod
     def to(cls, model: Model, dataset: Dataset) -> "BoundModel":
         """Bind and check. Nothing is compiled."""
-        if not isinstance(model, Model):
-            raise PosterityError(
-                f"Expected a Model, not a {type(model).__name__}. "
-                "Wrap the network: posterity.Model(network, likelihood)."
-            )
+        check_model(model)
         network = model.network._fitted_to(dataset)
         likelihood = model.likelihood._fitted_to(dataset)
         bound = cls(Model(network, likelihood, model.prior), dataset.input_shape, dataset.targets)

@@ -8,9 +8,9 @@ from typing import Any
 from posterity._checks import verdict
 from posterity._encoding.rows import Dataset
 from posterity._engine.checkpoint import checkpointing
+from posterity._engine.problem import Problem
 from posterity._engine.runner import Execution
-from posterity._errors import warn
-from posterity._methods.base import Method, Problem
+from posterity._methods.base import Method
 from posterity._methods.registry import as_method
 from posterity._model.model import BoundModel, Model
 from posterity._posterior.posterior import Posterior, posterior_of
@@ -58,8 +58,7 @@ def fit(
     dataset = Dataset.of(X, y, sample_weight, exposure=exposure, **censored)
     execution = Execution(workers, progress, executor=executor)
     posterior = infer(model, dataset, as_method(method), seed, execution, checkpoint)
-    if (diagnosis := posterior.diagnose()).verdict == "failed":
-        warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
+    verdict.announce(posterior.diagnose())
     return posterior
 
 

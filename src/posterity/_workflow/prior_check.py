@@ -9,11 +9,10 @@ import numpy as np
 from posterity._beliefs.draws import Draws
 from posterity._encoding.rows import Dataset, float_dtype, numeric
 from posterity._errors import PosterityError
-from posterity._model.model import BoundModel, Model
-from posterity._model.networks import MLP
-from posterity._predictive import Predictive, draw_means
+from posterity._model.model import BoundModel, Model, check_model
+from posterity._model.networks import MLP, Network
+from posterity._predictive import Predictive, draw_means, draw_noise
 from posterity._specs import check_count
-from posterity._workflow.by_draw import draw_noise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,18 +73,14 @@ def prior_check(
         targets: The number of targets.
         seed: The same seed gives the same draws.
     """
-    if not isinstance(model, Model):
-        raise PosterityError(
-            f"Expected a Model, not a {type(model).__name__}. "
-            "Wrap the network: posterity.Model(network, likelihood)."
-        )
+    check_model(model)
     check_count("draws", draws, least=2)
     check_count("targets", targets)
     check_count("seed", seed, least=0)
     X, rng = numeric("X", X).copy(), np.random.default_rng(seed)
     network = model.network._fitted_to(Dataset.of(X, np.zeros(len(X))))
 
-    def bound(network: Any) -> BoundModel:
+    def bound(network: Network) -> BoundModel:
         return BoundModel(Model(network, model.likelihood, model.prior), X.shape[1:], targets)
 
     predictive = _drawn(bound(network), draws, rng).predict(X)
