@@ -29,6 +29,7 @@ _HOMES = {
     "load": "_loading",
     "prior_check": "_workflow.prior_check",
     "stack": "_evaluation.stack",
+    "suggest": "_decisions.suggest",
 }
 _NAMESPACES = ("curvature", "interpret", "likelihoods", "methods", "plots", "priors", "scores")
 
@@ -59,11 +60,13 @@ __all__ = [
     "priors",
     "scores",
     "stack",
+    "suggest",
 ]
 
 if _typing.TYPE_CHECKING:
     from posterity import curvature, interpret, likelihoods, methods, plots, priors, scores
     from posterity._checks.diagnosis import Diagnosis
+    from posterity._decisions.suggest import suggest
     from posterity._errors import PosterityError, PosterityWarning
     from posterity._estimators.classifier import BayesianClassifier
     from posterity._estimators.regressor import BayesianRegressor

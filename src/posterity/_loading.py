@@ -10,7 +10,8 @@ from posterity._model import (
     table_network,  # noqa: F401  # Each registers its network.
 )
 from posterity._model.model import OwnCode
-from posterity._posterior.posterior import Posterior, posterior_from_state
+from posterity._posterior.facades import posterior_from_state
+from posterity._posterior.posterior import Posterior
 
 if TYPE_CHECKING:
     from posterity._estimators.fitted import Fitted
@@ -39,9 +40,9 @@ def load_record(path: str | os.PathLike[str], own: OwnCode | None = None) -> "Fi
     try:
         if state["object"] == "posterior":
             return posterior_from_state(state, own)
-        from posterity._estimators.fitted import Fitted
+        from posterity._estimators.stacked import record_from_state
 
-        return Fitted.from_state(state, own)
+        return record_from_state(state, own)
     except (KeyError, TypeError, IndexError) as error:
         raise PosterityError(
             f"{os.fspath(path)} does not hold a model that this version of posterity can open "

@@ -54,3 +54,23 @@ def test_a_laplace_band_is_that_of_the_closed_form():
     # A quartile of 400 draws has a standard error of 0.068 sd.
     expected = [88 / 57, *stats.norm.interval(0.5, 88 / 57, sd)]
     np.testing.assert_allclose(curve.iloc[0], expected, atol=4 * 0.068 * sd)
+
+
+def test_a_contrast_is_in_the_targets_units_and_needs_levels_that_exist(shop):
+    X, regressor = shop
+    found = interpret.contrast(regressor, X, "colour", "blue", "red").iloc[0]
+    red, blue = (regressor.predict(X.assign(colour=level)).mean() for level in ("red", "blue"))
+    assert found["mean"] == pytest.approx(red - blue, rel=1e-3)
+    assert found.prob_positive == 1
+    assert 0 < interpret.contrast(regressor, X, "gift", False, True).prob_positive.item() < 1
+    with pytest.raises(po.PosterityError, match=r"no level .pink.*blue"):
+        interpret.contrast(regressor, X, "colour", "blue", "pink")
+
+
+def test_suggestions_keep_the_candidates_raw_columns_and_index(shop):
+    X, regressor = shop
+    candidates = X.set_axis([f"run {i}" for i in range(len(X))]).assign(mean=0)
+    chosen = po.suggest(regressor, candidates, 3)
+    pd.testing.assert_frame_equal(chosen[candidates.columns], candidates.loc[chosen.index])
+    np.testing.assert_allclose(chosen.predicted_mean, regressor.predict(chosen))
+    assert chosen.predicted_mean.min() > np.quantile(regressor.predict(X), 0.9)

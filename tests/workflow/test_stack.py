@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from diagnostics.exact import exact, line, linear, near, posterior, said
 
@@ -72,7 +73,7 @@ def test_the_rows_that_chose_the_weights_are_refused_even_after_loading(members,
 
 def test_stacking_does_not_hide_a_failure(members):
     narrow = [exact(X, y, sd=0.1, shape=SMALL, seed=seed) for seed in range(2)]
-    with pytest.warns(po.PosterityWarning, match="stack failed"):
+    with pytest.warns(po.PosterityWarning, match="failed its checks"):
         assert po.stack(narrow, *line(3, 1, slope=3.0, sd=0.01)).diagnose().verdict == "failed"
     with pytest.warns(po.PosterityWarning, match="overconfident"):
         po.stack([members["above"], members["far"]], *VALIDATION)
@@ -85,3 +86,38 @@ def test_misuse_is_refused_with_the_remedy(members):
         po.stack(exact(X, y, shape=(1, 50)), *VALIDATION)
     with pytest.raises(ValueError, match="got Model"):
         po.stack([linear()], *VALIDATION)
+
+
+def test_estimators_stack_into_one_that_predicts_from_frames_and_is_saved(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=500), "kind": rng.choice(["a", "b"], 500)})
+    target = np.exp(0.3 * table.x + 0.5 * (table.kind == "b") + rng.normal(0, 0.3, 500))
+    members = {
+        name: po.BayesianRegressor("laplace", network=po.Linear(), likelihood=name).fit(
+            table[columns][:200], target[:200]
+        )
+        for name, columns in {"gaussian": ["x"], "lognormal": ["kind", "x"]}.items()
+    }
+    stacked, new = po.stack(members, table[200:400], target[200:400]), table[400:]
+    weights = stacked.diagnose().chains.weight
+    assert weights["lognormal"] > 0.8
+    expected = weights.to_numpy() @ [member.predict(new) for member in members.values()]
+    np.testing.assert_allclose(stacked.predict(new), expected)
+    stacked.save(tmp_path / "s.posterity")
+    loaded = po.load(tmp_path / "s.posterity")
+    pd.testing.assert_frame_equal(
+        loaded.predict_dist(new).to_frame(), stacked.predict_dist(new).to_frame()
+    )
+    assert loaded.diagnose(new, target[400:]).verdict == "approximate"
+    whole, part = (
+        po.interpret.contrast(model, new, "kind", "a", "b")["mean"].item()
+        for model in (loaded, members["lognormal"])
+    )
+    assert whole == pytest.approx(weights["lognormal"] * part, rel=0.01)
+    assert po.interpret.importance(loaded, new, draws=20, rows=100).importance.min() > 0.1
+    with pytest.raises(ValueError, match="training rows of 'gaussian'"):
+        po.stack(members, table[:200], target[:200])
+    with pytest.raises(ValueError, match="chose this posterior's stacking weights"):
+        po.stack([loaded, members["lognormal"]], table[200:400], target[200:400])
+    with pytest.raises(ValueError, match="Use the estimator's predict_dist"):
+        stacked.posterior_.predict([[0.0]])

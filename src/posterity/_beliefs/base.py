@@ -58,6 +58,12 @@ class Belief(ABC):
         """The `joint` source of a `Predictive` whose own holds only each row's law."""
         return self.thinned(count, rng).predict(X)
 
+    def check_takes(self, *, exposure: bool = False, censoring: bool = False) -> None:
+        """Refuse what its likelihood has no use for."""
+        if (draws := self.as_draws()) is None:
+            raise NotImplementedError
+        draws.bound.model.likelihood._check_takes(exposure=exposure, censoring=censoring)
+
     def as_draws(self) -> "Draws | None":
         """This belief, if it is draws of one model's weights."""
         return None

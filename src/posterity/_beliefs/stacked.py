@@ -27,6 +27,10 @@ class Stacked(Belief):
         parts = [member.predict(X.reshape(-1, *member.input_shape)) for member in self.members]
         return mix(parts, self.weights)
 
+    def check_takes(self, *, exposure: bool = False, censoring: bool = False) -> None:
+        for member in self.members:
+            member.check_takes(exposure=exposure, censoring=censoring)
+
     def parts(self) -> tuple[Belief, ...]:
         return self.members
 

@@ -25,7 +25,8 @@ from posterity._families import Scaling
 from posterity._findings import Finding
 from posterity._io import storage
 from posterity._model.model import OwnCode
-from posterity._posterior.posterior import Posterior, posterior_from_state
+from posterity._posterior.facades import posterior_from_state
+from posterity._posterior.posterior import Posterior
 from posterity._predictive import Component, Predictive, transform, with_conformal
 
 if TYPE_CHECKING:
@@ -59,6 +60,11 @@ class Fitted:
         """The kind of each column that a prediction needs."""
         return self.encoder.kinds | ({self.roles.exposure: "number"} if self.roles.exposure else {})
 
+    @property
+    def encoders(self) -> list[Encoder]:
+        """A stack has several."""
+        return [self.encoder]
+
     def features(self, frame: pd.DataFrame) -> np.ndarray:
         return self.encoder.transform(frame).astype(float_dtype(), copy=False)
 
@@ -73,9 +79,9 @@ class Fitted:
 
     def predict(self, frame: pd.DataFrame) -> Predictive:
         """In the target's own units, or with its labels, at each row's exposure."""
-        return self._predict(frame, self.features(frame))
+        return self.predict_encoded(frame, self.features(frame))
 
-    def _predict(self, frame: pd.DataFrame, features: np.ndarray) -> Predictive:
+    def predict_encoded(self, frame: pd.DataFrame, features: np.ndarray) -> Predictive:
         pred = at_exposure(self.posterior._belief.predict(features), self.offset(frame))
         if self.widening is not None and self.scaling is not None:
             pred = transform(pred, partial(self.widening.widened, self.scaling, features))
@@ -101,7 +107,7 @@ class Fitted:
         if table is None:
             return diagnosis
         features = self.features(table.X)
-        pred = self._predict(table.X, features)
+        pred = self.predict_encoded(table.X, features)
         return verdict.assess_held_out(
             diagnosis,
             pred,

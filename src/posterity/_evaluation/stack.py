@@ -1,134 +1,175 @@
-"""Weight whole posteriors, or the chains of one, by how well they predict together."""
+"""Weight whole fits, or the chains of one, by how well they predict together."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from posterity._beliefs.base import Belief
-from posterity._beliefs.draws import Draws
 from posterity._beliefs.stacked import Stacked
-from posterity._checks import checks, evidence, verdict
+from posterity._checks import measurements, stacks, verdict
 from posterity._checks.diagnosis import Diagnosis
-from posterity._checks.fingerprint import SeenRows, overlap, row_hashes, with_targets
 from posterity._checks.run import Run
+from posterity._checks.seen import labelled_hashes, overlap, row_hashes
+from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError, warn
+from posterity._estimators.fitted import Fitted, record_of
+from posterity._estimators.labelled import Labelled
+from posterity._estimators.stacked import StackedFitted
 from posterity._posterior.posterior import Posterior
-from posterity._predictive import stacking_weights
+from posterity._predictive import Predictive, first_components, log_prob, mix, stacking_weights
 
-_NOTABLE_WEIGHT = 0.01
+
+@dataclass(frozen=True, eq=False)
+class _Member:
+    """A posterior with the validation rows."""
+
+    posterior: Posterior
+    rows: Rows
+
+    def predict(self, belief: Belief) -> Predictive:
+        return belief.predict_rows(self.rows)
+
+    def diagnosis(self) -> Diagnosis:
+        return self.posterior.diagnose()
+
+    def labels(self) -> tuple[Any, np.ndarray | None]:
+        return self.rows.y, self.rows.censoring
+
+    def hashes(self) -> tuple[np.ndarray, float]:
+        """Of the rows; and the share of them that it was trained on."""
+        hashes = labelled_hashes(self.rows)
+        return hashes, overlap(self.diagnosis()._seen.training, hashes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Estimator:
+    """The same for an estimator, which knows rows by their inputs alone."""
+
+    posterior: Posterior
+    record: Fitted
+    table: Labelled
+
+    def predict(self, belief: Belief) -> Predictive:
+        return self.record.with_belief(belief).predict(self.table.X)
+
+    def diagnosis(self) -> Diagnosis:
+        return self.record.diagnose()
+
+    def labels(self) -> tuple[Any, np.ndarray | None]:
+        return self.table.target, self.table.censoring
+
+    def hashes(self) -> tuple[np.ndarray, float]:
+        hashes = row_hashes(self.record.features(self.table.X))
+        return hashes, overlap(self.diagnosis()._seen.training_inputs, hashes)
 
 
 def stack(
-    posteriors: Posterior | Sequence[Posterior] | Mapping[Any, Posterior], X: Any, y: Any = None
-) -> Posterior:
+    posteriors: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    exposure: Any = None,
+    right_censored: Any = None,
+    left_censored: Any = None,
+) -> Any:
     """The mixture with the highest log density on validation rows.
 
-    Its weights are in `diagnose().chains`. It remembers hashes of these rows, and `diagnose` and
-    `compare` refuse to score it on them.
+    Posteriors give a `Posterior`, and fitted estimators a fitted estimator. Its weights are in
+    `diagnose().chains`. It remembers hashes of these rows, and `diagnose` and `compare` refuse to
+    score it on them.
 
     Args:
-        posteriors: A list or a dict of posteriors of the same target; or one posterior, whose
-            chains or ensemble members are then weighted.
+        posteriors: A list or a dict of posteriors, or of fitted estimators, of the same target; or
+            just one, whose chains or ensemble members are then weighted.
         X: Inputs that none of them was trained on.
         y: Their targets.
+        exposure: As in `fit`. An estimator reads its own from X.
+        right_censored: As in `fit`.
+        left_censored: As in `fit`.
     """
-    started = time.perf_counter()
-    named = _named(posteriors)
-    first = next(iter(named.values()))
-    rows = first._rows(X, y)
-    hashes = with_targets(row_hashes(rows.X), rows.y)
-    for name, posterior in named.items():
-        verdict.refuse_stacking_rows(posterior._diagnosis._seen, hashes)
-        if share := overlap(posterior._diagnosis._seen.training, hashes):
+    started, named = time.perf_counter(), _named(posteriors)
+    members = {
+        name: _member(model, X, y, exposure, right_censored, left_censored)
+        for name, model in named.items()
+    }
+    for name, member in members.items():
+        hashes, share = member.hashes()
+        member.diagnosis()._seen.refuse_stacking_rows(hashes)
+        if share:
             raise PosterityError(
                 f"{share:.0%} of these rows are training rows of {name!r}, so stacking would "
                 "favour whatever overfits most. Pass validation rows that no member has seen."
             )
-    if len(named) > 1:
-        predictions = [posterior.predict(rows.X) for posterior in named.values()]
+    first, beliefs = next(iter(members.values())), [m.posterior._belief for m in members.values()]
+    chains = beliefs[0].as_draws() if len(members) == 1 else None
+    if len(members) > 1:
+        predictions = [member.predict(member.posterior._belief) for member in members.values()]
+    elif chains is not None and len(chains.parts()) > 1:
+        predictions = [first.predict(chain) for chain in chains.parts()]
     else:
-        chains = _chains_of(first)
-        predictions = [chains.chain(i).predict(rows.X) for i in range(len(chains.positions))]
-    weights = stacking_weights([pred.log_prob(rows.y) for pred in predictions])
-
-    belief: Belief
-    if len(named) > 1:
-        belief = Stacked(tuple(posterior._belief for posterior in named.values()), weights)
-        run, diagnosis = Run("stack"), _of_members(named, weights)
-    else:
-        belief, run = chains.reweighted(weights), replace(first._run, method="stack")
-        diagnosis = _of_chains(first._diagnosis, weights, len(rows.y))
-    # These rows flatter the stack, so only a fault on them means anything.
-    found = checks.calibration(evidence.gather(belief.predict(rows.X), rows.y), training=False)
-    diagnosis = verdict.with_findings(diagnosis, checks.Findings(found.faults))
-    seen = SeenRows.of_stack([posterior._diagnosis._seen for posterior in named.values()], hashes)
-    if diagnosis.verdict == "failed":
-        warn(f"This stack failed its checks. {diagnosis.reasons[0]}")
-    seconds = sum(p.seconds for p in named.values()) + time.perf_counter() - started
-    return Posterior(belief, replace(run, seconds=seconds), replace(diagnosis, _seen=seen))
-
-
-def _named(posteriors: Any) -> dict[str, Posterior]:
-    if isinstance(posteriors, Mapping):
-        names, members = list(map(str, posteriors)), list(posteriors.values())
-    else:
-        members = list(posteriors) if isinstance(posteriors, list | tuple) else [posteriors]
-        names = [getattr(member, "method", "") for member in members]
-    wrong = [type(member).__name__ for member in members if not isinstance(member, Posterior)]
-    if wrong or not members:
         raise PosterityError(
-            "stack takes a posterior, or a list or dict of them, from fit or laplace; got "
-            f"{wrong[0] if wrong else 'none'}."
+            f"This posterior by {first.posterior.method} has no chains or members to weight. "
+            "Pass a list of two or more."
         )
+    if len({part.steps for pred in predictions for part in first_components(pred)}) > 1:
+        warn(
+            "Some members give probabilities to single values, and others densities. The two do "
+            "not compare, so the weights depend on the target's units. Stack members of one kind."
+        )
+    target, censoring = first.labels()
+    weights = stacking_weights([log_prob(pred, target, censoring) for pred in predictions])
+
+    diagnoses = {name: member.diagnosis() for name, member in members.items()}
+    if chains is None:
+        run, diagnosis = Run("stack"), stacks.of_members(diagnoses, weights)
+    else:
+        run = replace(first.posterior._run, method="stack")
+        diagnosis = stacks.of_chains(first.diagnosis(), weights, len(target))
+    found = measurements.gather(mix(predictions, weights), target, censoring=censoring)
+    diagnosis = stacks.validated(diagnosis, list(diagnoses.values()), found, first.hashes()[0])
+    verdict.announce(diagnosis)
+    seconds = sum(member.posterior.seconds for member in members.values())
+    run = replace(run, seconds=seconds + time.perf_counter() - started)
+
+    belief = Stacked(tuple(beliefs), weights) if chains is None else chains.reweighted(weights)
+    records = [record for model in named.values() if (record := record_of(model))]
+    if not records:
+        return Posterior(belief, run, diagnosis)
+    if any(record.conformal_scores is not None for record in records):
+        warn("A stack does not keep its members' conformal guarantee.")
+    result: Fitted = StackedFitted.of(records, weights, run, diagnosis)
+    if chains is not None:
+        posterior = Posterior(belief, run, diagnosis)
+        result = replace(records[0], posterior=posterior, findings=(), conformal_scores=None)
+    return next(iter(named.values()))._around(result)
+
+
+def _member(
+    model: Any, X: Any, y: Any, exposure: Any, right: Any, left: Any
+) -> _Member | _Estimator:
+    if (record := record_of(model)) is None:
+        rows = model._rows(X, y, exposure=exposure, right_censored=right, left_censored=left)
+        return _Member(model, rows)
+    if exposure is not None:
+        raise PosterityError("An estimator reads its exposure from X. Leave exposure= out.")
+    return _Estimator(record.posterior, record, model._labelled(X, y, None, right, left))
+
+
+def _named(models: Any) -> dict[str, Any]:
+    members = list(models.values()) if isinstance(models, Mapping) else models
+    members = members if isinstance(members, list | tuple) else [members]
+    records = [record_of(member) for member in members]
+    if not members or not (all(records) or all(isinstance(m, Posterior) for m in members)):
+        given = ", ".join(dict.fromkeys(type(member).__name__ for member in members)) or "none"
+        raise PosterityError(
+            "stack takes posteriors from fit or laplace, or else fitted estimators, in a list or "
+            f"a dict; got {given}."
+        )
+    names = [(r.posterior if r else m).method for r, m in zip(records, members, strict=True)]
+    names = list(map(str, models)) if isinstance(models, Mapping) else names
     if len(set(names)) < len(names):
         names = [f"{index}: {name}" for index, name in enumerate(names)]
     return dict(zip(names, members, strict=True))
-
-
-def _chains_of(posterior: Posterior) -> Draws:
-    belief = posterior._belief
-    if not isinstance(belief, Draws) or len(belief.positions) < 2:
-        raise PosterityError(
-            f"This posterior by {posterior.method} has no chains or members to weight. "
-            "Pass a list of two or more posteriors."
-        )
-    return belief
-
-
-def _of_chains(diagnosis: Diagnosis, weights: np.ndarray, rows: int) -> Diagnosis:
-    note = (
-        f"The chains are weighted by stacking on {rows:,} rows; R-hat and the effective sample "
-        "size are those before weighting. Score it on other held-out rows."
-    )
-    if diagnosis.verdict == "converged":
-        headline = (
-            "The chains agreed already, so unequal weights only waste draws. "
-            "Prefer the posterior that was stacked."
-        )
-        reasons = (headline, *diagnosis.reasons[1:])
-        diagnosis = replace(diagnosis, verdict="approximate", reasons=reasons)
-    diagnosis = replace(diagnosis, _by_chain={**diagnosis._by_chain, "weight": weights})
-    return verdict.with_reasons(diagnosis, [note])
-
-
-def _of_members(named: Mapping[str, Posterior], weights: np.ndarray) -> Diagnosis:
-    diagnoses = [posterior._diagnosis for posterior in named.values()]
-    table = {"member": list(named), "weight": weights, "verdict": [d.verdict for d in diagnoses]}
-    headline = (
-        f"A stack of {len(named)} posteriors, with no fault found. Score it on held-out rows "
-        "other than those that chose its weights."
-    )
-    failed = [
-        (weight, f"{name!r}, with {weight:.0%} of the weight, failed its checks. {one.reasons[0]}")
-        for name, weight, one in zip(named, weights, diagnoses, strict=True)
-        if one.verdict == "failed" and weight >= _NOTABLE_WEIGHT
-    ]
-    sentences = [sentence for _, sentence in failed]
-    mostly = sum(weight for weight, _ in failed) > 0.5
-    found = checks.Findings(sentences) if mostly else checks.Findings([], sentences)
-    divergences = sum(one.divergences for one in diagnoses)
-    base = Diagnosis("approximate", (headline,), divergences=divergences, _by_chain=table)
-    return verdict.with_findings(base, found)

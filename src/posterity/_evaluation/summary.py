@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from posterity._checks.diagnosis import Diagnosis
+from posterity._decisions.effects import effect, importance
 from posterity._errors import PosterityError, PosterityWarning
 from posterity._estimators.base import TableEstimator
 from posterity._evaluation import evaluation, holdout
 from posterity._evaluation.holdout import Labelled
-from posterity._workflow.effects import effect, importance
 
 # The cost of importance grows with the square of the number of columns.
 _MOST_COLUMNS = {"quick": 40, "patient": 300}

@@ -192,6 +192,9 @@ class Gaussian(Belief):
         ]
         return parts if len(parts) == 1 else [_joined(parts)]
 
+    def check_takes(self, *, exposure: bool = False, censoring: bool = False) -> None:
+        self.base.likelihood._check_takes(exposure=exposure, censoring=censoring)
+
     def thinned(self, count: int, rng: np.random.Generator) -> Belief:
         half = self.shifts(-(-count // 2), rng).astype(float_dtype())
         shifts = np.concatenate([half, -half])[:count]

@@ -38,7 +38,7 @@ def data_tree(draws: Draws, run: Run, rows: Rows | None) -> Any:
                 f"The log likelihood of {len(rows.y):,} rows would take {size / 2**30:.0f} GiB. "
                 "Pass a sample of the rows: to_arviz(X[:n], y[:n])."
             )
-        values = log_prob_by_draw(draws.predict(rows.X), rows.y) * rows.weight
+        values = log_prob_by_draw(draws.predict_rows(rows), rows.y, rows.censoring) * rows.weight
         groups["log_likelihood"] = by_draw({"y": values.reshape(*lead, -1)})
         y = rows.y[:, 0] if rows.y.shape[1] == 1 else rows.y
         groups["observed_data"] = xarray.Dataset(

@@ -170,8 +170,8 @@ class LaplacePosterior(Posterior):
             seen = seen.also_trained_on(rows)
         return LaplacePosterior(belief, run, replace(diagnosis, _seen=seen), self._training)
 
-    def _rows(self, X: Any, y: Any) -> Rows:
-        rows = super()._rows(X, y)
+    def _rows(self, X: Any, y: Any, **by_row: Any) -> Rows:
+        rows = super()._rows(X, y, **by_row)
         if self._belief.base.likelihood._classifies:
             return with_labels(Dataset.holding(rows)).whole()
         return rows

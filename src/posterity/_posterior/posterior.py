@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from posterity._beliefs.base import Belief, on_rows_or_one
-from posterity._beliefs.draws import Draws
+from posterity._beliefs.base import Belief, at_exposure, on_rows_or_one
 from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.run import Run
-from posterity._encoding.rows import Dataset, Rows, inputs
+from posterity._encoding.rows import Dataset, Rows, inputs, log_exposure
 from posterity._errors import PosterityError, warn
 from posterity._io import storage
-from posterity._model.model import OwnCode
 from posterity._posterior.arviz import data_tree
 from posterity._predictive import Predictive
 
@@ -47,22 +45,35 @@ class Posterior:
         """The wall-clock time of the fit, compilation included."""
         return self._run.seconds
 
-    def predict(self, X: Any) -> Predictive:
-        """The distribution of a new observation at each row of X."""
+    def predict(self, X: Any, *, exposure: Any = None) -> Predictive:
+        """The distribution of a new observation at each row of X, at its exposure or else at 1."""
         # Predictions are lazy, so they must not see later changes to the caller's array.
-        return self._belief.predict(inputs(X, self._belief.input_shape).copy())
+        pred = self._belief.predict(inputs(X, self._belief.input_shape).copy())
+        return self._exposed(pred, exposure)
 
-    def diagnose(self, X: Any = None, y: Any = None) -> Diagnosis:
+    def diagnose(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        exposure: Any = None,
+        right_censored: Any = None,
+        left_censored: Any = None,
+    ) -> Diagnosis:
         """Whether to trust this fit. Sharper when given rows that it was not trained on.
 
-        With X alone, `rhat`, `ess` and `mixing` are those of the predictions at X.
+        With X alone, `rhat`, `ess` and `mixing` are those of the predictions at X. The keywords
+        describe the rows, as in `fit`.
         """
         if X is None and y is None:
             return self._diagnosis
         if y is None and _is_array(X):
             X = inputs(X, self._belief.input_shape)
             return verdict.at_inputs(self._diagnosis, self._belief, self._run, X)
-        return verdict.on_held_out(self._diagnosis, self._belief, self._run, self._rows(X, y))
+        rows = self._rows(
+            X, y, exposure=exposure, right_censored=right_censored, left_censored=left_censored
+        )
+        return verdict.on_held_out(self._diagnosis, self._belief, self._run, rows)
 
     def function(self, seed: int = 0) -> Callable[[Any], Array]:
         """One draw of the mean of y (for classes, their probabilities) as a JAX function.
@@ -73,27 +84,34 @@ class Posterior:
 
     def draws(self) -> dict[str, np.ndarray]:
         """Weights, learned scales and noise by name, each shaped (chains, draws, ...)."""
-        if not isinstance(self._belief, Draws):
+        if (belief := self._belief.as_draws()) is None:
             raise PosterityError(
                 f"A posterior by {self.method} holds no draws of one model's weights. "
                 "Use predict(X).sample(n) or function(seed)."
             )
-        if np.ptp(self._belief.chain_weights) > 0:
+        if np.ptp(belief.chain_weights) > 0:
             warn(
                 "These chains have unequal weights, which the draws do not show. Weight any "
                 'summary by diagnose().chains["weight"].'
             )
-        return self._belief.values()
+        return belief.values()
 
-    def to_arviz(self, X: Any = None, y: Any = None) -> Any:
+    def to_arviz(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        exposure: Any = None,
+        right_censored: Any = None,
+        left_censored: Any = None,
+    ) -> Any:
         """An `xarray.DataTree` for ArviZ, with `posterior` and the sampler's `sample_stats`.
 
         `log_likelihood` and `observed_data` are of X and y, by default the training rows. A loaded
         posterior has no rows, and leaves those groups out unless it is given them. Where the
         installed ArviZ is older than 1.0, the same groups come as its own `InferenceData`.
         """
-        belief = self._belief
-        if not isinstance(belief, Draws):
+        if (belief := self._belief.as_draws()) is None:
             raise PosterityError(
                 f"A posterior by {self.method} holds no draws of one model's weights, which is "
                 "what ArviZ reads. Fit with a sampler, or export the members of a stack one by one."
@@ -104,17 +122,28 @@ class Posterior:
                 "Export the posterior that was stacked."
             )
         if X is not None or y is not None:
-            return data_tree(belief, self._run, self._rows(X, y))
+            rows = self._rows(
+                X, y, exposure=exposure, right_censored=right_censored, left_censored=left_censored
+            )
+            return data_tree(belief, self._run, rows)
         return data_tree(belief, self._run, self._training.whole() if self._training else None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `posterity.load`."""
         storage.write(path, {"object": "posterior", **self._to_state()})
 
-    def _rows(self, X: Any, y: Any) -> Rows:
+    def _exposed(self, pred: Predictive, exposure: Any) -> Predictive:
+        if exposure is not None:
+            self._belief.check_takes(exposure=True)
+        return at_exposure(pred, log_exposure(exposure, len(pred)))
+
+    def _rows(self, X: Any, y: Any, **by_row: Any) -> Rows:
         if X is None:
             raise PosterityError("X is missing. Pass X and y together.")
-        rows = Dataset.of(X, y).whole()
+        rows = Dataset.of(X, y, **by_row).whole()
+        if rows.offset is not None or rows.censoring is not None:
+            exposure, censoring = rows.offset is not None, rows.censoring is not None
+            self._belief.check_takes(exposure=exposure, censoring=censoring)
         return replace(rows, X=inputs(rows.X, self._belief.input_shape))
 
     def _to_state(self) -> dict[str, Any]:
@@ -132,22 +161,3 @@ def _is_array(X: Any) -> bool:
     first = X[0]
     pair = isinstance(first, list | tuple) and len(first) == 2 and np.ndim(first[0]) > 0
     return not (pair or isinstance(first, Mapping))
-
-
-def posterior_of(
-    belief: Belief, run: Run, diagnosis: Diagnosis, training: Dataset | None = None
-) -> Posterior:
-    """The facade that suits this belief."""
-    if belief.kind == "gaussian":
-        from posterity._posterior.laplace import LaplacePosterior
-
-        return LaplacePosterior(belief, run, diagnosis, training)
-    return Posterior(belief, run, diagnosis, training)
-
-
-def posterior_from_state(state: Mapping[str, Any], own: OwnCode) -> Posterior:
-    return posterior_of(
-        Belief.from_tagged_state(state["belief"], own),
-        Run.from_state(state["run"]),
-        Diagnosis._from_state(state["diagnosis"]),
-    )

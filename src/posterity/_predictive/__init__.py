@@ -13,6 +13,7 @@ from posterity._predictive.operations import (
     covered,
     draw_means,
     draw_noise,
+    draw_sums,
     draw_weights,
     first_components,
     is_classification,
@@ -21,6 +22,7 @@ from posterity._predictive.operations import (
     mix,
     observed,
     pit,
+    target_names,
     transform,
 )
 from posterity._predictive.predictive import Predictive, total_of
@@ -51,6 +53,7 @@ __all__ = [
     "covered",
     "draw_means",
     "draw_noise",
+    "draw_sums",
     "draw_weights",
     "first_components",
     "is_classification",
@@ -60,6 +63,7 @@ __all__ = [
     "observed",
     "pit",
     "stacking_weights",
+    "target_names",
     "total_of",
     "transform",
     "with_conformal",

@@ -55,22 +55,28 @@ def censoring_of(
     right_censored: ArrayLike | None, left_censored: ArrayLike | None, shape: tuple[int, ...]
 ) -> Array | None:
     """``(rows, targets)``: 1 where the true value is above y, -1 where below; None if nowhere."""
-    result = np.zeros(shape, np.int8)
-    sides = ("right_censored", right_censored, 1), ("left_censored", left_censored, -1)
-    for name, given, side in sides:
-        if given is None:
-            continue
-        mask = np.asarray(given)
-        if mask.shape not in (shape, shape[:1]) or not set(mask.ravel().tolist()) <= {0, 1}:
-            raise PosterityError(
-                f"{name} must hold True or False for each of the {shape[0]} rows; got "
-                f"{mask.dtype} values of shape {mask.shape}."
-            )
-        mask = np.broadcast_to(mask.astype(bool).reshape(len(mask), -1), shape)
-        if result[mask].any():
-            raise PosterityError("A row is both right_censored and left_censored. Choose one.")
-        result[mask] = side
-    return result if result.any() else None
+    above = _mask("right_censored", right_censored, shape)
+    below = _mask("left_censored", left_censored, shape)
+    if (both := (above & below).any(axis=1)).any():
+        raise PosterityError(
+            f"{both.sum()} row(s) are both right_censored and left_censored, first row "
+            f"{both.argmax()}. The true value is above y or below it: mark one side."
+        )
+    return above.astype(np.int8) - below if (above | below).any() else None
+
+
+def _mask(name: str, given: ArrayLike | None, shape: tuple[int, ...]) -> Array:
+    mask = np.zeros(shape, bool) if given is None else np.asarray(given)
+    if mask.shape not in (shape, shape[:1], (shape[0], 1)):
+        raise PosterityError(
+            f"{name} has shape {mask.shape}; give true or false for each of the {shape[0]} rows."
+        )
+    if mask.dtype != bool and (odd := set(mask.ravel().tolist()) - {0, 1}):
+        raise PosterityError(
+            f"{name} must be true or false in every row, but it holds {odd.pop()!r}. Pass a "
+            "comparison, such as status == 0."
+        )
+    return np.broadcast_to(mask.astype(bool).reshape(shape[0], -1), shape)
 
 
 def class_indices(y: Any, rows: int, classes: Array) -> Array:

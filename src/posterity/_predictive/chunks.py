@@ -21,9 +21,9 @@ _FIRST_ROWS = 512
 
 
 def chosen_draws(weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """``count`` draws in random order, each as nearly in proportion to its weight as can be."""
+    """``count`` draws in random order, one from each equal stretch of the weights."""
     ends = np.cumsum(weights)
-    places = (rng.permutation(count) + rng.random()) / count
+    places = (rng.permutation(count) + rng.random(count)) / count
     return np.searchsorted(ends / ends[-1], places, side="right").clip(max=len(ends) - 1)
 
 

@@ -64,11 +64,12 @@ def draw_weights(pred: Predictive) -> Array:
 
 def draw_means(pred: Predictive) -> Array:
     """``(draws, rows, targets or classes)``: conditional means or probabilities, all in memory."""
-    chunks = [
-        np.concatenate([part.mean_draws() for part in parts])
-        for _, parts in pred._chunks.components()
-    ]
-    return np.concatenate(chunks, axis=1)
+    return np.concatenate(list(pred._means()), axis=1)
+
+
+def draw_sums(pred: Predictive) -> Array:
+    """`draw_means` summed over the rows, a chunk at a time."""
+    return functools.reduce(np.add, (means.sum(axis=1) for means in pred._means()))
 
 
 def draw_noise(pred: Predictive) -> Array:
@@ -104,6 +105,10 @@ def log_prob(pred: Predictive, y: ArrayLike, censoring: Array | None = None) -> 
 def log_prob_by_draw(pred: Predictive, y: ArrayLike, censoring: Array | None = None) -> Array:
     """``(draws, rows)``, all in memory."""
     return np.concatenate(list(pred._by_draw(y, censoring)), axis=1)
+
+
+def target_names(pred: Predictive) -> list[Any] | None:
+    return pred._target_names
 
 
 def is_classification(pred: Predictive) -> bool:

@@ -141,11 +141,7 @@ class Predictive:
         n = checks.positive_integer(n, "n")
         joint = self._jointly(n, seed)
         draws = chosen_draws(joint._chunks.weights, n, np.random.default_rng(seed))
-        chunks = [
-            np.concatenate([part.mean_draws() for part in parts])[draws]
-            for _, parts in joint._chunks.components()
-        ]
-        means = np.concatenate(chunks, axis=1)
+        means = np.concatenate([means[draws] for means in joint._means()], axis=1)
         return means[..., 0] if means.shape[2] == 1 else means
 
     def total(
@@ -333,6 +329,11 @@ class Predictive:
         if (classes := self.classes) is not None:
             return checks.class_indices(y, len(self), classes)
         return checks.observations(y, len(self), self._chunks.width, self._target_names)
+
+    def _means(self) -> Iterator[Array]:
+        """``(draws, rows of one chunk, targets or classes)``."""
+        for _, parts in self._chunks.components():
+            yield np.concatenate([part.mean_draws() for part in parts])
 
     def _by_draw(self, y: ArrayLike, censoring: Array | None = None) -> Iterator[Array]:
         """Log densities ``(draws, rows of one chunk)``."""

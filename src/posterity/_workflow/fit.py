@@ -13,7 +13,8 @@ from posterity._engine.runner import Execution
 from posterity._methods.base import Method
 from posterity._methods.registry import as_method
 from posterity._model.model import BoundModel, Model
-from posterity._posterior.posterior import Posterior, posterior_of
+from posterity._posterior.facades import posterior_of
+from posterity._posterior.posterior import Posterior
 from posterity._specs import check_count
 
 

@@ -7,9 +7,8 @@ from matplotlib.axes import Axes
 
 from posterity._encoding.rows import numeric
 from posterity._errors import PosterityError
-from posterity._predictive import Predictive, checks, draw_weights
+from posterity._predictive import Predictive, checks, draw_noise, draw_weights
 from posterity._specs import check_count
-from posterity._workflow.by_draw import draw_noise
 from posterity._workflow.prior_check import PriorCheck
 from posterity.plots import _style
 from posterity.plots._style import BLUE, DARK, LIGHT, RED, percent

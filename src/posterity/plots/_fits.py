@@ -8,10 +8,10 @@ from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 
 from posterity._beliefs.draws import Draws
+from posterity._decisions.subject import posterior_in
 from posterity._encoding.rows import inputs
 from posterity._errors import PosterityError
 from posterity._predictive import draw_means
-from posterity._workflow.by_draw import posterior_in
 from posterity.plots import _style
 from posterity.plots._style import BLUE, GREY, RED
 

@@ -5,61 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from posterity._encoding.rows import numeric
+from posterity._decisions.subject import Subject, chosen_outputs, summarised
 from posterity._errors import PosterityError
-from posterity._io.tables.frames import as_frame
-from posterity._io.tables.names import find_column
-from posterity._predictive import Predictive, checks, draw_means
+from posterity._predictive import checks, draw_means, draw_sums, observed
 from posterity._specs import check_count
-from posterity._workflow.by_draw import posterior_in, predictor, summarised
 
 _GRID_POINTS = 30
 _ROWS_A_CALL = 4096
-
-
-class _Table:
-    """Rows as a posterior (numbers, by position) or an estimator (raw columns) takes them."""
-
-    def __init__(self, fitted: Any, X: Any) -> None:
-        self.encoder = None if posterior_in(fitted) is fitted else fitted._encoder
-        self.frame = as_frame(X)
-        if self.frame.empty:
-            raise PosterityError("X has no rows. Pass the training rows, or others like them.")
-        self.positions: dict[Any, int]
-        if self.encoder is not None:
-            self.positions = self.encoder._positions(self.frame)
-            return
-        numeric("X", self.frame)
-        labels = self.frame.columns if self.frame.columns.is_unique else range(self.frame.shape[1])
-        self.positions = {label: position for position, label in enumerate(labels)}
-
-    def name_of(self, column: Any) -> Any:
-        if isinstance(column, int | np.integer):
-            for name, position in self.positions.items():
-                if position == column:
-                    return name
-        elif self.encoder is not None:
-            return find_column(self.positions, column)
-        elif column in self.positions:
-            return column
-        raise PosterityError(
-            f"The model uses no column {column!r} of X. Choose from: "
-            f"{', '.join(map(str, self.positions))}."
-        )
-
-    def values(self, name: Any) -> pd.Series:
-        return self.frame.iloc[:, self.positions[name]]
-
-    def grid(self, name: Any, points: int) -> np.ndarray:
-        if self.encoder is not None:
-            return self.encoder.grid(name, points)
-        seen = np.unique(self.values(name).to_numpy(float))
-        return seen if len(seen) <= 2 else np.linspace(seen[0], seen[-1], points)
-
-    def altered(self, rows: np.ndarray, name: Any, values: Any) -> pd.DataFrame:
-        frame = self.frame.iloc[rows].copy()
-        frame.isetitem(self.positions[name], values)
-        return frame
 
 
 def importance(
@@ -92,31 +44,35 @@ def importance(
     """
     level = checks.probability(level, "level")
     check_count("rows", rows)
-    rng, table = np.random.default_rng(seed), _Table(fitted, X)
-    predict, count = predictor(fitted, draws, rng), len(table.frame)
-    if count < 2:
+    rng = np.random.default_rng(seed)
+    subject = Subject.of(fitted, X).with_draws(draws, rng)
+    if (count := len(subject.frame)) < 2:
         raise PosterityError("Importance swaps values between rows. Pass at least two.")
     chosen = np.resize(rng.permutation(count), rows)
     donors = (chosen + rng.integers(1, count, size=rows)) % count
-    original = predict(table.frame.iloc[chosen])
+    features, given = (subject.features(subject.frame.iloc[i]) for i in (chosen, donors))
+    original = subject.predict(subject.frame.iloc[chosen], features)
     before, classes = draw_means(original), original.classes
-    outputs = _outputs(original, before.shape[2], target)
+    outputs = chosen_outputs(original, before.shape[2], target)
     if classes is None and len(outputs) > 1:
         raise PosterityError(f"There are several targets. Pass target=, one of {list(outputs)}.")
     kept = list(outputs.values())
     if y is not None:
         if len(y) != count:
             raise PosterityError(f"X has {count} rows but y has {len(y)}. Give one target a row.")
-        observed = original._observed(y.iloc[chosen] if hasattr(y, "iloc") else np.array(y)[chosen])
-        truth = observed if classes is None else np.eye(len(classes))[observed[:, 0]]
+        seen = observed(original, y.iloc[chosen] if hasattr(y, "iloc") else np.array(y)[chosen])
+        truth = seen if classes is None else np.eye(len(classes))[seen[:, 0]]
 
     def error(means: np.ndarray) -> np.ndarray:
         squared = ((means - truth)[..., kept] ** 2).sum(axis=2).mean(axis=1)
         return np.sqrt(squared) if classes is None else squared
 
     results = []
-    for name in table.positions:
-        after = draw_means(predict(table.altered(chosen, name, table.values(name).array[donors])))
+    for name in subject.positions:
+        frame = subject.altered(chosen, name, subject.values(name).array[donors])
+        swapped, own = features.copy(), subject.features_of(name)
+        swapped[:, own] = given[:, own]
+        after = draw_means(subject.predict(frame, swapped))
         squared = ((after - before)[..., kept] ** 2).sum(axis=2).mean(axis=1) / 2
         # What one class gains the others lose, so a sum over classes counts each move twice.
         result = summarised(np.sqrt(squared / min(len(kept), 2)), level)
@@ -124,7 +80,7 @@ def importance(
         results.append([float(value) for value in (*result, *rise)])
     columns = ["importance", "lower", "upper"]
     columns += [] if y is None else ["error_increase", "error_lower", "error_upper"]
-    index = pd.Index(list(table.positions), name="column")
+    index = pd.Index(list(subject.positions), name="column")
     frame = pd.DataFrame(results, index=index, columns=columns)
     return frame.sort_values("importance", ascending=False, kind="stable")
 
@@ -162,45 +118,84 @@ def effect(
     """
     level = checks.probability(level, "level")
     check_count("rows", rows)
-    rng, table = np.random.default_rng(seed), _Table(fitted, X)
-    predict, name = predictor(fitted, draws, rng), table.name_of(column)
+    rng = np.random.default_rng(seed)
+    subject = Subject.of(fitted, X).with_draws(draws, rng)
+    name = subject.name_of(column)
     if np.ndim(grid) == 0:
         check_count("grid, unless it lists the values,", grid, least=2)
-        grid = table.grid(name, grid)
+        grid = subject.grid(name, grid)
     if np.ndim(grid) != 1 or not len(grid):
         raise PosterityError("grid must be a flat list of values, or their number.")
-    values, chosen = pd.Index(grid, name=name), np.arange(len(table.frame))
+    values, chosen = pd.Index(grid, name=name), np.arange(len(subject.frame))
     if average and len(chosen) > rows:
         chosen = np.sort(rng.choice(chosen, rows, replace=False))
     pieces, step = [], max(1, _ROWS_A_CALL // len(chosen))
     for start in range(0, len(values), step):
         part = values[start : start + step]
-        pred = predict(table.altered(np.tile(chosen, len(part)), name, part.repeat(len(chosen))))
+        frame = subject.altered(np.tile(chosen, len(part)), name, part.repeat(len(chosen)))
+        pred = subject.predict(frame)
         means = draw_means(pred)
         means = means.reshape(len(means), len(part), len(chosen), -1)
         pieces.append(summarised(means.mean(axis=2, keepdims=True) if average else means, level))
     mean, lower, upper = np.concatenate(pieces, axis=1)
     curves = []
-    for label, output in _outputs(pred, mean.shape[2], target).items():
+    for label, output in chosen_outputs(pred, mean.shape[2], target).items():
         for row in range(mean.shape[1]):
             bands = {"mean": mean, "lower": lower, "upper": upper}
             curve = pd.DataFrame({k: v[:, row, output] for k, v in bands.items()}, index=values)
             if mean.shape[2] > 1:
                 curve["target"] = label
             if not average:
-                curve["row"] = [table.frame.index[row]] * len(curve)
+                curve["row"] = [subject.frame.index[row]] * len(curve)
             curves.append(curve)
     return pd.concat(curves)
 
 
-def _outputs(pred: Predictive, width: int, target: Any) -> dict[Any, int]:
-    """The position of each wanted class or target, by label."""
-    labels = pred._target_names if pred.classes is None else pred.classes.tolist()
-    outputs = {label: position for position, label in enumerate(labels or range(width))}
-    if target is None:
-        return outputs
-    if target in outputs:
-        return {target: outputs[target]}
-    if pred.classes is None and target in range(width):
-        return {list(outputs)[target]: target}
-    raise PosterityError(f"There is no target {target!r}. Choose from: {list(outputs)}.")
+def contrast(
+    fitted: Any,
+    X: Any,
+    column: Any,
+    a: Any,
+    b: Any,
+    *,
+    target: Any = None,
+    level: float = 0.9,
+    draws: int = 2000,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """E[y] with one column set to `b`, less E[y] with it set to `a`, averaged over the rows of X.
+
+    **This describes the model. It is the causal effect of the column only if the column was
+    assigned at random**; otherwise whatever went with it, and is not in X, is mixed in.
+
+    The result has a row for each target or class, and the columns `mean`, `lower`, `upper` and
+    `prob_positive`, over posterior draws. For a class the difference is in probability.
+
+    Args:
+        fitted: A `Posterior` or a fitted estimator.
+        X: The rows to average over; all are used.
+        column: A name, or a position in X.
+        a: The value to compare with, such as the control's.
+        b: The value of interest.
+        target: One class, or one of several targets, by label or position.
+        level: The mass of the interval.
+        draws: The most posterior draws to use.
+        seed: Chooses the draws.
+    """
+    level = checks.probability(level, "level")
+    subject = Subject.of(fitted, X).with_draws(draws, np.random.default_rng(seed))
+    name, count = subject.name_of(column), len(subject.frame)
+    sums = []
+    for value in (a, b):
+        if np.ndim(value):
+            raise PosterityError(f"a and b are one value of the column each; got {value!r}.")
+        subject.check_level(name, value)
+        pred = subject.predict(subject.altered(np.arange(count), name, pd.Index([value] * count)))
+        sums.append(draw_sums(pred))
+    differences = (sums[1] - sums[0]) / count
+    outputs = chosen_outputs(pred, differences.shape[1], target)
+    differences = differences[:, list(outputs.values())]
+    mean, lower, upper = summarised(differences, level)
+    positive = (differences > 0).mean(axis=0) if len(differences) > 1 else np.nan
+    columns = {"mean": mean, "lower": lower, "upper": upper, "prob_positive": positive}
+    return pd.DataFrame(columns, index=pd.Index(list(outputs), name="target"))

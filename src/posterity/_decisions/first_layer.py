@@ -7,13 +7,13 @@ import pandas as pd
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
-from posterity._beliefs.stacked import Stacked
+from posterity._decisions.subject import posterior_in, summarised
 from posterity._errors import PosterityError
+from posterity._estimators.fitted import record_of
 from posterity._model.networks import MLP
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import checks
 from posterity._specs import check_positive
-from posterity._workflow.by_draw import posterior_in, summarised
 
 _WEIGHT, _BIAS = "hidden.0.weight", "hidden.0.bias"
 _DRAWS = 1000
@@ -33,20 +33,20 @@ def nonlinearity(fitted: Any, *, level: float = 0.9) -> pd.DataFrame:
     """
     level, posterior = checks.probability(level, "level"), posterior_in(fitted)
     belief = posterior._belief
-    if not (isinstance(belief, Draws) and len(belief.flat) == 1):
+    if (draws := belief.as_draws()) is None or len(draws.flat) > 1:
         belief = belief.thinned(_DRAWS, np.random.default_rng(0))
     columns = zip(
         ("nonlinearity", "lower", "upper"), summarised(_scales(belief), level), strict=True
     )
-    names = None if fitted is posterior else fitted._encoder.feature_names
+    names = record.encoder.feature_names if (record := record_of(fitted)) else None
     frame = pd.DataFrame(dict(columns), index=names).rename_axis("column")
     return frame.sort_values("nonlinearity", ascending=False, kind="stable")
 
 
 def _scales(belief: Belief) -> np.ndarray:
     """(draws, inputs)"""
-    if isinstance(belief, Stacked):
-        return np.concatenate([_scales(member) for member in belief.members])
+    if belief.as_draws() is None and belief.parts() != (belief,):
+        return np.concatenate([_scales(member) for member in belief.parts()])
     draws = _mlp_draws(belief, "nonlinearity")
     for site in draws.bound.density.layout.normals:
         if site.name == _WEIGHT and site.prior.per and site.scale:
@@ -83,10 +83,10 @@ def bends(posterior: Posterior, /, *, steepness: float = 2.0) -> pd.DataFrame:
 
 
 def _mlp_draws(belief: Belief, what: str) -> Draws:
-    if isinstance(belief, Draws):
-        network = belief.bound.model.network
+    if (draws := belief.as_draws()) is not None:
+        network = draws.bound.model.network
         if isinstance(network, MLP) and network.hidden:
-            return belief
+            return draws
     raise PosterityError(
         f"{what} reads draws of an MLP's first layer, and this fit has none. Fit an MLP with a "
         "sampler, or use importance and effect, which serve every fit."

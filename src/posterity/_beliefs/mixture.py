@@ -1,3 +1,0 @@
-from posterity._beliefs.stacked import Stacked as Mixture
-
-__all__ = ["Mixture"]

@@ -1,0 +1,171 @@
+"""A posterior or a fitted estimator, with a table of rows, behind one face."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from posterity._beliefs.base import Belief
+from posterity._encoding.rows import inputs, numeric
+from posterity._errors import PosterityError
+from posterity._estimators.fitted import Fitted, record_of
+from posterity._io.tables.frames import as_frame
+from posterity._io.tables.names import find_column, listed, shown
+from posterity._io.tables.text import levels_of
+from posterity._posterior.posterior import Posterior
+from posterity._predictive import Predictive, target_names
+from posterity._specs import check_count
+
+_EVERY_LEVEL = 10**9
+
+
+def posterior_in(fitted: object) -> Posterior:
+    if (record := record_of(fitted)) is not None:
+        return record.posterior
+    if not isinstance(fitted, Posterior):
+        raise PosterityError(
+            f"Expected a Posterior or a fitted estimator; got a {type(fitted).__name__} that is "
+            "neither. Fit it first."
+        )
+    return fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A posterior takes the rows as numbers, by position."""
+
+    belief: Belief
+    frame: pd.DataFrame
+
+    @staticmethod
+    def of(fitted: object, X: Any, name: str = "X") -> "Subject":
+        belief, record, frame = posterior_in(fitted)._belief, record_of(fitted), as_frame(X)
+        if frame.empty:
+            raise PosterityError(f"{name} has no rows. Pass rows like those that were fitted.")
+        return Subject(belief, frame) if record is None else _Estimator(belief, frame, record)
+
+    def with_draws(self, most: int, rng: np.random.Generator) -> Self:
+        """Every prediction of the result uses the same equally weighted draws of the function."""
+        check_count("draws", most, least=2)
+        return replace(self, belief=self.belief.at_most(most, rng))
+
+    @cached_property
+    def positions(self) -> dict[Any, int]:
+        """Of each column that the model uses."""
+        labels = self.frame.columns if self.frame.columns.is_unique else range(self.frame.shape[1])
+        return {label: position for position, label in enumerate(labels)}
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """For each feature, the levels that it numbers; 0 if it is a quantity."""
+        draws, columns = self.belief.as_draws(), self.frame.shape[1]
+        return (0,) * columns if draws is None else draws.bound.model.network._levels(columns)
+
+    def features(self, frame: pd.DataFrame) -> np.ndarray:
+        return numeric("X", frame)
+
+    def features_of(self, name: Any) -> list[int]:
+        return [self.positions[name]]
+
+    def predict(self, frame: pd.DataFrame, features: np.ndarray | None = None) -> Predictive:
+        """`features`, if given, spare encoding the frame again."""
+        X = self.features(frame) if features is None else features
+        return self.belief.predict(inputs(X, self.belief.input_shape))
+
+    def name_of(self, column: Any) -> Any:
+        if isinstance(column, int | np.integer):
+            for name, position in self.positions.items():
+                if position == column:
+                    return name
+        elif column in self.positions:
+            return column
+        raise PosterityError(
+            f"The model uses no column {column!r} of X. Choose from: "
+            f"{', '.join(map(str, self.positions))}."
+        )
+
+    def values(self, name: Any) -> pd.Series:
+        return self.frame.iloc[:, self.positions[name]]
+
+    def grid(self, name: Any, points: int) -> np.ndarray:
+        seen = np.unique(numeric("X", self.values(name), float))
+        if len(seen) <= 2 or self.levels[self.positions[name]]:
+            return seen[:points]
+        return np.linspace(seen[0], seen[-1], points)
+
+    def check_level(self, name: Any, value: Any) -> None:
+        if (count := self.levels[self.positions[name]]) and value not in range(count):
+            raise PosterityError(f"Column {name!r} numbers levels 0 to {count - 1}, not {value!r}.")
+
+    def altered(self, rows: np.ndarray, name: Any, values: Any) -> pd.DataFrame:
+        frame = self.frame.iloc[rows].copy()
+        frame.isetitem(self.positions[name], values)
+        return frame
+
+
+@dataclass(frozen=True, eq=False)
+class _Estimator(Subject):
+    """An estimator takes raw columns."""
+
+    record: Fitted
+
+    @cached_property
+    def positions(self) -> dict[Any, int]:
+        found = (encoder._positions(self.frame) for encoder in self.record.encoders)
+        return {name: position for positions in found for name, position in positions.items()}
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        return self.record.encoder.levels
+
+    def features(self, frame: pd.DataFrame) -> np.ndarray:
+        return self.record.features(frame)
+
+    def features_of(self, name: Any) -> list[int]:
+        return self.record.encoder.groups.get(name, [])
+
+    def predict(self, frame: pd.DataFrame, features: np.ndarray | None = None) -> Predictive:
+        features = self.features(frame) if features is None else features
+        return self.record.with_belief(self.belief).predict_encoded(frame, features)
+
+    def name_of(self, column: Any) -> Any:
+        by_position = isinstance(column, int | np.integer)
+        return super().name_of(column) if by_position else find_column(self.positions, column)
+
+    def grid(self, name: Any, points: int) -> np.ndarray:
+        return next(e for e in self.record.encoders if name in e.coders).grid(name, points)
+
+    def check_level(self, name: Any, value: Any) -> None:
+        if self.record.kinds[name] != "category":
+            return
+        # A model file does not spell out rare levels, so those count if X has them.
+        levels = dict.fromkeys([*self.grid(name, _EVERY_LEVEL), *levels_of(self.values(name))[1]])
+        known = {level.casefold() for level in levels}
+        if any(text.casefold() not in known for text in levels_of(pd.Series([value]))[1]):
+            raise PosterityError(
+                f"Column {shown(name)} has no level {shown(value)}. "
+                f"Choose from: {listed(list(levels), 20)}."
+            )
+
+
+def chosen_outputs(pred: Predictive, width: int, target: Any) -> dict[Any, int]:
+    """The position of each wanted class or target, by label."""
+    labels = target_names(pred) if pred.classes is None else pred.classes.tolist()
+    outputs = {label: position for position, label in enumerate(labels or range(width))}
+    if target is None:
+        return outputs
+    if target in outputs:
+        return {target: outputs[target]}
+    if pred.classes is None and target in range(width):
+        return {list(outputs)[target]: target}
+    raise PosterityError(f"There is no target {target!r}. Choose from: {list(outputs)}.")
+
+
+def summarised(values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean and interval over the first axis. A point estimate has no interval: NaN."""
+    lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    if len(values) == 1:
+        lower = upper = np.full_like(lower, np.nan)
+    return values.mean(axis=0), lower, upper

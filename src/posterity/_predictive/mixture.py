@@ -1,3 +1,0 @@
-from posterity._predictive.marginals import Marginals as Mixture
-
-__all__ = ["Mixture"]
