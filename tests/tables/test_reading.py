@@ -20,6 +20,7 @@ from posterity._io.tables import ReadOptions, limits, read_chunks, read_table
 
 CLEAN = "city,price,km\nZürich,1234.5,12\nOslo,-0.25,3400\nBern,20.0,7\n"
 HEADER, BODY = CLEAN.split("\n", 1)
+ROW_NAMED = "".join(f"r{i},{row}\n" for i, row in enumerate(BODY.split()))
 EXPECTED = {"city": ["Zürich", "Oslo", "Bern"], "price": [1234.5, -0.25, 20], "km": [12, 3400, 7]}
 
 
@@ -68,6 +69,8 @@ SAVED_AS = {
     "total and footnote": CLEAN + "Total,1254.25,3419\n\nSource: our books\n",
     "code fence": f"```csv\n{CLEAN}```\n",
     "joined files": CLEAN.replace("Bern", HEADER + "\nBern"),
+    "R": '"city" "price" "km"\n"1" "Zürich" 1234.5 12\n"2" "Oslo" -0.25 3400\n"3" "Bern" 20 7\n',
+    **{f"row names and {mark!r}": f"{HEADER}\n{ROW_NAMED}".replace(",", mark) for mark in ",;\t "},
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -90,6 +93,7 @@ def test_every_way_of_saving_gives_the_clean_table(read, form):
         "joined files",
         "latin-1",
         "decimal commas",
+        "R",
     ],
 )
 def test_what_was_skipped_or_detected_is_noted(read, form):
@@ -125,7 +129,9 @@ def test_numbers_are_read_as_people_write_them(read, cells, values):
     ],
 )
 def test_dates_are_read_as_people_write_them(read, cell):
-    assert read(column(cell)).frame["v"].tolist() == [pd.Timestamp(2024, 1, 31)]
+    assert pd.to_datetime(read(column(cell)).frame["v"], utc=True)[0] == pd.Timestamp(
+        "2024-01-31T00Z"
+    )
 
 
 @pytest.mark.parametrize(
@@ -151,7 +157,7 @@ def test_doubt_is_refused_with_line_value_and_the_flag_that_settles_it(
     [
         ("Title\n\nx,y\n1,2\n\nabout 3,4\n5,6\n", "'x', line 6: 'about 3' is not a number"),
         (column(*range(30), *["unknown"] * 40), "line 32: 'unknown'"),
-        (column(*range(30), "5k"), "line 32: '5k'"),
+        (column(*range(30), "5m"), "line 32: '5m'"),
         (column(*[f"{i} kg" for i in range(9)], *[f"{i} g" for i in range(8)]), "number in kg"),
         (column("1.5", "2.25", "3,5"), "line 4: '3,5'.*--decimal"),
         ("a;b\n1,234;0.5\n2,345;1.5\n12,34;2.5\n", "decimals or thousands"),
@@ -161,6 +167,9 @@ def test_doubt_is_refused_with_line_value_and_the_flag_that_settles_it(
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 has 3 fields"),
         ("a,b,\n1,2,\n3,4,5,\n6,7,\n", "Line 3 has 4 fields"),
         ('a,b\n1,x\n2,"y\n3,z\n', "Line 3 opens a quotation mark"),
+        ("a,b\n1,2,5\n2,3,25\n", "Line 2 has 3 fields"),
+        (f"a,b\n1,2\n3,{'x' * 140_000}\n", "Line 3 has a cell of over 131,072"),
+        ("% iris\n\n@RELATION iris\n@attribute a real\n@data\n1\n", "is ARFF"),
         ("1.5,2\n3,4\n", "--header-row 0"),
         ("", "is empty"),
         ("a,b\n", "no rows"),
@@ -246,8 +255,8 @@ def test_one_row_is_read_as_in_training_and_unused_columns_cannot_refuse(read, s
     path = save("junk;CODE;Day;N\ninf;007;01/02/2024;1,234\n")
     row = read_table(path, kinds=encoder.kinds, conventions=encoder.conventions).frame.iloc[0]
     assert row.tolist() == ["inf", "007", pd.Timestamp(2024, 2, 1), 1.234]
-    with pytest.raises(PosterityError, match="'5k' is not a number"):
-        read_table(save("n\n5k\n"), kinds={"n": "number"}, conventions=encoder.conventions)
+    with pytest.raises(PosterityError, match="'5m' is not a number"):
+        read_table(save("n\n5m\n"), kinds={"n": "number"}, conventions=encoder.conventions)
     with pytest.raises(PosterityError, match="no column 'code'"):
         read_table(save("n,day\n1,2024-01-01\n"), kinds=encoder.kinds)
 

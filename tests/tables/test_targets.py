@@ -17,6 +17,8 @@ NORMAL = np.random.default_rng(0).normal(size=200)
         (pd.Categorical([2, 5, 9]), "classification"),
         ([3, 4, 5, 6, 7, 8], "regression"),
         (["1.5", "2", "3"], "regression"),
+        (["$56.7M", "$537K", "$1M"], "regression"),
+        ([f"w{i}" for i in range(30)] * 2, "classification"),
         ([7, 7], "regression"),
     ],
 )
@@ -32,7 +34,8 @@ def test_the_kind_of_target_follows_its_values(values, kind):
         ([1.5, 2, "oops", 4], "row 2"),
         ([np.nan], "no values"),
         (["2024-01-31"], "dates"),
-        ([f"w{i}" for i in range(1001)], "limit"),
+        ([f"w{i}" for i in range(1001)] * 3, "limit"),
+        ([f"w{i % 90}" for i in range(100)], "90 different labels in 100 rows"),
     ],
 )
 def test_an_unusable_target_is_refused(values, message):

@@ -8,10 +8,11 @@ import pandas as pd
 
 from posterity._errors import PosterityError
 from posterity._io.tables import limits
-from posterity._io.tables.cells import CellTyper, by_label, kind_of
-from posterity._io.tables.names import shown
+from posterity._io.tables.cells import CellTyper, by_label, kind_of, near_copy_notes
+from posterity._io.tables.names import listed, shown
 
 _FEW_VALUES = 10
+_FEW_CLASSES = 20
 _FINEST_GRID = 1e-9  # as a share of the range
 
 
@@ -36,13 +37,23 @@ def target_kind(series: Any) -> tuple[str, str]:
         return "classification", (
             f"{subject} has only the values {low:g} and {high:g}, so this is classification."
         )
-    if distinct > limits.MAX_CLASSES:
-        raise PosterityError(
-            f"{subject} has {distinct:,} different labels; the limit is {limits.MAX_CLASSES:,} "
-            "classes. Group them, or choose another target."
-        )
+    check_classes(series)
     content = "true and false" if kind == "boolean" else f"{distinct} different labels"
     return "classification", f"{subject} holds {content}, so this is classification."
+
+
+def check_classes(labels: Any) -> list[str]:
+    """Refuse labels that are too many to learn as classes. Returns remarks on near-copies."""
+    labels = pd.Series(labels).dropna()
+    name, distinct = "y" if labels.name is None else str(labels.name), labels.nunique()
+    if distinct > min(limits.MAX_CLASSES, max(_FEW_CLASSES, len(labels) / 2)):
+        raise PosterityError(
+            f"{shown(name)} has {distinct:,} different labels in {len(labels):,} rows, such as "
+            f"{listed(labels.unique()[:3])}; the limit is one class for two rows, and "
+            f"{limits.MAX_CLASSES:,} in all. If they are amounts, write them as numbers and use "
+            "regression. Otherwise group them, or choose another target."
+        )
+    return near_copy_notes(name, labels)
 
 
 def resolution(values: Any) -> float:

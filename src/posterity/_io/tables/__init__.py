@@ -4,7 +4,7 @@ from posterity._io.tables.frames import as_frame
 from posterity._io.tables.names import find_column
 from posterity._io.tables.options import ReadOptions
 from posterity._io.tables.reading import Table, read_chunks, read_table
-from posterity._io.tables.selection import select_rows
+from posterity._io.tables.selection import condition_column, select_rows
 from posterity._io.tables.writing import TableWriter
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Table",
     "TableWriter",
     "as_frame",
+    "condition_column",
     "find_column",
     "read_chunks",
     "read_table",

@@ -7,12 +7,20 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from posterity._errors import PosterityError
-from posterity._io.tables.dates import DateScan, naive
+from posterity._errors import PosterityError, warn
+from posterity._io.tables.dates import DURATION, DateScan, on_clock, seconds, zone_of
 from posterity._io.tables.names import counted, is_id_name, listed, shown
 from posterity._io.tables.numbers import NumberScan, is_currency
 from posterity._io.tables.options import ReadOptions
-from posterity._io.tables.text import MISSING_IN_TEXT, TextColumn, pack, tidy, unpack
+from posterity._io.tables.text import (
+    MISSING_IN_TEXT,
+    SHEET_ERROR,
+    TextColumn,
+    near_copies,
+    pack,
+    tidy,
+    unpack,
+)
 
 _TRUTH = {"true": True, "false": False}
 _LOOSE_TRUTH = {
@@ -31,11 +39,11 @@ class _Undecided(Exception):
 def kind_of(series: pd.Series) -> str | None:
     """The kind that a column's type declares; None for text, which must be looked at."""
     dtype = series.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
+    if isinstance(dtype, pd.CategoricalDtype) or dtype.name.startswith("dictionary"):
         return "category"
     if types.is_bool_dtype(dtype):
         return "boolean"
-    if dtype.kind == "M":
+    if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
         return "date"
     return "number" if dtype.kind in "iufm" else None
 
@@ -49,6 +57,8 @@ class CellTyper:
 
     `conventions` are those of the training table. They settle only what this table leaves open,
     and only if it has the same delimiter. `delimiter` is None for a table that is no text file.
+    Times are put on the training table's clock, unless this is the `reading` of a file: its frame
+    is typed again when it is encoded, so it keeps its zones.
     """
 
     def __init__(
@@ -57,16 +67,22 @@ class CellTyper:
         *,
         delimiter: str | None = None,
         conventions: Mapping[str, Any] | None = None,
+        reading: bool = False,
     ) -> None:
         self.options = options or ReadOptions()
         self.delimiter = delimiter
         self.earlier = conventions or {}
+        self.reading = reading
+        # Models in format 1 took all times in UTC, and a spreadsheet's errors as levels.
+        self._format_1 = bool(self.earlier) and "zone" not in self.earlier
         self.notes: list[str] = []
-        self._decided: dict[str, dict[str, str]] = {"decimal": {}, "date_order": {}, "unit": {}}
+        self._decided: dict[str, dict[str, str]] = {
+            what: {} for what in ("decimal", "date_order", "unit", "zone")
+        }
 
     @property
     def conventions(self) -> dict[str, Any]:
-        """The delimiter, and by column the decimal mark, date order and unit that were found."""
+        """The delimiter, and by column the decimal mark, date order, unit and time zone."""
         return {"delimiter": self.delimiter, **{k: dict(v) for k, v in self._decided.items()}}
 
     def convert(
@@ -82,7 +98,30 @@ class CellTyper:
                     except _Undecided:
                         continue
                     typed[name] = pd.Series(values, name=name, copy=False)
+        for name, series in typed.items():
+            if kind_of(series) == "date":
+                typed[name] = self._on_one_clock(name, series)
+            elif kind_of(series) == "category" and not (
+                self.earlier or (self.reading and name in kinds)
+            ):
+                self.notes.extend(near_copy_notes(name, series))
         return {name: typed[name] for name in columns}
+
+    def _on_one_clock(self, name: str, dates: pd.Series) -> pd.Series:
+        own = self._decided["zone"][name] = zone_of(dates)
+        if self.reading:
+            return dates
+        trained = self._training_zone(name, own)
+        if bool(own) != bool(trained) and dates.notna().any() and not self._format_1:
+            warn(
+                f"The times in {shown(name)} have {'a' if own else 'no'} time zone, unlike those "
+                f"in training, and were {'changed to' if own else 'taken to be in'} "
+                f"{trained or 'UTC'}. Write them as in training to be sure."
+            )
+        return pd.Series(on_clock(dates, trained or "UTC"), name=name, copy=False)
+
+    def _training_zone(self, name: str, own: str) -> str:
+        return self.earlier.get("zone", {}).get(name, "") if self.earlier else own
 
     def _convert(
         self, name: str, cells: str | pd.Series, kind: str | None, locate: Locate, last: bool
@@ -94,9 +133,10 @@ class CellTyper:
             cells = pack(as_text(cells).tolist())
         column = TextColumn(cells, self.options.missing)
         if kind is None and column.blank.all():
-            words = _categories(column)
+            words = _categories(column, errors=self._format_1)
             return words if len(words.categories) else np.full(len(words), np.nan)
         for candidate, read in (
+            ("number", self._durations),
             ("number", self._numbers),
             ("date", self._dates),
             ("boolean", self._booleans),
@@ -106,24 +146,51 @@ class CellTyper:
                 if values is not None:
                     self._note_missing_words(name, column, column.blank)
                     return values
-        values = _categories(column)
+        values = _categories(column, errors=self._format_1)
         self._note_missing_words(name, column, values.isna())
         return values
+
+    def _durations(
+        self, name: str, column: TextColumn, forced: bool, locate: Locate, last: bool
+    ) -> np.ndarray | None:
+        spans = column.where(DURATION.fullmatch)
+        # Beside 1:02:10, 59:30 may be minutes. A few times of day serve better as levels.
+        if len({s.count(":") for s in column.shapes} - {0}) != 1 or (~spans & ~column.blank).any():
+            return None
+        if not (spans.any() and (forced or "day" in column.original or column.is_varied())):
+            return None
+        values = np.full(len(spans), np.nan)
+        values[spans] = seconds(column.cells[spans])
+        _refuse_strays(name, column, np.isnan(values), "a duration", locate, forced)
+        self.notes.append(f"{shown(name)} was read as hours:minutes, and counted in seconds.")
+        return values
+
+    def _scan(self, column: TextColumn, known: str | None, forced: bool) -> NumberScan:
+        """K, M and B multiply, unless one of them is the whole column's unit or they are grades."""
+        scan = NumberScan(column)
+        as_written = (scan.rows_in(scan.unit) | column.blank).all()
+        if (as_written and not (forced and scan.unit)) or (known and not is_currency(known)):
+            return scan
+        scaled = NumberScan(column, scales=True)
+        few = scaled.is_whole() and len(pd.unique(column.cells)) <= _FEW_LEVELS
+        return scaled if forced or scaled.unit or (scaled.powers & {3, 6} and not few) else scan
 
     def _numbers(
         self, name: str, column: TextColumn, forced: bool, locate: Locate, last: bool
     ) -> np.ndarray | None:
-        scan = NumberScan(column)
+        known = self._decided["unit"].get(name, self.earlier.get("unit", {}).get(name))
+        scan = self._scan(column, known, forced)
         unit = scan.unit
         if not forced:
             if not self._is_meant(name, column, scan.rows_in(unit), "numbers", scan.quantities):
                 return None
-            if scan.has_padded_codes() and (scan.quantities | column.blank).all():
-                self.notes.append(f"{shown(name)} has leading zeros, so it was read as codes.")
+            if (scan.quantities | column.blank).all() and (why := scan.why_codes(is_id_name(name))):
+                self.notes.append(f"{shown(name)} has {why}, so it was read as codes.")
                 return None
-        known = self._decided["unit"].get(name, self.earlier.get("unit", {}).get(name))
         if known is not None and unit not in ("", "%") and not is_currency(unit):
             unit = known
+        if scan.powers:
+            self.notes.append(f"The numbers in {shown(name)} were multiplied out: 5K is 5,000.")
         if known == "%" and not unit:
             self.notes.append(f"{shown(name)} has lost its % signs: 0.05 is taken to mean 5%.")
         decimal = self.options.decimal_mark or self._decimal(name, scan, locate, last)
@@ -197,8 +264,8 @@ class CellTyper:
 
     def _dates(
         self, name: str, column: TextColumn, forced: bool, locate: Locate, last: bool
-    ) -> np.ndarray | None:
-        scan = DateScan(column)
+    ) -> Any:
+        scan = DateScan(column, periods=forced or column.is_varied())
         if not forced and not self._is_meant(name, column, scan.dates, "dates"):
             return None
         order = (
@@ -225,7 +292,13 @@ class CellTyper:
             self._decided["date_order"][name] = order
             self.notes.append(f"The dates in {shown(name)} were read {order}.")
         _refuse_strays(name, column, np.isnat(values), expected, locate, forced)
-        return values
+        if not scan.zone:
+            return values
+        zone, dates = self._training_zone(name, scan.zone) or "UTC", pd.DatetimeIndex(values)
+        if (scan.dates & ~scan.zoned).any():
+            self.notes.append(f"Times with no zone in {shown(name)} were taken to be in {zone}.")
+        local = dates.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+        return local.where(~scan.zoned, dates.tz_localize("UTC").tz_convert(zone))
 
     def _booleans(
         self, name: str, column: TextColumn, forced: bool, locate: Locate, last: bool
@@ -281,6 +354,17 @@ class CellTyper:
             self.notes.append(f"In {shown(name)}, {listed(words)} was read as empty ({count}).")
 
 
+def near_copy_notes(name: str, labels: pd.Series) -> list[str]:
+    """A remark on labels that look like slips for one another, unless nearly all are different."""
+    groups = near_copies(labels) if labels.nunique() <= max(20, min(len(labels) / 2, 1e4)) else []
+    more = f" ({len(groups) - 3:,} more such groups)" * (len(groups) > 3)
+    alike = "; ".join(listed(group) for group in groups[:3])
+    return [
+        f"{shown(name)} has labels that look alike but count as different: {alike}{more}. If they "
+        "mean the same, spell them the same."
+    ][: len(groups)]
+
+
 def as_text(series: pd.Series) -> np.ndarray:
     """An object array of strings, empty for a missing cell."""
     cells = series.astype(object).to_numpy()
@@ -292,17 +376,25 @@ def _already_typed(name: str, series: pd.Series, kind: str | None, locate: Locat
     """The values of a series whose type suits its kind; None if it has to be read as text."""
     if series.dtype.kind == "c":
         raise PosterityError(f"Column {shown(name)} is complex. Split it into two real columns.")
+    content = types.infer_dtype(series)
     if series.dtype == object:
         series = series.infer_objects()
+    if kind in (None, "number") and content == "decimal":
+        series = pd.Series(series.to_numpy(dtype=object, na_value=np.nan), dtype=float)
     declared = kind_of(series)
     if (declared, kind) == ("boolean", "number"):
         return series.to_numpy(dtype=float, na_value=np.nan)
     if declared is None or kind not in (None, declared):
         return None
+    if isinstance(series.dtype, pd.PeriodDtype):
+        return series.dt.start_time.array
     if declared == "date":
-        return naive(series)
+        return pd.DatetimeIndex(series).as_unit("us")
     if declared != "number":
-        return series.array
+        is_arrow = declared == "category" and series.dtype != "category"
+        return pd.Categorical(series.astype(object)) if is_arrow else series.array
+    if kind is None and content == "integer" and (series.abs() > 2**53).any():
+        return None  # Perhaps codes, which floats would round.
     if series.dtype.kind == "m":
         series = series.dt.total_seconds()
     plain = isinstance(series.dtype, np.dtype) or not series.hasnans
@@ -311,9 +403,12 @@ def _already_typed(name: str, series: pd.Series, kind: str | None, locate: Locat
     return values
 
 
-def _categories(column: TextColumn) -> pd.Categorical:
+def _categories(column: TextColumn, *, errors: bool) -> pd.Categorical:
     codes, words = pd.factorize(unpack(column.original))
-    tidied = [None if (word := tidy(raw)) in MISSING_IN_TEXT else word for raw in words]
+    tidied = [
+        None if word in MISSING_IN_TEXT or (not errors and SHEET_ERROR.fullmatch(word)) else word
+        for word in map(tidy, words)
+    ]
     merged, levels = pd.factorize(np.array(tidied, dtype=object), sort=len(words) < 10_000)
     return pd.Categorical.from_codes(merged[codes], categories=pd.Index(levels, dtype=object))
 

@@ -1,4 +1,4 @@
-"""Dates as people write them: 2024-01-31, 31/01/2024, 1/31/24 5:30 PM, 31 Jan 2024."""
+"""Dates as people write them: 2024-01-31, 31/01/2024, 1/31/24 5:30 PM, 31 Jan 2024, 2024Q1."""
 
 import re
 
@@ -24,6 +24,8 @@ _TIME = (
     r"(?:(?P<gap>T|,? +)99?:99(?P<seconds>:99(?P<fraction>\.9{1,9})?)?(?P<half> ?[AP]M)?"
     r"(?:(?P<space> ?)(?P<zone>Z|UTC|GMT|[-+]99(?::?99)?))?)?"
 )
+_PERIOD = re.compile(r"\s*(9999[- ]?Q9|Q9[- ]9999|9999-W99|9999-99-99/9999-99-99)\s*")
+DURATION = re.compile(r"\s*-?(9+ days?,? \+?)?9+:99(:99(\.9+)?)?\s*")
 _PATTERNS = [(re.compile(day + _TIME, re.IGNORECASE), form) for day, form in _DAYS.items()]
 
 
@@ -52,26 +54,65 @@ def _time_format(match: re.Match[str]) -> str:
     return form
 
 
-def naive(dates: pd.Series) -> np.ndarray:
-    """datetime64[us]; times with a zone become UTC."""
-    dates = pd.to_datetime(dates, utc=True).dt.tz_localize(None)
-    return dates.to_numpy(dtype="datetime64[us]")
+def _period_start(cell: str) -> tuple[str, str]:
+    """The first day of a quarter, a week or a range of days, and its format."""
+    if "Q" not in cell:
+        return (cell + "-1", "%G-W%V-%u") if "W" in cell else (cell[:10], "%Y-%m-%d")
+    quarter = cell[cell.index("Q") + 1]
+    return f"{cell[-4:] if cell[0] == 'Q' else cell[:4]}-{3 * int(quarter) - 2}", "%Y-%m"
+
+
+def seconds(cells: np.ndarray) -> np.ndarray:
+    """Cells of the shape DURATION, in seconds; NaN for one that is out of range."""
+    full = [cell.strip() + ":00" * (cell.count(":") == 1) for cell in cells]
+    return pd.to_timedelta(full, errors="coerce").total_seconds().to_numpy()
+
+
+def on_clock(dates: pd.Series, zone: str) -> np.ndarray:
+    """datetime64[us], as a clock in this zone shows them. Times with no zone stay as they are."""
+    local = dates.dt.tz_convert(zone).dt.tz_localize(None) if dates.dt.tz else dates
+    return local.to_numpy(dtype="datetime64[us]")
+
+
+def zone_of(dates: pd.Series) -> str:
+    """A name such as Asia/Tokyo, or else the latest time's offset; empty if there is no zone."""
+    if dates.dt.tz is None or dates.isna().all():
+        return ""
+    name = getattr(dates.dt.tz, "key", None) or getattr(dates.dt.tz, "zone", None)
+    return name or _offset(f"{dates.max():%z}")
+
+
+def _offset(text: str) -> str:
+    found = re.search(r"([-+]\d\d):?(\d\d)?\s*$", text)
+    return f"{found[1]}:{found[2] or '00'}".replace("+00:00", "UTC") if found else "UTC"
 
 
 class DateScan:
-    """A column's dates under each order of day and month; NaT for a cell that is no date."""
+    """A column's dates under each order of day and month; NaT for a cell that is no date.
 
-    def __init__(self, column: TextColumn) -> None:
+    The rows marked `zoned` are in UTC, and `zone` is the offset of the last of them.
+    """
+
+    def __init__(self, column: TextColumn, *, periods: bool) -> None:
         formats = {i: form for i, form in enumerate(map(date_format, column.shapes)) if form}
+        if periods:
+            formats |= {i: "" for i, shape in enumerate(column.shapes) if _PERIOD.fullmatch(shape)}
+        zoned = [i for i, form in formats.items() if form.upper().endswith(("Z", "UTC", "GMT"))]
+        self.zoned = np.isin(column.codes, zoned)
+        self.zone = _offset(column.cells[self.zoned][-1]) if zoned else ""
         empty = np.full(len(column.cells), np.datetime64("NaT", "us"))
         self.values = {order: empty.copy() for order in DATE_ORDERS}
         self.dotted = any("{a}." in form for form in formats.values())
         for i, rows in column.groups(list(formats)):
             codes, cells = pd.factorize(column.cells[rows])
-            cells = pd.Series([cell.strip() for cell in cells], dtype=object)
-            forms = [formats[i].format(a=a, b=b) for a, b in (("%d", "%m"), ("%m", "%d"))]
+            cells, form = [cell.strip() for cell in cells], formats[i]
+            if not form:
+                cells, (form, *_) = zip(*map(_period_start, cells), strict=True)
+            forms = [form.format(a=a, b=b) for a, b in (("%d", "%m"), ("%m", "%d"))]
             parsed = {
-                form: naive(pd.to_datetime(cells, format=form, errors="coerce", utc=True))
+                form: on_clock(
+                    pd.to_datetime(pd.Series(cells), format=form, errors="coerce", utc=True), "UTC"
+                )
                 for form in set(forms)
             }
             for order, form in zip(DATE_ORDERS, forms, strict=True):

@@ -10,13 +10,15 @@ from typing import IO
 from posterity._errors import PosterityError
 from posterity._io.tables import limits
 from posterity._io.tables.headers import SAMPLE, Row, filled, is_value
+from posterity._io.tables.options import ReadOptions
 
 _END = "\0\uffff"  # a noncharacter, which no text holds
 
 
-def text_rows(text: IO[str], delimiter: str | None, notes: list[str]) -> tuple[str, Iterator[Row]]:
+def text_rows(text: IO[str], options: ReadOptions, notes: list[str]) -> tuple[str, Iterator[Row]]:
     """The delimiter and the rows of a delimited file."""
     lines = _lines(text)
+    delimiter = options.delimiter or ("\t" if options.format == "tsv" else None)
     head = list(islice(lines, SAMPLE))
     if head and (stated := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', head[0], re.IGNORECASE)):
         delimiter, head[0] = delimiter or stated[1], "\n"
@@ -24,7 +26,31 @@ def text_rows(text: IO[str], delimiter: str | None, notes: list[str]) -> tuple[s
         delimiter = _detect_delimiter(head)
         if delimiter not in ",\x1f":
             notes.append(f"Fields are separated by {delimiter!r}.")
-    return delimiter, _split(chain(head, lines), delimiter, notes)
+    rows = _split(chain(head, lines), delimiter, notes)
+    if options.header_row in (None, 1) and _has_row_names(head, delimiter):
+        notes.append(
+            "Each row starts with a name that has no column, as in R; those were left out."
+        )
+        rows = chain(islice(filter(lambda row: row[1], rows), 1), ((i, row[1:]) for i, row in rows))
+    return delimiter, rows
+
+
+def _has_row_names(head: list[str], delimiter: str) -> bool:
+    """Whether the header is one cell short of rows that each start with a label of their own."""
+    header, *rows = _trial(head, delimiter) or [[]]
+    # Unquoted, the extra comma could as well be within "1,5" or "Smith, J".
+    if delimiter == "," and all(
+        re.match(r'(?!")((.*,)?-?\d+,\d+\s*(,|$)|.*, )', x) for x in head[1:]
+    ):
+        return False
+    return (
+        {len(row) for row in rows} == {len(header) + 1}
+        and len({row[0] for row in rows}) == len(rows)
+        and any(row[-1].strip() for row in rows)
+        and not any(map(is_value, header))
+        and any(map(is_value, rows[0]))  # or else it is the header, under a title
+        and (len(header) > 1 or rows[0][0] == "1")
+    )
 
 
 def _lines(text: IO[str]) -> Iterator[str]:
@@ -55,8 +81,10 @@ def _split(lines: Iterable[str], delimiter: str, notes: list[str]) -> Iterator[R
             yield line, cells
             line = end + 1
     except csv.Error as error:
-        within = f" within {csv.field_size_limit():,} characters, the limit for a cell"
-        raise PosterityError(unclosed.format(line, within)) from error
+        limit = f"{csv.field_size_limit():,} characters, the limit for a cell"
+        if reader.line_num > line:
+            raise PosterityError(unclosed.format(line, f" within {limit}")) from error
+        raise PosterityError(f"Line {line} has a cell of over {limit}. Shorten it.") from error
     if longest[0]:
         notes.append(
             f"Quoted cells hold line breaks; the longest row takes {longest[0]} lines from line "
@@ -65,13 +93,16 @@ def _split(lines: Iterable[str], delimiter: str, notes: list[str]) -> Iterator[R
 
 
 def _detect_delimiter(head: list[str]) -> str:
+    if head and re.fullmatch(r'"[^"]*"( "[^"]+")+\s*', head[0]):
+        return " "
     # In a tie the comma loses, being the commonest inside cells.
     merits = {delimiter: _merit(_trial(head, delimiter), delimiter) for delimiter in "\t;|,"}
     best = max(merits, key=merits.__getitem__)
     if merits[best]:
         return best
     spaced = _trial([line.strip() for line in head], " ")
-    if len({len(row) for row in spaced}) == 1 and sum(map(is_value, spaced[-1])) > 1:
+    regular = len({len(row) for row in spaced}) == 1 or _has_row_names(head, " ")
+    if regular and sum(map(is_value, spaced[-1])) > 1:
         return " "
     # A single column. Its commas, if it has any, are inside the cells.
     return "\x1f" if any(len(row) > 1 for row in _trial(head, ",")) else ","

@@ -59,10 +59,10 @@ def _values(column: "narwhals.Series[Any]") -> pd.Series:
     import narwhals as nw
 
     dtype = column.dtype
-    wide = dtype in (nw.Int128, nw.UInt128) or (dtype.is_integer() and column.null_count())
-    if wide or dtype.is_nested():
-        # NumPy would round such integers to floats.
-        return pd.Series(column.to_list(), dtype=object).convert_dtypes()
+    # NumPy has no 128-bit integers, and would round long ones to floats if any is null.
+    long = dtype.is_integer() and column.null_count() and (column.abs().max() or 0) > 2**53
+    if long or dtype in (nw.Int128, nw.UInt128) or dtype.is_nested():
+        return pd.Series(column.to_list(), dtype=object)
     values = pd.Series(column.to_numpy())
     if zone := getattr(dtype, "time_zone", None):
         return pd.to_datetime(values, utc=True).dt.tz_convert(zone)

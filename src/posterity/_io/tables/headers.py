@@ -10,7 +10,7 @@ from posterity._io.tables import limits
 from posterity._io.tables.dates import date_format
 from posterity._io.tables.names import counted, listed, name_key, shown, unique_names
 from posterity._io.tables.numbers import number_shape
-from posterity._io.tables.text import MISSING_IN_VALUES, tidy
+from posterity._io.tables.text import is_blank, tidy
 
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
@@ -30,7 +30,7 @@ def is_value(cell: str) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return cell.strip().casefold() not in MISSING_IN_VALUES and not is_value(cell)
+    return not is_blank(cell) and not is_value(cell)
 
 
 def find_table(

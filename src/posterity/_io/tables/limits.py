@@ -8,6 +8,7 @@ MAX_COLUMNS = 50_000
 MAX_LINE_CHARACTERS = 16 * 2**20
 MAX_LEVELS = 100_000  # distinct values of a category, before rare ones are pooled
 MAX_CLASSES = 1_000
+MAX_SHEET_ROWS, MAX_SHEET_CELL = 2**20, 2**15 - 1  # what xlsx can hold
 
 
 def check_size(name: str, size: int, cells: int = 0) -> None:

@@ -1,8 +1,8 @@
-"""Numbers as people write them: 1,234.5  1.234,5  1 234  (12)  12-  $5  5%  5 kg."""
+"""Numbers as people write them: 1,234.5  1.234,5  1 234  (12)  12-  $5  5%  5 kg  $5M."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,15 @@ _QUANTITY = re.compile(
     rf"(?: ?(?P<suffix>{_CURRENCY}|%|°[CF]?|(?:[a-zµ]|(?<= )[A-Z])[A-Za-z/²³]{{0,7}}))?"
     r"(?P<close>\))?\s*"
 )
+_POWERS = {
+    **dict.fromkeys(["k", "thousand"], 3),
+    **dict.fromkeys(["m", "mm", "mn", "mio", "million"], 6),
+    **dict.fromkeys(["b", "bn", "mrd", "billion"], 9),
+    **dict.fromkeys(["t", "tn", "trillion"], 12),
+}
+_SCALE = re.compile(rf"(?<=9) ?(?i:({'|'.join(_POWERS)}))\.?(?= ?{_CURRENCY}?\)?\s*$)")
+# With no currency beside them, "5m" and "5 K" are metres and kelvins.
+_BARE_SCALE = re.compile(r"[kKMB]| ?(bn|\w{7,})")
 _PLAIN = re.compile(r"[-+]?[9.]+(?:[eE][-+]?9+)?")
 _ORDINALS = ("st", "nd", "rd", "th", "am", "pm", "AM", "PM", "e")
 _INFINITIES = ("inf", "infinity", "∞")
@@ -37,6 +46,7 @@ class NumberShape:
     ambiguous: bool  # whether its value depends on the mark
     negative: bool
     unit: str
+    power: int = 0  # of ten, as in $5M
 
 
 def number_shape(shape: str) -> NumberShape | None:
@@ -59,6 +69,15 @@ def number_shape(shape: str) -> NumberShape | None:
     )
 
 
+def _scaled_shape(shape: str) -> NumberShape | None:
+    scale = _SCALE.search(shape)
+    rest = scale and number_shape(_SCALE.sub("", shape))
+    if not scale or not rest or "e" in shape[rest.digits].lower():
+        return number_shape(shape)
+    is_scale = is_currency(rest.unit) if rest.unit else _BARE_SCALE.fullmatch(scale[0])
+    return replace(rest, power=_POWERS[scale[1].lower()]) if is_scale else number_shape(shape)
+
+
 def is_currency(unit: str) -> bool:
     return re.fullmatch(_CURRENCY, unit) is not None
 
@@ -66,13 +85,12 @@ def is_currency(unit: str) -> bool:
 class NumberScan:
     """What the cells of a column say about its decimal mark and unit, and then their values."""
 
-    def __init__(self, column: TextColumn) -> None:
+    def __init__(self, column: TextColumn, *, scales: bool = False) -> None:
         self.column = column
-        shapes = enumerate(map(number_shape, column.shapes))
+        shapes = enumerate(map(_scaled_shape if scales else number_shape, column.shapes))
         self.shapes = {i: shape for i, shape in shapes if shape is not None}
-        self.infinite = self._rows(
-            [i for i, s in enumerate(column.shapes) if s.strip(" +-").casefold() in _INFINITIES]
-        )
+        self.powers = {shape.power for shape in self.shapes.values()} - {0}
+        self.infinite = column.where(lambda shape: shape.strip(" +-").casefold() in _INFINITIES)
         self.quantities = self._rows(list(self.shapes)) | self.infinite
         self.votes: Counter[str] = Counter()
         units: Counter[str] = Counter()
@@ -98,10 +116,20 @@ class NumberScan:
     def is_whole(self) -> bool:
         return not any(set(self.column.shapes[i]) & set(".,eE%") for i in self.shapes)
 
-    def has_padded_codes(self) -> bool:
-        """Whether these are codes such as 007 or 02134, which only look like numbers."""
-        only_digits = all(not self.column.shapes[i].strip("9 ") for i in self.shapes)
-        return only_digits and re.search(r"\0 *0\d\d", JOIN + self.column.original) is not None
+    def why_codes(self, named_as_id: bool) -> str | None:
+        """The sign, if any, that these only look like numbers."""
+        shapes = [self.column.shapes[i] for i in self.shapes]
+        if not any(shape.strip("9 ") for shape in shapes) and re.search(
+            r"\0 *0\d\d", JOIN + self.column.original
+        ):
+            return "leading zeros"
+        if any(shape.strip("-9 ") for shape in shapes) or max(map(len, shapes), default=0) < 16:
+            return None
+        values, cells = self.values(".", "")[self.quantities], self.column.cells[self.quantities]
+        merged = len(set(values)) <= len(set(cells)) / 2
+        return (
+            "over 15 digits" if np.abs(values).max() >= 2**53 and (named_as_id or merged) else None
+        )
 
     def rows_in(self, unit: str) -> np.ndarray:
         return self._rows(self._shapes_in(unit)) | self.infinite
@@ -118,7 +146,8 @@ class NumberScan:
         for i, rows in self.column.groups(readable):
             shape, cells = self.shapes[i], self.column.cells[rows]
             if decimal != "." or not _PLAIN.fullmatch(self.column.shapes[i]):
-                digits = pack([cell[shape.digits] for cell in cells]).translate(plain)
+                power = f"e{shape.power}" * (shape.power > 0)
+                digits = pack([cell[shape.digits] + power for cell in cells]).translate(plain)
                 magnitudes = np.array(digits.split(JOIN), dtype=float)
             else:
                 magnitudes = np.abs(cells.astype(float))

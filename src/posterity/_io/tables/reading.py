@@ -14,11 +14,11 @@ from posterity._errors import PosterityError
 from posterity._io.tables.cells import CellTyper, as_text, kind_of
 from posterity._io.tables.delimited import text_rows
 from posterity._io.tables.headers import Row, find_table
-from posterity._io.tables.names import find_column, find_columns, match_columns
+from posterity._io.tables.names import find_column, find_columns, match_columns, shown
 from posterity._io.tables.options import ReadOptions
 from posterity._io.tables.parquet import parquet_blocks
-from posterity._io.tables.sources import Source, open_source, open_text
-from posterity._io.tables.text import JOIN, pack, unpack
+from posterity._io.tables.sources import Source, open_source
+from posterity._io.tables.text import JOIN, UNCALCULATED, pack, unpack
 from posterity._io.tables.workbooks import sheet_rows
 
 # The key in a frame's attrs by which an Encoder learns how its training file was written.
@@ -101,16 +101,19 @@ def _tables(
     notes: list[str] = []
     told: set[str] = set()
     fixed = None
-    with open_source(path, options, whole=rows is None) as source:
+    with open_source(path, options, notes, whole=rows is None) as source:
         delimiter, blocks = _blocks(
             source, options, rows, [*(kinds or ()), *(columns or ())], notes
         )
-        typer = CellTyper(options, delimiter=delimiter, conventions=conventions)
+        typer = CellTyper(options, delimiter=delimiter, conventions=conventions, reading=True)
         place = "row" if delimiter is None else "line"
         for lines, cells in blocks:
             if fixed is None:
                 fixed = _fixed_kinds(list(cells), kinds, columns, categorical)
+                unused = set(fixed)
                 typer.earlier = _renamed(typer.earlier, list(cells))
+            if source.format == "xlsx":
+                _refuse_uncalculated(cells, lines, unused - {*find_columns(cells, kinds or ())})
             typed = typer.convert(cells, fixed, partial(_locate, place, lines))
             frame = pd.DataFrame(typed, copy=False)
             if rows is not None:
@@ -125,6 +128,16 @@ def _tables(
         if fixed is None:
             raise PosterityError(
                 f"{source.name} has a header but no rows of data. Check the export that made it."
+            )
+
+
+def _refuse_uncalculated(cells: Cells, lines: np.ndarray, unused: set[str]) -> None:
+    for name, packed in cells.items():
+        if name not in unused and UNCALCULATED in packed:
+            raise PosterityError(
+                f"Column {shown(name)}, row {lines[unpack(packed) == UNCALCULATED][0]}: the "
+                "formula has no saved value. Open the workbook in a spreadsheet program, "
+                "recalculate it and save it."
             )
 
 
@@ -166,8 +179,7 @@ def _blocks(
     if source.format == "xlsx":
         delimiter, records = None, sheet_rows(source, options, notes)
     else:
-        stated = options.delimiter or ("\t" if source.format == "tsv" else None)
-        delimiter, records = text_rows(open_text(source, options, notes), stated, notes)
+        delimiter, records = text_rows(source.text, options, notes)
     names, body = find_table(records, options.header_row, known, notes)
     return delimiter, _packed(names, body, rows)
 

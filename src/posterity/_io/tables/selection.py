@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,12 @@ def select_rows(frame: Any, condition: str) -> np.ndarray:
     return (compare(series, bound) & series.notna()).to_numpy(dtype=bool, na_value=False)
 
 
-def _parse(condition: str, columns: pd.Index) -> tuple[Any, str, str]:
+def condition_column(columns: Collection[Any], condition: str) -> Any:
+    """The column that a condition names."""
+    return _parse(condition, columns)[0]
+
+
+def _parse(condition: str, columns: Collection[Any]) -> tuple[Any, str, str]:
     """Split at the operator that follows a column's name: names and levels may hold < or =."""
     splits = [
         (_unquoted(condition[: m.start()]), m[0], _unquoted(condition[m.end() :]))

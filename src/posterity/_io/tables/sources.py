@@ -48,14 +48,14 @@ _NOT_READ = {
 class Source:
     name: str
     file: IO[bytes]
+    text: IO[str]
     format: str
-    encoding: str
     whole: bool  # whether it is to be held in memory, so that the size limits apply
 
 
 @contextmanager
 def open_source(
-    path: str | os.PathLike[str], options: ReadOptions, *, whole: bool
+    path: str | os.PathLike[str], options: ReadOptions, notes: list[str], *, whole: bool
 ) -> Iterator[Source]:
     """Open a table file, or standard input for "-". The format is told by content, not by name."""
     piped = os.fspath(path) == "-"
@@ -74,12 +74,14 @@ def open_source(
                 file.seek(limits.MAX_BYTES)
                 limits.check_size(name, limits.MAX_BYTES + len(file.read(1)))
             format = options.format or _FORMATS.get(_media_type(file), "csv")
-            encoding = options.encoding
+            encoding = options.encoding or "utf-8"
             if format in ("csv", "tsv"):
-                encoding = encoding or _encoding(file)
-                if options.format is None or encoding is None:
-                    _refuse_other_formats(file, name, encoding)
-            yield Source(name, file, format, encoding or "utf-8", whole)
+                encoding = _text_encoding(file, name, options, notes)
+            file.seek(0)
+            # This codec also reads UTF-8 that has no byte-order mark.
+            codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+            text = stack.enter_context(io.TextIOWrapper(file, codec, newline=""))
+            yield Source(name, file, text, format, whole)
     except UnicodeError as error:
         raise PosterityError(
             f"{name} is not valid {encoding} text. Name its encoding with --encoding, or save it "
@@ -106,7 +108,7 @@ def _media_type(file: IO[bytes]) -> str:
     return str(chardet.detect(binary, include_encodings=["utf-8", "cp1252"])["mime_type"])
 
 
-def _encoding(file: IO[bytes]) -> str | None:
+def _detected_encoding(file: IO[bytes]) -> str | None:
     """Judged by the distinct lines that are not ASCII, less the digits that would drown them."""
     head, lines = _head(file), dict[bytes, None]()
     wide = head if head.count(0) > 2 + len(head) / 20 else b""  # UTF-16 has no such lines.
@@ -140,20 +142,14 @@ def _unpacked(file: IO[bytes], name: str) -> AbstractContextManager[IO[bytes]]:
         raise PosterityError(f"Cannot unpack {name}: {error}. Unpack it first.") from error
 
 
-def _refuse_other_formats(file: IO[bytes], name: str, encoding: str | None) -> None:
+def _text_encoding(file: IO[bytes], name: str, options: ReadOptions, notes: list[str]) -> str:
+    encoding = options.encoding or _detected_encoding(file)
     head = _head(file).removeprefix(codecs.BOM_UTF8)
     what = next((what for start, what in _NOT_READ.items() if re.match(start, head)), None)
-    if what or encoding is None:
+    if encoding is None or (what and not options.format):
         raise PosterityError(
             f"{name} is {what or 'not a text table'}. Save the table as CSV, xlsx or Parquet."
         )
-
-
-def open_text(source: Source, options: ReadOptions, notes: list[str]) -> IO[str]:
-    encoding = codecs.lookup(source.encoding).name
-    if not (options.encoding or encoding.startswith("utf")):
+    if not (options.encoding or encoding.lower().startswith("utf")):
         notes.append(f"The file is not UTF-8 and was read as {encoding}; --encoding changes that.")
-    source.file.seek(0)
-    return io.TextIOWrapper(
-        source.file, "utf-8-sig" if encoding == "utf-8" else encoding, newline=""
-    )
+    return encoding

@@ -1,8 +1,9 @@
 """A column of text cells, grouped so that Python looks at each pattern only once."""
 
+import difflib
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,10 @@ MISSING_IN_TEXT = frozenset(
 )
 MISSING_IN_VALUES = frozenset(word.casefold() for word in MISSING_IN_TEXT) | {
     *("none", "nat", "-nan", "n.a.", "missing", "?", ".", "..", "-", "--", "—"),
-    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 }
+# #DIV/0!, #SPILL! and their kin, in any language, and a number too wide for its column.
+SHEET_ERROR = re.compile(r"(?i)#[¡¿]?[^\W\d][\w/.]+[!?]|#(NV|N/D|GETTING_DATA|#{3,})|Err:\d{3}")
+UNCALCULATED = "#UNCALCULATED!"  # stands for a formula that was saved without its value
 
 _TYPOGRAPHY = dict(
     zip(
@@ -28,7 +31,11 @@ _TYPOGRAPHY = dict(
     )
 )
 _TO_SHAPE = str.maketrans("012345678", "9" * 9)
-_BLANK_SHAPES = frozenset(word.translate(_TO_SHAPE) for word in MISSING_IN_VALUES)
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell among numbers or dates, or its shape, means that there is no value."""
+    return cell.strip().casefold() in MISSING_IN_VALUES or bool(SHEET_ERROR.fullmatch(cell.strip()))
 
 
 def pack(cells: Sequence[str]) -> str:
@@ -68,7 +75,15 @@ class TextColumn:
         self.codes, shapes = pd.factorize(unpack(packed.translate(_TO_SHAPE)))
         self.shapes: list[str] = shapes.tolist()
         self.counts = np.bincount(self.codes)
-        self.blank = np.array([s.strip().casefold() in _BLANK_SHAPES for s in shapes])[self.codes]
+        self.blank = self.where(is_blank)
+
+    def where(self, test: Callable[[str], object]) -> np.ndarray:
+        """Marks the rows whose shape passes a test."""
+        return np.array([bool(test(shape)) for shape in self.shapes])[self.codes]
+
+    def is_varied(self) -> bool:
+        """Whether cells repeat too seldom to serve as the levels of a category."""
+        return len(pd.unique(self.cells[~self.blank])) > max(2, (~self.blank).sum() / 2)
 
     def groups(self, wanted: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
         """Each wanted shape with its rows."""
@@ -83,3 +98,19 @@ def levels_of(series: pd.Series) -> tuple[np.ndarray, list[str]]:
     codes, values = pd.factorize(series)
     merged, levels = pd.factorize(np.array([level_of(v) or None for v in values], dtype=object))
     return np.append(merged, -1)[codes], levels.tolist()
+
+
+def near_copies(series: pd.Series) -> list[list[str]]:
+    """Groups of levels that differ only in case, accents or punctuation, or by a rare slip."""
+    codes, levels = levels_of(series)
+    counts = dict(zip(levels, np.bincount(codes[codes >= 0]), strict=True))
+    groups: dict[str, list[str]] = {}
+    for level in sorted(levels, key=lambda level: -counts[level]):
+        # Signs stay, as A+ is not A-, and so do marks between digits.
+        key = unicodedata.normalize("NFKD", level).casefold()
+        key = re.sub(r"[\u0300-\u036f]|[.,;:!]+$|(?<!\d)[-_.,'’ ]+(?=[^\W\d])", "", key) or level
+        if len(levels) <= 100 and counts[level] <= 2 and len(key) > 4 and key.isalpha():
+            common = [k for k, group in groups.items() if counts[group[0]] >= 10 * counts[level]]
+            key = next(iter(difflib.get_close_matches(key, common, cutoff=0.8)), key)
+        groups.setdefault(key, []).append(level)
+    return [group for group in groups.values() if len(group) > 1]
