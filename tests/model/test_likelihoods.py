@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -141,3 +143,28 @@ def test_fisher_information_is_the_variance_of_the_score(name):
 def test_a_target_that_the_likelihood_rules_out_is_refused(likelihood, y, message):
     with pytest.raises(po.PosterityError, match=message):
         po.fit(po.Model(po.Linear(), likelihood), [1, 2, 3], y)
+
+
+@pytest.mark.parametrize("mean", [0.5, 1e3, 1e7])
+@pytest.mark.parametrize("r", [0.1, 5.0, 1e4, 1e7])
+def test_a_negative_binomial_and_its_gradient_stay_exact_in_float32(mean, r):
+    law = stats.nbinom(r, r / (r + mean))
+    y = law.ppf([0.001, 0.3, 0.6, 0.999])
+    values, (in_mean, in_r) = _count_terms(0.0, np.log(r), y, mean)
+    np.testing.assert_allclose(values, law.logpmf(y), atol=2e-3)
+    # The score's own sd is mean / sd.
+    slope = (y - mean) * mean / law.var()
+    np.testing.assert_allclose(in_mean, slope, atol=2e-3 * mean / law.std())
+    slope = (
+        special.digamma(y + r) - special.digamma(r) - np.log1p(mean / r) + (mean - y) / (r + mean)
+    )
+    np.testing.assert_allclose(in_r, r * slope, atol=2e-3)
+
+
+@jax.jit
+@partial(jax.vmap, in_axes=(None, None, 0, None))
+@partial(jax.value_and_grad, argnums=(0, 1))
+def _count_terms(log_mean, log_r, y, baseline):
+    params = {"concentration": jnp.exp(log_r)[None], "baseline": baseline[None]}
+    likelihood = likelihoods.NegativeBinomial(baseline=1)
+    return likelihood._log_prob(log_mean[None, None], y[None, None], params)[0]

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from compilations import compilations
 from scipy import integrate, stats
 
 import posterity as po
@@ -105,3 +106,14 @@ def test_the_default_prior_has_a_scale_for_each_input_and_each_other_array():
 def test_a_prior_that_does_not_fit_the_network_is_refused(prior, message):
     with pytest.raises(po.PosterityError, match=message):
         bind(prior)
+
+
+def test_binding_a_model_compiles_nothing():
+    rng = np.random.default_rng(0)
+    dataset = Dataset.of(rng.normal(size=(7, 3001)), rng.gamma(2, size=7), exposure=2)
+    with compilations() as compiled:
+        bound = BoundModel.to(po.Model(po.MLP((33,)), po.likelihoods.Gamma("input")), dataset)
+        held = bound.density.held_in_warm_start()
+        assert len(bound.origin()) == len(bound.density.layout.draw(rng)) == len(held) > 99_000
+    assert not compiled
+    assert held[bound.density.layout.slices["log_cv.weight"]].sum() == held.sum() == 33

@@ -182,8 +182,8 @@ class Dataset:
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None, **by_row: Any) -> "Dataset":
         """Arrays as in `Rows.of`, less the rows of weight zero; or, without y, a loader."""
         if y is not None:
-            rows = Rows.of(X, y, sample_weight, **by_row)
-            return cls.holding(rows if rows.weight.all() else rows.take(rows.weight > 0))
+            given = Rows.of(X, y, sample_weight, **by_row)
+            return cls.holding(given if given.weight.all() else given.take(given.weight > 0))
         for name, values in {"sample_weight": sample_weight, **by_row}.items():
             if values is not None:
                 raise PosterityError(f"{name} needs arrays: pass X and y rather than batches.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -26,7 +26,7 @@ class LocationScale(Likelihood):
     noise_sd: Setting = priors.LogNormal(0.0, 2.0)
     resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
 
-    _quantities = ("noise_sd", "resolution")
+    _quantities: ClassVar[tuple[str, ...]] = ("noise_sd", "resolution")
     _noise = "noise_sd"
 
     def _heads(self, targets: int) -> Heads:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,7 +22,7 @@ class Counts(Likelihood):
     baseline: float | Sequence[float] | None = field(default=None, kw_only=True)
 
     _link, _support = Link.LOG, Support.COUNTS
-    _quantities = ("baseline",)
+    _quantities: ClassVar[tuple[str, ...]] = ("baseline",)
     _remedy = 'For a rate, pass the count and its exposure; for an amount, use likelihood="auto".'
 
     def _heads(self, targets: int) -> Heads:
