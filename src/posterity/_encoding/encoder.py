@@ -72,7 +72,7 @@ class Encoder:
         With `lookups`, a category is one feature that numbers its levels; without, it is one-hot.
         """
         frame = as_frame(frame)
-        names, named = _names(frame)
+        names, named = column_names(frame)
         if len(frame) == 0:
             raise PosterityError("The table has no rows. Pass at least one.")
         if len(names) > limits.MAX_COLUMNS:
@@ -147,7 +147,7 @@ class Encoder:
         return marked
 
     def _positions(self, frame: pd.DataFrame) -> dict[str, int]:
-        names, named = _names(frame)
+        names, named = column_names(frame)
         if named and self.named:
             by_name = True
         elif named:
@@ -240,7 +240,7 @@ class Encoder:
         return cls(**{**state, "coders": coders, "grouping": tuple(state.get("grouping", ()))})
 
 
-def _names(frame: pd.DataFrame) -> tuple[list[str], bool]:
+def column_names(frame: pd.DataFrame) -> tuple[list[str], bool]:
     """Distinct column names, and whether they are real names rather than positions."""
     labels = list(frame.columns)
     if all(isinstance(c, int | np.integer) for c in labels) and set(labels) == {

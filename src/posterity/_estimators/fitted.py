@@ -14,8 +14,7 @@ from posterity._beliefs.base import Belief, at_exposure
 from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.support import Support
-from posterity._encoding.encoder import Encoder
-from posterity._encoding.encoder import _names as column_names
+from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import float_dtype
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles, log_exposure, typed

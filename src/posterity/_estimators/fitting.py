@@ -10,8 +10,7 @@ import pandas as pd
 
 from posterity._checks.sentences import sentence
 from posterity._checks.support import Support
-from posterity._encoding.encoder import Encoder
-from posterity._encoding.encoder import _names as column_names
+from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import Dataset, Rows, float_dtype, numeric
 from posterity._engine.runner import Execution
 from posterity._estimators import conformal, labels, recipe

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from posterity._encoding.encoder import _names as column_names
+from posterity._encoding.encoder import column_names
 from posterity._errors import PosterityError
 from posterity._estimators.settings import Column, Settings
 from posterity._io.tables.cells import CellTyper, by_label, kind_of
