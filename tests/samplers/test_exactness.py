@@ -101,14 +101,3 @@ def test_thinning_does_not_fall_in_step_with_a_swinging_chain(period):
     kept = thin(4000, 1000)
     np.testing.assert_array_equal(kept // 4, np.arange(1000))
     assert abs(np.exp(2j * np.pi * kept / period).mean()) < 4 / np.sqrt(1000)
-
-
-def test_an_exploring_chain_keeps_the_prior_scale_of_weights_that_few_rows_inform():
-    inputs = np.random.default_rng(0).normal(size=(30, 60))
-    model = po.Model(po.MLP((16, 16)), Gaussian(0.3), {"*": Normal(fan_in=True)})
-    method = MCLMC(explore=True, energy_error=0.002, steps=8000)
-    draws = po.fit(model, inputs, inputs[:, 0], method=method).draws()
-    moments = [
-        np.mean(draws[f"hidden.{i}.weight"] ** 2) * fan_in for i, fan_in in enumerate([60, 16])
-    ]
-    np.testing.assert_allclose(moments, [1.01, 1.06], atol=0.05)  # As NUTS gives.

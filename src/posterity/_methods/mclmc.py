@@ -24,6 +24,7 @@ from posterity._engine.runner import Execution, run_chains
 from posterity._findings import fault, note
 from posterity._methods.base import Inference, Method, Traits
 from posterity._methods.preconditioner import Curvature
+from posterity._methods.thermometer import drift_from_prior
 from posterity._model.density import Data, Density
 from posterity._specs import check_count, check_positive
 
@@ -238,7 +239,7 @@ class MCLMC(Method):
         positions = records.pop("position")
         kept = thin(positions.shape[1], self.draws)
         blocks, undone = program.sampling, state.own.undone.astype(int)
-        findings = []
+        findings = [*drift_from_prior(problem, positions[:, kept])]
         if undone.any():
             # An exploring chain claims no exact posterior, so undoing matters only if it traps it.
             most = blocks * (_MOST_UNDONE_EXPLORING if self.explore else _MOST_UNDONE)

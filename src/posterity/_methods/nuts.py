@@ -18,6 +18,7 @@ from posterity._engine.runner import Execution, run_chains
 from posterity._errors import PosterityError
 from posterity._findings import fault, note
 from posterity._methods.base import Inference, Method, Traits
+from posterity._methods.thermometer import drift_from_prior
 from posterity._model.density import Data, Density
 from posterity._specs import check_count
 
@@ -153,9 +154,9 @@ class NUTS(Method):
 
     def _run(self, problem: Problem, execution: Execution) -> Inference:
         state, records = run_chains(_Chains(self, problem), self.chains, problem.seed, execution)
-        draws = Draws.of(problem.bound, records.pop("position"))
-        diverging = records["diverging"]
-        findings = []
+        positions, diverging = records.pop("position"), records["diverging"]
+        draws = Draws.of(problem.bound, positions)
+        findings = [*drift_from_prior(problem, positions)]
         if diverging.any():
             report = fault if diverging.mean() > _MOST_DIVERGING else note
             findings.append(

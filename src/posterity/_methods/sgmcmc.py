@@ -27,6 +27,7 @@ from posterity._engine.program import Inputs, Record, Stage
 from posterity._engine.runner import Execution, run_chains
 from posterity._findings import Finding, fault, note, warning
 from posterity._methods.base import Inference, Method, Traits, check_memory, check_optional
+from posterity._methods.thermometer import drift_from_prior
 from posterity._model.density import Data, Density
 from posterity._specs import check_count
 
@@ -202,7 +203,7 @@ class SGMCMC(Method):
         run = Run(
             self._name,
             markov=True,
-            findings=tuple(_findings(program, state.watch)),
+            findings=(*_findings(program, state.watch), *drift_from_prior(problem, positions)),
             by_chain={
                 "divergences": state.watch.skipped.astype(int),
                 "step_size": state.own.step_size,

@@ -44,6 +44,16 @@ SENTENCES: dict[str, Wording] = {
         "posterior.",
         by_option("Try %.", "Raise target_accept, or use non-centred priors.", method="mclmc"),
     ),
+    "drifted_from_prior": (
+        "The weights {weights} have {ratio:.2g} times their prior's second moment, more than so "
+        "few rows explain, so intervals may be too wide or too narrow.",
+        by_option(
+            "Compare with a fit by %.",
+            "Either the chains drifted or the prior does not suit the data's scale: standardise X "
+            'and y, and compare with method="nuts".',
+            method="nuts",
+        ),
+    ),
     "full_depth": (
         "{share:.0%} of draws stopped at the greatest tree depth. That costs efficiency, not "
         "correctness; MCLMC is usually faster on such models."
