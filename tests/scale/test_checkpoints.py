@@ -85,6 +85,28 @@ def test_ctrl_c_saves_at_once_and_the_fit_resumes(interrupted, path):
         np.testing.assert_array_equal(draws(checkpoint=path), unbroken())
 
 
+def test_sigterm_saves_as_ctrl_c_does_and_the_handler_is_put_back(path):
+    def terminate(done, total):
+        if done and signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+            signal.raise_signal(signal.SIGTERM)
+
+    with on_progress(terminate), pytest.raises(SystemExit, match="143"):
+        fit(checkpoint=path, workers=1)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    with pytest.warns(po.PosterityWarning, match="Resuming"):
+        np.testing.assert_array_equal(draws(checkpoint=path), unbroken())
+
+
+def test_a_signal_handler_of_the_program_is_left_in_place(path):
+    seen, before = [], signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        with on_progress(lambda *_: seen.append(signal.getsignal(signal.SIGTERM))):
+            fit(checkpoint=path)
+    finally:
+        seen.append(signal.signal(signal.SIGTERM, before))
+    assert set(seen) == {signal.SIG_IGN}
+
+
 def test_a_fit_that_ends_leaves_no_file(path, monkeypatch):
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     written, write = [], storage.write

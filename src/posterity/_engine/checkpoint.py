@@ -1,6 +1,9 @@
 """A fit's progress in a file, from which the same fit resumes."""
 
 import os
+import signal
+import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -82,7 +85,7 @@ class Checkpoint:
             )
         except PosterityError as error:
             warn(f"Progress is not being saved. {error}")
-        except KeyboardInterrupt:  # It may have come just after the file was replaced.
+        except (KeyboardInterrupt, SystemExit):  # It may come just after the file was replaced.
             self._file = self._file_now()
             raise
         else:
@@ -142,6 +145,21 @@ def _chain(tree: dict[str, Any]) -> Chain:
 
 
 @contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """Signals that would end the process at once raise `SystemExit`, so that it can save first."""
+    on_main = threading.current_thread() is threading.main_thread()
+    fatal = [s for s in signal.Signals if on_main and s.name in ("SIGTERM", "SIGHUP")]
+    unhandled = [number for number in fatal if signal.getsignal(number) == signal.SIG_DFL]
+    try:
+        for number in unhandled:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+        yield
+    finally:
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
 def checkpointing(
     path: str | os.PathLike[str] | None, bound: BoundModel, dataset: Dataset, method: Any, seed: int
 ) -> Iterator[Checkpoint | None]:
@@ -154,7 +172,8 @@ def checkpointing(
     storage.check_output(path)
     checkpoint = Checkpoint(path, identity.of_fit(bound, dataset, method, seed))
     try:
-        yield checkpoint
+        with _exiting_on_signals():
+            yield checkpoint
     except BaseException:
         checkpoint.save()
         raise
