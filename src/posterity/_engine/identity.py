@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 import posterity
-from posterity._encoding.rows import Dataset, Rows, float_dtype
+from posterity._checks.seen import labelled_hashes
+from posterity._encoding.rows import Dataset, float_dtype
 from posterity._engine.program import Program, Tree, segment_of
 from posterity._model.model import BoundModel
 
@@ -62,15 +63,7 @@ def _plain(value: Any) -> Any:
 def _rows(dataset: Dataset) -> Any:
     if dataset.in_memory:
         return dataset.source
-    # A loader may shuffle, so its rows' digests are added up: their order does not count.
-    total = sum(_row_digest(row) for piece in dataset.pieces() for row in _row_bytes(piece))
+    # A loader may shuffle, so its rows' hashes are added up: their order does not count. Squaring
+    # ties each target to its own inputs.
+    total = sum(int(np.sum(labelled_hashes(piece) ** 2)) for piece in dataset.pieces()) % 2**64
     return [dataset.rows, dataset.input_shape, str(total)]
-
-
-def _row_bytes(piece: Rows) -> np.ndarray:
-    parts = [np.reshape(part, (len(part), -1)) for part in piece.arrays().values()]
-    return np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float64))
-
-
-def _row_digest(row: np.ndarray) -> int:
-    return int.from_bytes(hashlib.blake2b(row.data, digest_size=16).digest())
