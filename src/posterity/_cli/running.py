@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from posterity._cli.terminal import tell
 from posterity._errors import PosterityError, PosterityWarning
 
 MISTAKE, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+_DAMAGED_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '([\w.-]+)'")
 
 
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
@@ -48,6 +50,12 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _show_once(seen: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
+    if damaged := _DAMAGED_ENTRY.match(str(message)):
+        # JAX never replaces an entry, such as one cut short by a kill. Removed, it is written anew.
+        with suppress(KeyError, OSError):
+            for entry in Path(os.environ["JAX_COMPILATION_CACHE_DIR"]).glob(f"{damaged[1]}-*"):
+                entry.unlink(missing_ok=True)
+            return
     if str(message) not in seen:
         seen.add(str(message))
         tell(f"warning: {message}")
