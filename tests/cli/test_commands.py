@@ -218,7 +218,9 @@ def test_compare_ranks_the_candidates_and_reports_one_that_cannot_run(fitted, ne
     usual = contest.candidates
 
     def with_a_broken_one(estimator, methods):
-        return usual(estimator, methods) | {"broken": po.BayesianRegressor(effort="none")}
+        return usual(estimator, methods) | {
+            "broken": po.BayesianRegressor(effort="none")._settings()
+        }
 
     monkeypatch.setattr(contest, "candidates", with_a_broken_one)
     flags = ("--target", "y", "--method", "mclmc", "--json", "--report", "board.html", *QUICK)

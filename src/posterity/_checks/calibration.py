@@ -19,6 +19,12 @@ _NOTABLE_TAIL = 0.1
 _PLAIN_SURPRISE = 0.5
 _NOTABLE_BIAS = 0.1
 _PLAIN_BIAS = 0.2
+_LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+_ROUGH_BELOW_ROWS = 50
+# A Gaussian's log density falls this far at ten sds.
+_RULED_OUT = 50.0
+# In coverage, beyond the whole width of the range of chance.
+_NOTABLE_GAP = 0.05
 
 
 def too_many(share: np.ndarray | float, rows: np.ndarray | float, expected: float) -> np.ndarray:
@@ -44,6 +50,8 @@ def check(found: Measurements, on: str) -> list[Finding]:
     if count := int(np.isneginf(found.log_density).sum()):
         findings.append(fault("impossible_values", count=count))
     findings += _of_totals(found, training)
+    if not training:
+        findings += _cautions(found, doubted=any(one.severity != "note" for one in findings))
     where = {"rows": len(found), "on": on}
     return [Finding(one.code, one.severity, {**one.values, **where}) for one in findings]
 
@@ -142,3 +150,39 @@ def _of_totals(found: Measurements, training: bool) -> Iterator[Finding]:
         yield warning("total_in_doubt", **values)
     elif not training:
         yield note("total" if size[at] <= _NOTABLE_BIAS else "total_unclear", **values)
+
+
+def _cautions(found: Measurements, *, doubted: bool) -> Iterator[Finding]:
+    if len(found) < _ROUGH_BELOW_ROWS:
+        yield note("few_rows")
+    wild = int(np.sum(found.log_density < np.median(found.log_density) - _RULED_OUT))
+    if 0 < wild <= 0.1 * len(found):  # More are no outliers, and show in the coverage.
+        yield note("wild_rows", count=wild)
+    if found.pit is not None and found.inside is None and not doubted:
+        stated, observed, lower, upper = map(np.array, curve(found).values())
+        excess = np.abs(observed - stated) - (upper - lower)
+        if excess[at := excess.argmax()] > _NOTABLE_GAP:
+            yield warning("other_levels", stated=float(stated[at]), observed=float(observed[at]))
+
+
+def curve(found: Measurements) -> dict[str, list[float]]:
+    """Stated against observed probabilities, with the range that chance explains 9 times in 10.
+
+    For numbers, central intervals' levels and coverage. For classes, the predicted class's
+    probability and the share that was right, in bins of equally many rows.
+    """
+    if found.pit is None:
+        order = np.argsort(found.mean.max(axis=1), kind="stable")
+        bins = list(map(found.take, np.array_split(order, np.clip(len(order) // 20, 1, 10))))
+        stated = np.array([part.average(part.mean.max(axis=1)) for part in bins])
+        observed = np.array([part.average(part.correct) for part in bins])
+        rows = found.effective_rows / len(bins)
+    else:
+        stated, hits = _LEVELS, np.abs(found.pit[..., None] - 0.5) <= _LEVELS / 2
+        observed = found.average(hits).mean(axis=0)
+        rows = float(np.median(independent_rows(found, hits)))
+    trials = max(1, round(rows))
+    below = special.bdtr(np.arange(trials)[:, None], trials, stated.clip(0, 1))
+    lower, upper = (np.sum(below < tail, axis=0) / trials for tail in (0.05, 0.95))
+    lines = {"stated": stated, "observed": observed, "lower": lower, "upper": upper}
+    return {name: values.tolist() for name, values in lines.items()}

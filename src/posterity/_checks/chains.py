@@ -5,11 +5,17 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import special
 
+from posterity._beliefs.base import at_exposure
 from posterity._beliefs.draws import Draws
+from posterity._beliefs.thinning import thin
+from posterity._checks import measurements
 from posterity._checks.diagnosis import Table
 from posterity._checks.mixing import mixing
 from posterity._checks.unknowns import Named, weights_and_scales
 from posterity._encoding.rows import Rows
+from posterity._families import Link
+from posterity._families.heads import Role
+from posterity._predictive import Component, Predictive, log_prob_by_draw
 
 PROBE_ROWS = 200
 MOST_RHAT = 1.01
@@ -18,7 +24,6 @@ LEAST_DRAWS = 8
 _MOST_SERIES = 400
 _MOST_WEIGHTS = 48
 _MOST_OF_A_SCALE = 16
-_NOISE = ("log_sd", "noise_sd", "concentration", "df_minus_2")
 
 
 @dataclass(frozen=True)
@@ -44,27 +49,21 @@ class Agreement:
         return {"rhat": self.rhat, "ess": self.ess}
 
 
-def _spaced(count: int, most: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, max(1, most))).round().astype(int)
-
-
 def _as_series(trace: Draws, values: np.ndarray) -> np.ndarray:
     """(draws, ...) as (series, chains, draws a chain)."""
     return values.reshape(len(values), -1).T.reshape(-1, *trace.positions.shape[:2])
 
 
 def _function(trace: Draws, outputs: np.ndarray, params: Named) -> Named:
-    likelihood = trace.bound.model.likelihood
-    if likelihood._classifies and outputs.shape[2] > 1:
+    likelihood, heads = trace.bound.model.likelihood, trace.bound.density.heads
+    if likelihood._link is Link.SOFTMAX:
         outputs = special.log_softmax(outputs, axis=-1)  # A shift of all logits means nothing.
-    heads = trace.bound.density.heads
-    parts = dict(
-        zip(heads, np.split(outputs, np.cumsum(list(heads.values()))[:-1], 2), strict=True)
-    )
     grouped: dict[str, list[np.ndarray]] = {}
-    for name, values in (parts | {name: params[name] for name in likelihood._learned()}).items():
-        label = "noise" if name in _NOISE else "mean" if name == "log_mean" else name
-        grouped.setdefault(label, []).append(_as_series(trace, values))
+    for head, own in zip(heads.each, heads.slices.values(), strict=True):
+        label = head.name.replace("log_mean", "mean") if head.role == Role.LOCATION else "noise"
+        grouped.setdefault(label, []).append(_as_series(trace, outputs[..., own]))
+    for name in likelihood._learned():
+        grouped.setdefault("noise", []).append(_as_series(trace, params[name]))
     return {label: np.concatenate(series) for label, series in grouped.items()}
 
 
@@ -76,26 +75,35 @@ def function_series(trace: Draws, X: np.ndarray) -> Named:
 def probe(trace: Draws, rows: Rows) -> tuple[Named, Named]:
     """The function's series at some of these rows, and those that are only shown beside them."""
     heads = sum(trace.bound.density.heads.values())
-    rows = rows.take(_spaced(len(rows.y), min(PROBE_ROWS, _MOST_SERIES // heads)))
+    rows = rows.take(thin(len(rows.y), min(PROBE_ROWS, max(1, _MOST_SERIES // heads))))
     outputs, params = trace.outputs(rows.X)
     beside, likelihood = {}, trace.bound.model.likelihood
     if np.isfinite(outputs).all():
-        total = likelihood._component(outputs, params).log_density(rows.y) @ rows.weight
-        beside["log_likelihood"] = total
+        beside["log_likelihood"] = _log_likelihood(trace, outputs, params, rows)
     weights, scales = weights_and_scales(trace)
     if weights:
         share = max(1, _MOST_WEIGHTS // len(weights))
-        chosen = [values[:, _spaced(values.shape[1], share)] for values in weights.values()]
+        chosen = [values[:, thin(values.shape[1], share)] for values in weights.values()]
         beside["weights"] = np.concatenate(chosen, axis=1)
     for name, values in scales.items():
         if name not in likelihood._learned():
-            beside[name] = values[:, _spaced(values.shape[1], _MOST_OF_A_SCALE)]
+            beside[name] = values[:, thin(values.shape[1], _MOST_OF_A_SCALE)]
     return _function(trace, outputs, params), {k: _as_series(trace, v) for k, v in beside.items()}
+
+
+def _log_likelihood(trace: Draws, outputs: np.ndarray, params: Named, rows: Rows) -> np.ndarray:
+    def source(part: slice) -> list[Component]:
+        return [trace.bound.model.likelihood._component(outputs[:, part], params)]
+
+    pred = at_exposure(Predictive(source, len(rows), trace.weights), rows.offset)
+    if measurements.breakdown(pred):  # That is reported from the predictions themselves.
+        return np.zeros(len(outputs))
+    return log_prob_by_draw(pred, rows.y, rows.censoring) @ rows.weight
 
 
 def stuck_chains(positions: np.ndarray) -> np.ndarray:
     """Chains in which most moves are lost in rounding; positions are (chains, draws, unknowns)."""
-    positions = positions[..., _spaced(positions.shape[2], 256)]
+    positions = positions[..., thin(positions.shape[2], 256)]
     rounding = 4 * np.finfo(np.float32).eps * np.abs(positions[:, 1:]) + 1e-20
     moved = (np.abs(np.diff(positions, axis=1)) > rounding).any(axis=2)
     return moved.mean(axis=1) < 0.1 if moved.size else np.zeros(len(positions), bool)

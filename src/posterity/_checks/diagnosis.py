@@ -137,6 +137,8 @@ def findings_of_format_1(verdict: str, reasons: Iterable[str]) -> tuple[Finding,
 def judged(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:
     """The diagnosis with these findings and no others, and the verdict and words that follow."""
     findings = list(findings)
+    if any(finding.values.get("on", "training") != "training" for finding in findings):
+        findings = [finding for finding in findings if finding.code != "modes_untested"]
     basis = [finding for finding in findings if finding.code in _BASES][-1:]
     verdict = _BASES[basis[0].code] if basis else "approximate"
     if any(finding.severity == "fault" for finding in findings):

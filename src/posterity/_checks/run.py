@@ -26,6 +26,7 @@ class Run:
     """Single numbers, such as `pareto_k` or `elbo`."""
     seconds: float = 0.0
     findings: tuple[Finding, ...] = ()
+    backend: str = "jax"
 
     def to_state(self) -> dict[str, Any]:
         return vars(self) | {"findings": [finding.to_state() for finding in self.findings]}

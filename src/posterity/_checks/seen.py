@@ -69,7 +69,9 @@ class RowSet:
         )
 
     def is_exactly(self, hashes: np.ndarray) -> bool:
-        return len(hashes) == self.rows and bool(hashes.sum() == self.total[0])
+        alike = len(hashes) == self.rows and hashes.sum() == self.total[0]
+        # The sum alone would not notice targets that were shuffled against their inputs.
+        return bool(alike and np.array_equal(np.unique(hashes)[:_MOST_KEPT], self.smallest))
 
     def overlap(self, hashes: np.ndarray) -> float:
         """The share of these rows that are in the set; 0 where chance explains the matches."""

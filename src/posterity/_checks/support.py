@@ -1,96 +1,129 @@
 """Where the training rows lie, in summary: ranges and gaps by feature, and clusters of rows."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.cluster.vq import kmeans2, vq
 
 # Lengths are in standard deviations of a feature.
 _SMALLEST_GAP = 0.05
 _LARGEST_TOLERANCE = 0.5
 _MOST_GAPS = 32
-_MOST_CLUSTERED_ROWS = 5000
+_ORDINARY_SHARE = 0.02
+_REACH_OF_TIME = 1 / 3
+_MOST_CLUSTERED_ROWS = 2000
+_MOST_MEASURED_ROWS = 20_000
 _MOST_CLUSTERS = 200
 _ROWS_A_CLUSTER = 10
 _LEAST_ROWS_A_CLUSTER = 3
 _RADIUS_MARGIN = 1.25
+_MOST_SHARES = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Support:
     stretches: list[np.ndarray]
     """For each feature, the ends of the stretches that hold data: low, high, low, high, ..."""
-    spacings: np.ndarray
-    """For each feature, the distance within which nine training values in ten have another."""
     tolerances: np.ndarray
-    """For each feature, how far from the others the loneliest training value lies."""
+    """For each feature, how far from those stretches an ordinary value may lie."""
+    clustered: np.ndarray
+    """The features in which distances are measured."""
     centres: np.ndarray
     radii: np.ndarray
+    shares: list[np.ndarray | None]
+    """For a feature that numbers levels: `level_shares` of the training rows."""
 
     @classmethod
-    def of(cls, features: np.ndarray) -> "Support":
-        stretches, spacings, tolerances = zip(*map(_stretches, features.T), strict=True)
-        return cls(list(stretches), np.array(spacings), np.array(tolerances), *_clusters(features))
-
-    def gaps(self, features: np.ndarray) -> np.ndarray:
-        """(rows, features): how far each value lies from any training value of its feature."""
-        distances = np.zeros(features.shape)
-        for index, ends in enumerate(self.stretches):
-            values = features[:, index]
-            place = np.searchsorted(ends, values)
-            bounds = np.concatenate([[-np.inf], ends, [np.inf]])
-            nearest = np.minimum(values - bounds[place], bounds[place + 1] - values)
-            distances[:, index] = np.where(place % 2 == 0, nearest, 0)
-        return distances
+    def of(
+        cls, features: np.ndarray, levels: Sequence[int] = (), times: Collection[Sequence[int]] = ()
+    ) -> "Support":
+        """`times` holds the features of each date or time: its trend, and then its cycles."""
+        stretches, lonely = zip(*map(_stretches, features.T), strict=True)
+        categories = np.flatnonzero(levels)
+        apart = [*categories, *(index for indices in times for index in indices)]
+        clustered = np.setdiff1d(np.arange(features.shape[1]), apart)
+        # Among many features some value is always lonely, so the bar is set for a whole row.
+        ordinary = np.sort(np.concatenate([[0.0], *(lonely[index] for index in clustered)]))[::-1]
+        least = ordinary[min(int(_ORDINARY_SHARE * len(features)) + 1, len(ordinary) - 1)]
+        own = np.clip([gaps.max(initial=0) for gaps in lonely], _SMALLEST_GAP, _LARGEST_TOLERANCE)
+        tolerances = np.maximum(own, least)
+        tolerances[apart] = np.inf
+        for trend, *_ in times:  # Every forecast is past the last date; only a far one is outside.
+            tolerances[trend] = max(own[trend], _REACH_OF_TIME * np.ptp(stretches[trend]))
+        some = np.random.default_rng(0).permutation(len(features))[:_MOST_MEASURED_ROWS]
+        balls = _clusters(features[np.ix_(some, clustered)].astype(float))
+        shares = [level_shares(v) if i in categories else None for i, v in enumerate(features.T)]
+        return cls(list(stretches), tolerances, clustered, *balls, shares)
 
     def outside(self, features: np.ndarray) -> np.ndarray:
         """Rows beyond a feature's range, in a gap of it, or far from every cluster."""
-        flags = np.empty(len(features), bool)
-        for start in range(0, len(features), 4096):
-            rows = features[start : start + 4096].astype(float)
-            squares = (rows**2).sum(1)[:, None] - 2 * rows @ self.centres.T
-            far = (squares + (self.centres**2).sum(1) > self.radii**2).all(axis=1)
-            flags[start : start + 4096] = far | (self.gaps(rows) > self.tolerances).any(axis=1)
+        blocks = _squared_distances(features[:, self.clustered], self.centres)
+        flags = np.concatenate([(squares > self.radii**2).all(axis=1) for squares in blocks])
+        for index, values in enumerate(features.T):
+            flags |= self.beyond(index, values)
         return flags
+
+    def beyond(self, feature: int, values: np.ndarray) -> np.ndarray:
+        """Marks the values of one feature that are far from all its training values."""
+        bounds = np.concatenate([[-np.inf], self.stretches[feature], [np.inf]])
+        place = np.searchsorted(bounds[1:-1], values)
+        nearest = np.minimum(values - bounds[place], bounds[place + 1] - values)
+        return (place % 2 == 0) & (nearest > self.tolerances[feature])
 
     def to_state(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Support":
-        return cls(**state)
+        count = len(state["stretches"])
+        format_1 = {"clustered": np.arange(count), "shares": [None] * count}
+        return cls(**format_1 | {key: value for key, value in state.items() if key != "spacings"})
 
 
-def _stretches(values: np.ndarray) -> tuple[np.ndarray, float, float]:
-    distinct, counts = np.unique(values, return_counts=True)
-    steps = np.diff(distinct)
-    widest = np.argsort(-steps)[:_MOST_GAPS]
-    cuts = np.sort(widest[steps[widest] > _SMALLEST_GAP])
-    inner = np.column_stack([distinct[cuts], distinct[cuts + 1]]).ravel()
-    around = np.concatenate([[np.inf], steps, [np.inf]])
-    nearest = np.where(counts == 1, np.minimum(around[:-1], around[1:]), 0).clip(
-        0, _LARGEST_TOLERANCE
-    )
-    spacing = np.quantile(nearest, 0.9, weights=counts, method="inverted_cdf")
-    ends = np.concatenate([distinct[:1], inner, distinct[-1:]]).astype(float)
-    return ends, float(spacing), max(float(nearest.max()), _SMALLEST_GAP)
+def level_shares(codes: np.ndarray) -> np.ndarray:
+    """Of unseen levels, of each of the commonest, and of all the rest."""
+    slots = codes.clip(-1, _MOST_SHARES).astype(int) + 1
+    return np.bincount(slots, minlength=_MOST_SHARES + 2) / len(codes)
 
 
-def _clusters(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Balls that cover the training rows. No centre is the mean of fewer than three rows."""
-    rng = np.random.default_rng(0)
-    rows = features[rng.permutation(len(features))[:_MOST_CLUSTERED_ROWS]].astype(float)
-    count = int(np.clip(len(rows) // _ROWS_A_CLUSTER, 1, _MOST_CLUSTERS))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # Empty clusters are dropped just below.
-        centres, members = kmeans2(rows, rows[:count], iter=5, minit="matrix")
-    sizes = np.bincount(members, minlength=count)
-    centres = centres[sizes >= min(_LEAST_ROWS_A_CLUSTER, int(sizes.max()))]
-    members, distances = vq(features, centres.astype(features.dtype))
+def _stretches(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of the stretches, and how far each lonely value lies from its neighbour."""
+    ordered = np.sort(values).astype(float)
+    steps = np.diff(ordered)
+    wide = np.flatnonzero(steps > _SMALLEST_GAP)
+    cuts = np.sort(wide[np.argsort(-steps[wide])[:_MOST_GAPS]])
+    inner = np.column_stack([ordered[cuts], ordered[cuts + 1]]).ravel()
+    nearest = np.fmin(np.r_[np.nan, steps], np.r_[steps, np.nan])
+    return np.concatenate([ordered[:1], inner, ordered[-1:]]), nearest[nearest > _SMALLEST_GAP]
+
+
+def _squared_distances(rows: np.ndarray, centres: np.ndarray) -> Iterator[np.ndarray]:
+    for start in range(0, len(rows), 2048):
+        block = rows[start : start + 2048].astype(float)
+        squares = block @ (-2 * centres.T)
+        squares += (centres**2).sum(axis=1)
+        squares += (block**2).sum(axis=1)[:, None]
+        yield squares
+
+
+def _nearest(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return np.concatenate([block.argmin(axis=1) for block in _squared_distances(rows, centres)])
+
+
+def _clusters(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Balls that cover these shuffled rows. No centre is the mean of fewer than three."""
+    some = rows[:_MOST_CLUSTERED_ROWS]
+    centres = some[: int(np.clip(len(some) // _ROWS_A_CLUSTER, 1, _MOST_CLUSTERS))]
+    for least in (1, 1, 1, _LEAST_ROWS_A_CLUSTER):
+        members = _nearest(some, centres)
+        sums, sizes = np.zeros(centres.shape), np.bincount(members, minlength=len(centres))
+        np.add.at(sums, members, some)
+        kept = sizes >= min(least, sizes.max())
+        centres = sums[kept] / sizes[kept, None]
+    members = _nearest(rows, centres)
+    distances = np.linalg.norm(rows - centres[members], axis=1)
     # A small cluster hugs its own rows, so none is taken to be tighter than most.
-    radii = np.full(len(centres), np.quantile(distances, 0.9), float)
+    radii = np.full(len(centres), np.quantile(distances, 0.9))
     np.maximum.at(radii, members, distances)
     return centres, _RADIUS_MARGIN * radii + _SMALLEST_GAP

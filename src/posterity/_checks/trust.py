@@ -9,9 +9,10 @@ Use = Literal["rows", "totals", "groups", "future"]
 Status = Literal["holds", "doubtful", "fails", "untested"]
 
 _PASSED = {"coverage", "error_rate", "total"}
-_TOTALS = {"total", "total_unclear", "total_in_doubt", "biased", "outlying_target"}
+_TOTALS = {"total", "total_unclear", "total_in_doubt", "biased", "far_targets"}
 _ROWS = {
     *("coverage", "coverage_low", "overconfident", "tail_missed", "segment_missed", "too_wide"),
+    *("other_levels", "point_mass"),
     *("error_rate", "overconfident_classes", "underconfident", "overconfident_density"),
 }
 _WITHOUT_ROLE: dict[str, Use] = {"id_without_role": "groups", "date_without_role": "future"}
@@ -29,6 +30,8 @@ def trust(findings: Sequence[Finding]) -> dict[Use, tuple[Status, Finding | None
 def _uses(finding: Finding) -> list[Use]:
     if finding.code in _WITHOUT_ROLE:
         return [_WITHOUT_ROLE[finding.code]]
+    if finding.code in ("untested", "training_rows"):
+        return []
     on = finding.values.get("on")
     tested: list[Use] = [on] if on in ("groups", "future") else []
     if finding.code in _ROWS | _TOTALS:

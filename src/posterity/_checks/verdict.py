@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,12 +29,25 @@ _ROWS_WITHOUT_DRAWS = 500
 _MOST_GIVEN_INPUTS = 1000
 _MOST_MEAN_WEIGHT = 2.0
 # What is wrong with the data themselves is worth an interruption, as a failed fit is.
-_ANNOUNCED = {"noise_collapsed", "weight_scale", "leak", "row_counter", "outlying_target"}
+_ANNOUNCED = {"noise_collapsed", "weight_scale", "leak", "row_counter", "point_mass", "far_targets"}
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """What a table tells of some tested rows besides their inputs and targets."""
+
+    on: str = "held_out"
+    levels: Sequence[int] = ()
+    """For each feature, the levels that it numbers; 0 if it is a quantity."""
+    columns: segments.Columns | None = None
+    cluster: np.ndarray | None = None
+
+
+_UNKNOWN = Given()
 
 
 def with_findings(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:
-    findings = list(findings)
-    return judged(diagnosis, [*diagnosis.findings, *findings]) if findings else diagnosis
+    return judged(diagnosis, [*diagnosis.findings, *findings])
 
 
 def without(diagnosis: Diagnosis, stale: Sequence[Finding]) -> Diagnosis:
@@ -55,14 +68,8 @@ def announce(diagnosis: Diagnosis) -> None:
             warn(reason)
 
 
-def refuse_stacking_rows(seen: SeenRows, hashes: np.ndarray) -> None:
-    seen.refuse_stacking_rows(hashes)
-
-
 def with_reasons(diagnosis: Diagnosis, sentences: Iterable[str]) -> Diagnosis:
-    new = tuple(sentences)
-    findings = (*diagnosis.findings, *map(saved, new))
-    return replace(diagnosis, reasons=(*diagnosis.reasons, *new), findings=findings)
+    return with_findings(diagnosis, map(saved, sentences))
 
 
 def at_fit(belief: Belief, run: Run, dataset: Dataset, trace: Draws | None = None) -> Diagnosis:
@@ -128,61 +135,54 @@ def assess_held_out(
     *,
     weight: np.ndarray | None = None,
     censoring: np.ndarray | None = None,
-    levels: Sequence[int] = (),
-    columns: segments.Columns | None = None,
+    given: Given = _UNKNOWN,
     fitted_units: bool = False,
 ) -> Diagnosis:
     """The diagnosis, sharpened by the prediction of held-out rows.
 
-    X is as the network takes it, with `levels` for its categories; y is in the units, or holds the
-    labels, of `pred`. Coverage is also judged within the segments of `columns`.
+    X is as the network takes it; y is in the units, or holds the labels, of `pred`.
     """
-    on, findings = recognised(diagnosis, X, y if fitted_units else None)
     try:
         found = measurements.gather_held_out(pred, y, weight, censoring)
     except PosterityError:
         if (cause := measurements.breakdown(pred)) is None:
             raise
-        return with_findings(diagnosis, [*findings, fault("broken_prediction", cause=cause)])
-    return with_test(diagnosis, [*findings, *of_test(found, on, X, levels, columns)])
+        return with_findings(diagnosis, [fault("broken_prediction", cause=cause)])
+    found = replace(found, cluster=given.cluster)
+    return with_findings(
+        diagnosis, of_given(diagnosis, found, X, given, y if fitted_units else None)
+    )
 
 
-def recognised(
-    diagnosis: Diagnosis, X: np.ndarray, y: np.ndarray | None
-) -> tuple[str, list[Finding]]:
-    """Whether these are "training" or "held_out" rows. Without y, by their inputs alone."""
+def of_given(
+    diagnosis: Diagnosis,
+    found: Measurements,
+    X: np.ndarray,
+    given: Given,
+    y: np.ndarray | None = None,
+) -> list[Finding]:
+    """`of_test` for a user's rows, which may be training rows. Without y, inputs alone tell."""
     seen, hashes = diagnosis._seen, row_hashes(np.asarray(X))
     if y is not None:
         hashes = with_targets(hashes, y)
-        seen.refuse_stacking_rows(hashes)
+    seen.refuse_stacking_rows(hashes)
     if share := overlap(seen.training_inputs if y is None else seen.training, hashes):
-        return "training", [warning("training_rows", share=share)]
-    return "held_out", []
+        return [warning("training_rows", share=share), *calibration.check(found, "training")]
+    return of_test(found, X, given)
 
 
 def of_test(
-    found: Measurements,
-    on: str,
-    X: np.ndarray | None = None,
-    levels: Sequence[int] = (),
-    columns: segments.Columns | None = None,
+    found: Measurements, X: np.ndarray | None = None, given: Given = _UNKNOWN
 ) -> list[Finding]:
-    """Every check that the prediction of some rows allows."""
-    findings = calibration.check(found, on)
-    if columns and not any(finding.code.startswith("overconfident") for finding in findings):
-        findings += segments.check(found, columns, on)
-    if on == "held_out" and X is not None and _has_neighbours(X, found):
+    """Every check that the prediction of unseen rows allows."""
+    findings = calibration.check(found, given.on)
+    if given.columns and not any(one.code.startswith("overconfident") for one in findings):
+        findings += segments.check(found, given.columns, given.on)
+    if given.on == "held_out" and X is not None and _has_neighbours(X, found):
         some = np.random.default_rng(0).permutation(len(found))[: signal.MOST_ROWS]
         found = found.take(some)
-        findings += signal.of_fit(signal.References(X[some], found, levels), found, on)
+        findings += signal.of_fit(signal.References(X[some], found, given.levels), found, given.on)
     return findings
-
-
-def with_test(diagnosis: Diagnosis, findings: Sequence[Finding]) -> Diagnosis:
-    """`with_findings`, less the advice to make the test that these come from."""
-    if any(finding.values.get("on", "training") != "training" for finding in findings):
-        diagnosis = without(diagnosis, [note("modes_untested")])
-    return with_findings(diagnosis, findings)
 
 
 def at_inputs(diagnosis: Diagnosis, belief: Belief, run: Run, X: np.ndarray) -> Diagnosis:
@@ -251,7 +251,8 @@ def _check_training_rows(
         each = max(_LEAST_DRAWS_A_CHAIN, -(-_CHECKED_DRAWS // len(weights)))
         # Thinning must not hide a draw that is not finite.
         parts = [c.at_most(each, rng) if np.isfinite(c.flat).all() else c for c in draws.parts()]
-        heads = sum(draws.bound.density.heads.values())
+        heads = draws.bound.density.heads.width
+        levels = draws.bound.model.network._levels(math.prod(draws.input_shape))
         most = max(100, _CHECKED_OUTPUTS // (len(parts) * each * heads))
     if len(rows) > most:
         rows = Dataset.holding(rows).sample(most)

@@ -44,9 +44,10 @@ def compare(
 
     paths.check_outputs([data], {"--report": report})
 
+    from posterity._checks import splits
     from posterity._cli import training
+    from posterity._estimators import trial
     from posterity._evaluation import contest
-    from posterity._evaluation import holdout as splits
     from posterity._io.tables import select_rows
 
     methods = list(dict.fromkeys(method or _METHODS))
@@ -61,16 +62,23 @@ def compare(
         task=task,
         likelihood=likelihood,
     )
-    if holdout is None:
-        split = splits.at_random(table.rows, table.encoder, seed, folds=False)
-    else:
-        split = splits.where(table.rows, select_rows(table.retyped(), holdout), holdout)
     estimator = table.estimator(
         effort=effort, random_state=seed, likelihood=likelihood, workers=workers
     )
+    settings = estimator._settings()
+    if holdout is None:
+        split = contest.split_for(settings, table.rows)
+    else:
+        split = splits.where(
+            select_rows(table.retyped(), holdout), holdout, trial.labels_of(table.rows)
+        )
     with training.executor_at(scheduler) as executor:
         found = contest.run(
-            contest.candidates(estimator, methods), table.rows, split, tell=tell, executor=executor
+            contest.candidates(settings, methods),
+            table.rows,
+            split,
+            announce=tell,
+            executor=executor,
         )
     found |= {"columns": table.encoder.summary(), "notes": [*table.notes, *table.encoder.notes]}
     if report is not None:

@@ -81,11 +81,17 @@ def fit(
         estimator.fit(rows.X, rows.target, rows.weight, checkpoint=checkpoint, executor=executor)
         if checkpoint is not None:  # It has just been removed, and the test can take a while.
             estimator.save(out)
-        found = summary.measured(
-            estimator, rows, seed=seed, patient=report is not None, tell=tell, executor=executor
+        record, _ = summary.measured(
+            estimator._record,
+            rows,
+            seed=seed,
+            thorough=report is not None,
+            announce=tell,
+            executor=executor,
         )
+    found = dict(record.summary or {})
     found["notes"] = list(dict.fromkeys([*table.notes, *found["notes"]]))
-    replace(estimator._record, summary=found).save(out)
+    replace(record, summary=found).save(out)
     tell(f"Saved the model to {out}")
     if report is not None:
         from posterity import _report

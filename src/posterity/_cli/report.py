@@ -26,6 +26,8 @@ def report(
     from posterity._loading import load
 
     loaded = load(model)
-    found = getattr(record_of(loaded), "summary", None) or summary.described(loaded)
+    found = getattr(record_of(loaded), "summary", None) or summary.described(
+        record_of(loaded) or loaded
+    )
     _report.write(out, _report.fit_page(found))
     tell(f"Wrote the report to {out}")

@@ -17,8 +17,8 @@ from posterity._errors import PosterityError
 from posterity._estimators import recipe
 from posterity._estimators.base import TableEstimator
 from posterity._estimators.classifier import BayesianClassifier
+from posterity._estimators.labelled import Labelled
 from posterity._estimators.regressor import BayesianRegressor
-from posterity._evaluation.holdout import Labelled
 from posterity._families import as_likelihood
 from posterity._io import tables
 from posterity._io.tables import limits

@@ -17,6 +17,7 @@ from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._encoding.rows import row_weights
 from posterity._errors import PosterityError
+from posterity._estimators import trial
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import fit_table
 from posterity._estimators.labelled import Labelled, target_frame
@@ -95,7 +96,7 @@ class TableEstimator(BaseEstimator):
             return self._record.diagnose()
         if X is None or y is None:
             raise PosterityError("Pass held-out X and y together, or neither.")
-        return self._record.diagnose(self._labelled(self._new_rows(X), y, None, right, left))
+        return trial.diagnose(self._record, self._labelled(self._new_rows(X), y, None, right, left))
 
     def _labelled(
         self, X: Any, y: Any, sample_weight: Any = None, right: Any = None, left: Any = None
@@ -116,6 +117,7 @@ class TableEstimator(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") or name == "_record"]:
             delattr(self, name)
         record = fit_table(self._settings(), table, checkpoint=checkpoint, executor=executor)
+        record = trial.with_tests(record, table, executor=executor)
         verdict.announce(record.diagnose())
         return self._adopt(record)
 

@@ -16,7 +16,6 @@ from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.support import Support
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import float_dtype
-from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles, log_exposure, typed
 from posterity._estimators.settings import Settings
 from posterity._estimators.widening import Widening
@@ -99,23 +98,9 @@ class Fitted:
         posterior = Posterior(belief, self.posterior._run, self.posterior.diagnose())
         return replace(self, posterior=posterior)
 
-    def diagnose(self, table: Labelled | None = None) -> Diagnosis:
-        """Sharper with rows that the fit has not seen."""
+    def diagnose(self) -> Diagnosis:
         diagnosis = verdict.with_findings(self.posterior.diagnose(), self.findings)
-        diagnosis = verdict.for_reader(diagnosis, "estimator")
-        if table is None:
-            return diagnosis
-        features = self.features(table.X)
-        pred = self.predict_encoded(table.X, features)
-        return verdict.assess_held_out(
-            diagnosis,
-            pred,
-            features,
-            table.target,
-            weight=table.weight,
-            censoring=table.censoring,
-            levels=self.encoder.levels,
-        )
+        return verdict.for_reader(diagnosis, "estimator")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         storage.write(path, self.to_state())

@@ -96,7 +96,7 @@ def _fit(
         roles,
         encoder,
         posterior,
-        Support.of(rows.X),
+        Support.of(rows.X, encoder.levels, _time_features(encoder)),
         scaling,
         classes,
         table.target_names,
@@ -110,3 +110,8 @@ def _fit(
     return replace(
         fitted, conformal_scores=conformal_scores(fitted.predict(unseen.X), unseen.target)
     )
+
+
+def _time_features(encoder: Encoder) -> list[list[int]]:
+    times = (name for name, kind in encoder.kinds.items() if kind == "date" or name == encoder.time)
+    return [encoder.groups[name] for name in times]

@@ -2,92 +2,102 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
-from sklearn.base import clone
 
-from posterity._checks import measurements
-from posterity._encoding.encoder import Encoder
+from posterity._checks import calibration
+from posterity._checks.measurements import LEVEL
+from posterity._checks.splits import Split
 from posterity._errors import PosterityError, PosterityWarning
-from posterity._estimators.base import TableEstimator
-from posterity._evaluation import evaluation
-from posterity._evaluation.compare import compare
-from posterity._evaluation.holdout import Labelled, Split
+from posterity._estimators import trial
+from posterity._estimators.fitted import Fitted
+from posterity._estimators.fitting import fit_table, learn_columns
+from posterity._estimators.labelled import Labelled
+from posterity._estimators.roles import Roles
+from posterity._estimators.settings import Settings
+from posterity._evaluation import held_out, summary
+from posterity._evaluation.scorecard import Tree, scoreboard
 from posterity._model.hsgp import HSGP
 
-GP, GLM = "GP", "GLM"
+
+def candidates(settings: Settings, methods: Sequence[str]) -> dict[str, Settings]:
+    networks = {f"network, {method}": replace(settings, method=method) for method in methods}
+    return networks | {
+        "GP": replace(settings, network=HSGP()),
+        "GLM": held_out.linear_settings(settings),
+    }
 
 
-def candidates(estimator: TableEstimator, methods: Sequence[str]) -> dict[str, TableEstimator]:
-    """Unfitted estimators by name, with the other settings of `estimator`."""
-    networks = {f"network, {m}": clone(estimator).set_params(method=m) for m in methods}
-    gp = clone(estimator).set_params(network=HSGP())
-    return networks | {GP: gp, GLM: evaluation.linear(estimator)}
-
-
-def _cover(estimator: TableEstimator, seen: Labelled, unseen: Labelled) -> None:
-    """Stretch a GP's box over the test inputs. Beyond its walls it would be no GP at all."""
-    if isinstance(estimator.network, HSGP):
-        encoder = Encoder.fit(seen.X, categorical=estimator.categorical or ())
-        features = encoder.transform(unseen.X)
-        domain = np.column_stack([features.min(axis=0), features.max(axis=0)])
-        estimator.set_params(network=replace(estimator.network, domain=domain))
+def split_for(settings: Settings, table: Labelled) -> Split:
+    """Later rows, whole groups or a random fifth, as the roles call for."""
+    roles = Roles.of(settings, table.X)
+    encoder = learn_columns(settings, table.X, roles)
+    return held_out.splits_for(roles, encoder, table, settings.seed, folds=False)[0]()
 
 
 def run(
-    entrants: Mapping[str, TableEstimator],
-    rows: Labelled,
+    entrants: Mapping[str, Settings],
+    table: Labelled,
     split: Split,
     *,
-    tell: evaluation.Tell,
-    executor: Any = None,
-) -> dict[str, Any]:
+    announce: held_out.Announce,
+    executor: Executor | None = None,
+) -> Tree:
     """The scoreboard as a plain tree. A candidate that cannot run is listed with the cause."""
-    [(train, test)] = split.pairs
-    seen, unseen = rows.take(train), rows.take(test)
-    fitted, curves, warned, not_run = {}, {}, {}, []
-    for number, (name, estimator) in enumerate(entrants.items(), 1):
-        tell(f"Fitting {name} ({number} of {len(entrants)}).")
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", PosterityWarning)
-            try:
-                _cover(estimator, seen, unseen)
-                estimator.fit(seen.X, seen.target, executor=executor)  # type: ignore[attr-defined]
-                found = measurements.gather(estimator.predict_dist(unseen.X), unseen.target)
-            except (PosterityError, MemoryError) as error:
-                not_run.append({"name": name, "reason": str(error) or "It ran out of memory."})
-                continue
-        if estimator.method == "auto" and estimator.network is None:
-            chosen = f"network, {estimator.posterior_.method}"
-            name = name if chosen in entrants else chosen
-        fitted[name], curves[name] = estimator, evaluation.calibration(found)
-        warned[name] = list(dict.fromkeys(str(warning.message) for warning in caught))
-    if not fitted:
+    tested, cards, details, not_run = table.take(split.tested), {}, {}, []
+    for number, (name, settings) in enumerate(entrants.items(), 1):
+        announce(f"Fitting {name} ({number} of {len(entrants)}).")
+        fits: list[tuple[Fitted, list[str]]] = []
+        fit = partial(_fit, settings, table, fits, executor)
+        try:
+            card = held_out.over_split(fit, table, split, crps=True)
+        except (PosterityError, MemoryError) as error:
+            not_run.append({"name": name, "reason": str(error) or "It ran out of memory."})
+            continue
+        if card.found is None:
+            not_run.append({"name": name, "reason": card.diagnosis.reasons[0]})
+            continue
+        last, warned = fits[-1]
+        method = last.posterior.method
+        if name == "network, auto" and f"network, {method}" not in entrants:
+            name = f"network, {method}"
+        findings = trial.of_rows(last.encoder, tested.X, card.found, split.on)
+        cards[name] = card.with_findings([*findings, *trial.of_table(last, table)])
+        curve = calibration.curve(card.found)
+        details[name] = {"method": method, "calibration": curve, "warnings": warned}
+    if not cards:
         raise PosterityError(not_run[0]["reason"])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PosterityWarning)  # Each was caught just above.
-        board = compare(fitted, unseen.X, unseen.target, level=measurements.LEVEL)
-
-    entries = []
-    for entry in board.reset_index().to_dict("records"):
-        name = entry["name"]
-        reasons = list(board.attrs["reasons"][name])
-        news = [text for text in warned[name] if not any(reason in text for reason in reasons)]
-        standing = evaluation.standing(entry["difference"], entry["difference_se"])
-        entry |= {"method": fitted[name].posterior_.method, "standing": standing}
-        entries.append(entry | {"reasons": reasons, "warnings": news, "calibration": curves[name]})
+    entries = [
+        {"name": name, **line, **details[name], **summary.said(cards[name].diagnosis)}
+        for name, line in scoreboard(cards).items()
+    ]
     return {
-        "task": "classification" if rows.classifies else "regression",
-        "targets": list(map(str, rows.y.columns)),
-        "rows": len(rows),
-        "held_out": {
-            "how": split.how,
-            "rows": len(unseen),
-            "level": measurements.LEVEL,
-            "notes": split.notes,
-        },
+        "task": "classification" if table.classifies else "regression",
+        "targets": list(map(str, table.y.columns)),
+        "rows": len(table),
+        "held_out": {"how": split.how, "rows": len(tested), "level": LEVEL, "notes": split.notes},
         "candidates": entries,
         "not_run": not_run,
     }
+
+
+def _fit(
+    settings: Settings,
+    whole: Labelled,
+    fits: list[tuple[Fitted, list[str]]],
+    executor: Executor | None,
+    seen: Labelled,
+) -> Fitted:
+    """A fit on `seen`, which is also added to `fits` with what it warned of."""
+    if isinstance(settings.network, HSGP):  # Beyond the walls of its box it would be no GP at all.
+        features = learn_columns(settings, seen.X, Roles.of(settings, seen.X)).transform(whole.X)
+        domain = np.column_stack([features.min(axis=0), features.max(axis=0)])
+        settings = replace(settings, network=replace(settings.network, domain=domain))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", PosterityWarning)
+        fitted = fit_table(settings, seen, executor=executor)
+    fits.append((fitted, list(dict.fromkeys(str(warning.message) for warning in caught))))
+    return fitted

@@ -4,79 +4,143 @@ The tree is saved with the model, so it holds summaries and never rows.
 """
 
 import warnings
-from typing import Any
+from concurrent.futures import Executor
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
-from posterity._checks.diagnosis import Diagnosis
-from posterity._decisions.effects import effect, importance
+from posterity._checks import verdict
+from posterity._checks.diagnosis import Diagnosis, judged
+from posterity._checks.sentences import sentence
+from posterity._checks.support import level_shares
+from posterity._checks.trust import trust
 from posterity._errors import PosterityError, PosterityWarning
-from posterity._estimators.base import TableEstimator
-from posterity._evaluation import evaluation, holdout
-from posterity._evaluation.holdout import Labelled
+from posterity._estimators import trial
+from posterity._estimators.fitted import Fitted, record_of
+from posterity._estimators.labelled import Labelled
+from posterity._evaluation import held_out
+from posterity._evaluation.explanations import explanations
+from posterity._evaluation.scorecard import Scorecard, Tree
+from posterity._findings import note, warning
+from posterity._io.tables.names import counted
+from posterity._posterior.posterior import Posterior
 
-# The cost of importance grows with the square of the number of columns.
-_MOST_COLUMNS = {"quick": 40, "patient": 300}
-_MOST_TARGETS = 3
-_MOST_EFFECTS = 6
-_MOST_CLASS_CURVES = 5
-_GRID_POINTS = {"number": 25, "date": 60, "category": 12, "boolean": 2}
-_DRAWS = 40
+# In sds of a number, or as a share of the rows.
+_NOTABLE_SHIFT, _NOTABLE_SHARE = 0.5, 0.2
 
 
-def described(model: Any) -> dict[str, Any]:
-    """What any estimator or posterior knows about itself, without data."""
-    posterior = getattr(model, "posterior_", model)
-    tree = {
-        "task": None,
-        "targets": getattr(model, "_target_names", None) or [],
+def described(model: Fitted | Posterior) -> Tree:
+    """What any fit knows about itself, without data."""
+    record = record_of(model)
+    posterior = model if isinstance(model, Posterior) else record.posterior
+    return {
+        "task": record and ("regression" if record.classes is None else "classification"),
+        "targets": (record and record.target_names) or [],
         "rows": None,
         "method": posterior.method,
+        "backend": posterior._run.backend,
         "seconds": posterior.seconds,
-        **_diagnosis(posterior.diagnose()),
-        "columns": None,
-        "notes": [],
+        **_diagnosed(model.diagnose()),
+        "columns": record and record.encoder.summary(),
+        "notes": list(record.notes) if record else [],
         "held_out": None,
         "untested": "No test on held-out rows was saved with this model.",
         "explanations": [],
         "unexplained": "Importance and effect curves need data, and none were saved with it.",
     }
-    if isinstance(model, TableEstimator):
-        tree["task"] = "classification" if hasattr(model, "classes_") else "regression"
-        tree["columns"], tree["notes"] = model._encoder.summary(), list(model.notes_)
-    return tree
 
 
 def measured(
-    fitted: TableEstimator,
-    rows: Labelled,
+    fitted: Fitted,
+    table: Labelled,
     *,
     seed: int,
-    patient: bool,
-    tell: evaluation.Tell,
-    executor: Any = None,
-) -> dict[str, Any]:
-    """`described`, with what the training rows add. `patient` allows slow explanations."""
-    tree = described(fitted) | {"targets": list(map(str, rows.y.columns)), "rows": len(rows)}
+    thorough: bool,
+    announce: held_out.Announce,
+    executor: Executor | None = None,
+) -> tuple[Fitted, pd.DataFrame | None]:
+    """The record with the findings and `summary` that its training rows add, and the tested rows.
+
+    `thorough` allows slow explanations.
+    """
+    tree: Tree = {"targets": list(map(str, table.y.columns)), "rows": len(table)}
+    findings, rows = list(trial.of_table(fitted, table)), None
+    first, *others = held_out.splits_for(fitted.roles, fitted.encoder, table, seed)
     try:
-        split = holdout.at_random(rows, fitted._encoder, seed)
-        scores, diagnosis = evaluation.evaluate(fitted, rows, split, tell=tell, executor=executor)
-        tree |= {"held_out": scores, "untested": None, **_diagnosis(diagnosis)}
+        scores, found, rows = held_out.against_baselines(fitted, table, first(), announce, executor)
+        tree |= {"held_out": scores, "untested": None}
+        findings += found
     except PosterityError as error:
-        tree["untested"] = f"The fit was not tested on held-out rows. {error}"
+        findings.append(warning("untested", cause=str(error)))
+        tree["untested"] = sentence(findings[-1])
+    for make_split in others:
+        announce("Testing on whole groups too.")
+        findings += trial.of_split(fitted, table, make_split, executor)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PosterityWarning)  # About rows that we made up.
-            tree |= {"explanations": _explanations(fitted, rows, patient), "unexplained": None}
+            tree["explanations"] = explanations(fitted, table, thorough=thorough)
+        tree["unexplained"] = None
     except PosterityError as error:
         tree["unexplained"] = f"Importance and effect curves were not computed. {error}"
-    return tree
+    fitted = replace(fitted, findings=(*fitted.findings, *findings))
+    return replace(fitted, summary=described(fitted) | tree), rows
 
 
-def _diagnosis(diagnosis: Diagnosis) -> dict[str, Any]:
+def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.DataFrame]:
+    """The tree of a saved model on new labelled rows, with their `drift`; and those rows."""
+    pred, features = fitted.predict(table.X), fitted.features(table.X)
+    # What earlier tests passed is no news of these rows, but what they failed still stands.
+    saved = fitted.diagnose()
+    kept = [
+        f
+        for f in saved.findings
+        if f.severity != "note" or f.values.get("on", "training") == "training"
+    ]
+    targets = table.target, table.weight, table.censoring
+    card = Scorecard.of(
+        0.0, judged(saved, kept), pred, *targets, seed=seed, crps=table.y.shape[1] == 1
+    )
+    if card.found is None:
+        raise PosterityError(sentence(card.diagnosis.findings[0], "cli"))
+    given = trial.given_rows(fitted, table.X, features)
+    card = replace(card, found=replace(card.found, cluster=given.cluster))
+    findings = verdict.of_given(saved, card.found, features, given)
+    drift = _drift(fitted, features)
+    outside = float(np.mean(pred.outside))
+    if moved := [line["column"] for line in drift if line["notable"]]:
+        findings.append(note("drift", columns=moved, outside=outside))
+    how = f"the {counted(len(table), 'row')} given"
+    tree = described(fitted) | _diagnosed(card.with_findings(findings).diagnosis)
+    return tree | {
+        "targets": list(map(str, table.y.columns)),
+        "rows": (fitted.summary or {}).get("rows"),
+        "held_out": held_out.described(fitted, table, {"network": card}, findings, how, []),
+        "untested": None,
+        "drift": drift,
+        "outside": outside,
+    }, held_out.by_row(fitted, table, card)
+
+
+def said(diagnosis: Diagnosis) -> Tree:
+    """The verdict and its words, for a reader at the command line."""
+    diagnosis = verdict.for_reader(diagnosis, "cli")
+    pairs = zip(diagnosis.findings, diagnosis.reasons, strict=True)
     return {
         "verdict": diagnosis.verdict,
+        "headline": diagnosis.headline,
+        "trust": [
+            {"use": use, "status": status, "text": why and sentence(why, "cli", remedy=False)}
+            for use, (status, why) in trust(diagnosis.findings).items()
+        ],
         "reasons": list(diagnosis.reasons),
+        "findings": [finding.to_state() | {"text": text} for finding, text in pairs],
+    }
+
+
+def _diagnosed(diagnosis: Diagnosis) -> Tree:
+    return said(diagnosis) | {
         "rhat": float(diagnosis.rhat),
         "ess": float(diagnosis.ess),
         "divergences": int(diagnosis.divergences),
@@ -84,48 +148,37 @@ def _diagnosis(diagnosis: Diagnosis) -> dict[str, Any]:
     }
 
 
-def _explanations(fitted: TableEstimator, rows: Labelled, patient: bool) -> list[dict[str, Any]]:
-    """For each target: every column's importance, and the effects of the most important."""
-    count = len(fitted._encoder.columns)
-    if not count:
-        raise PosterityError("The model uses no column.")
-    if count > _MOST_COLUMNS["patient" if patient else "quick"]:
-        raise PosterityError(
-            f"The model has {count:,} columns. The limit is {_MOST_COLUMNS['quick']}, or "
-            f"{_MOST_COLUMNS['patient']} when fitting with --report."
+def _drift(fitted: Fitted, features: np.ndarray) -> list[Tree]:
+    """How each column differs from the training rows, the most changed first.
+
+    `shift` is the move of a number's mean in training sds, and `changed` the share of rows that
+    would have to change level to restore the training mix. `outside` is the share of values unlike
+    any in training. A figure that does not apply, or that the model file cannot give, is None.
+    """
+    lines, support, chance = [], fitted.support, 3 / np.sqrt(len(features))
+    for name, coder in fitted.encoder.coders.items():
+        own = features[:, fitted.encoder.groups[name]]
+        first, shift, changed = fitted.encoder.groups[name][0], None, None
+        outside = support.beyond(first, own[:, 0])
+        if coder.kind == "category":
+            outside = coder.unseen(own)
+            if (shares := support.shares[first]) is not None:
+                changed = float(np.abs(level_shares(own[:, 0]) - shares).sum() / 2)
+        elif coder.kind == "boolean":
+            changed = float(abs(own[:, 0].mean() - coder.share)) if 0 < coder.share < 1 else None
+        elif coder.sd > 0:
+            shift = float(own[:, 0].mean())
+        line = {
+            "column": name,
+            "shift": shift,
+            "changed": changed,
+            "outside": float(outside.mean()),
+        }
+        size = max(
+            abs(shift or 0) / max(_NOTABLE_SHIFT, chance),
+            (changed or 0) / max(_NOTABLE_SHARE, chance),
+            outside.mean() / max(_NOTABLE_SHARE / 2, chance**2 / 3),
         )
-    if fitted.posterior_._belief.kind == "gaussian" and not patient:
-        raise PosterityError("For this method they take several seconds. Fit with --report.")
-    targets = list(map(str, rows.y.columns))
-    results = []
-    for name in targets[:_MOST_TARGETS]:
-        target = name if len(targets) > 1 else None
-        ranking = importance(fitted, rows.X, target=target, rows=400, draws=_DRAWS)
-        effects = [
-            _effect(fitted, rows, column, target) for column in ranking.index[:_MOST_EFFECTS]
-        ]
-        records = ranking.reset_index().to_dict("records")
-        results.append({"target": name, "importance": records, "effects": effects})
-    return results
-
-
-def _effect(fitted: TableEstimator, rows: Labelled, column: str, target: Any) -> dict[str, Any]:
-    kind = fitted._encoder.kinds[column]
-    points = _GRID_POINTS[kind]
-    frame = effect(fitted, rows.X, column, grid=points, target=target, rows=64, draws=_DRAWS)
-    parts: list[tuple[Any, pd.DataFrame]] = [(None, frame)]
-    if rows.classifies:
-        parts = [(str(label), part) for label, part in frame.groupby("target", sort=False)]
-        # The same classes for every column, so that each keeps its colour in the figures.
-        commonest = set(map(str, rows.target.value_counts().index[:_MOST_CLASS_CURVES]))
-        parts = parts[1:] if len(parts) == 2 else [p for p in parts if p[0] in commonest]
-    grid = parts[0][1].index
-    return {
-        "column": column,
-        "kind": kind,
-        "grid": grid.tolist() if kind == "number" else list(map(str, grid)),
-        "curves": [
-            {"class": label, **{key: part[key].tolist() for key in ("mean", "lower", "upper")}}
-            for label, part in parts
-        ],
-    }
+        expected = coder.kind == "date" or name in (fitted.roles.time, *fitted.roles.groups)
+        lines.append((size, line | {"notable": bool(size > 1 and not expected)}))
+    return [line for _, line in sorted(lines, key=lambda item: (not item[1]["notable"], -item[0]))]

@@ -202,10 +202,23 @@ SENTENCES: dict[str, Wording] = {
         _weights,
         "If they only say which rows matter more, divide them by their mean, {mean:.6g}.",
     ),
-    "outlying_target": (
-        "The target {name!r} has {count:,} value(s) far beyond all others, such as {value:.8g} in "
-        "row {row}.",
-        "Correct or drop them if they are mistakes; if not, totals will miss such values.",
+    "untested": "The fit was not tested on held-out rows. {cause}",
+    "test_fit_failed": "A fit made for the test failed its own checks. {reason}",
+    "few_rows": "These figures rest on only {rows} rows, so they are rough.",
+    "wild_rows": _on_rows(
+        "In {count} of {these} the fit all but ruled out the true value, which weighs heavily on "
+        "its log density."
+    ),
+    "other_levels": (
+        _on_rows(
+            "The error bars do not hold at every level: {stated:.0%} intervals cover "
+            "{observed:.0%} of {these}."
+        ),
+        'The likelihood "mixture" allows for more shapes of noise.',
+    ),
+    "drift": lambda columns, outside: (
+        f"These rows differ from the training rows in {', '.join(map(repr, columns[:5]))}; "
+        f"{outside:.0%} of them lie outside the training data."
     ),
     "leak": (
         "The column {column!r} alone gives the target almost exactly, so it may be a leak.",
@@ -213,7 +226,8 @@ SENTENCES: dict[str, Wording] = {
     ),
     "row_counter": (
         "The column {column!r} counts the rows, and predicts the target, as in a sorted file.",
-        _leave_out("Unless it stands for time"),
+        _role("If it stands for time, use %.", "time"),
+        _leave_out("If not"),
     ),
     "date_without_role": (
         "{column!r} holds dates, and a test on random rows flatters a forecast.",

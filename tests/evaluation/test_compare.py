@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator
 import posterity as po
 from posterity import likelihoods, scores
 from posterity._beliefs.draws import Draws
+from posterity._checks import splits
 from posterity._checks.run import Run
-from posterity._evaluation.scorecard import split
-from posterity._methods.base import Fitted, Method
+from posterity._methods.base import Inference, Method
 
 X, y = line(40)
 NEW = line(150, seed=1)
@@ -26,7 +26,7 @@ class ClosedForm(Method):
     def _run(self, problem, execution):
         rows, sd = problem.dataset.whole(), problem.bound.model.likelihood.noise_sd
         draws = Draws.of(problem.bound, exact_positions(rows.X, rows.y[:, 0], sd))
-        return Fitted(draws, Run(self._name, markov=True), draws)
+        return Inference(draws, Run(self._name, markov=True), draws)
 
 
 class OnFrames(BaseEstimator):
@@ -44,6 +44,10 @@ class OnFrames(BaseEstimator):
 @pytest.fixture(scope="module")
 def post():
     return exact(X, y)
+
+
+def split(y, folds, seed):
+    return [test for _, test in splits.in_folds(y, folds, seed).pairs]
 
 
 def refitted(X, y, tests):

@@ -1,0 +1,155 @@
+"""Judge a fitted record as it will be used: on new rows, new groups or later times."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from posterity._checks import measurements, splits, verdict
+from posterity._checks import table as table_checks
+from posterity._checks.diagnosis import Diagnosis
+from posterity._checks.measurements import Measurements
+from posterity._checks.segments import Columns
+from posterity._checks.splits import Split
+from posterity._encoding.encoder import Encoder
+from posterity._errors import PosterityError, PosterityWarning
+from posterity._estimators.fitted import Fitted
+from posterity._estimators.fitting import refit
+from posterity._estimators.labelled import Labelled
+from posterity._estimators.roles import Roles, typed
+from posterity._findings import Finding, warning
+from posterity._io.tables.cells import CellTyper, by_label, kind_of
+from posterity._io.tables.text import levels_of
+from posterity._predictive import Predictive
+
+_MOST_ROWS = 2000
+
+
+def with_tests(fitted: Fitted, table: Labelled, *, executor: Executor | None = None) -> Fitted:
+    """With what its training table shows, and the tests that its groups and its time call for."""
+    table = counted_rows(table)
+    findings = list(of_table(fitted, table))
+    for split in by_roles(fitted.roles, table, fitted.settings.seed):
+        findings += of_split(fitted, table, split, executor)
+    return replace(fitted, findings=(*fitted.findings, *findings))
+
+
+def counted_rows(table: Labelled) -> Labelled:
+    return table if table.weights.all() else table.take(table.weights > 0)
+
+
+def labels_of(table: Labelled) -> np.ndarray | None:
+    return table.y.to_numpy()[:, 0] if table.classifies else None
+
+
+def by_roles(
+    roles: Roles, table: Labelled, seed: int, folds: int | None = None
+) -> Iterator[Callable[[], Split]]:
+    """The test on later rows, then that on whole groups. Either may refuse when it is called."""
+    if roles.time is not None:
+        times = _values(typed(table.X, roles.time))
+        yield partial(splits.by_time, times, roles.time, labels_of(table), folds)
+    for name in roles.groups[:1]:
+        groups = _values(typed(table.X, name))
+        yield partial(splits.by_groups, groups, name, labels_of(table), seed, folds)
+
+
+def refits(
+    fit: Callable[[Labelled], Fitted], table: Labelled, split: Split
+) -> Iterator[tuple[Fitted, Predictive, Labelled]]:
+    """Each test fit, its prediction and the rows that it predicts."""
+    for train, test in split.pairs:
+        with warnings.catch_warnings():
+            # These would be about the split, or repeat those of the fit on all rows.
+            warnings.simplefilter("ignore", PosterityWarning)
+            fitted, unseen = fit(table.take(train)), table.take(test)
+            pred = fitted.predict(unseen.X)
+        yield fitted, pred, unseen
+
+
+def of_split(
+    fitted: Fitted, table: Labelled, make_split: Callable[[], Split], executor: Executor | None
+) -> list[Finding]:
+    try:
+        split = make_split()
+        parts = [
+            measurements.gather_held_out(pred, rows.target, rows.weight, rows.censoring, seed=fold)
+            for fold, (_, pred, rows) in enumerate(
+                refits(partial(refit, fitted, executor=executor), table, split)
+            )
+        ]
+    except PosterityError as error:
+        return [warning("untested", cause=str(error))]
+    found = replace(measurements.joined(parts), cluster=split.tested_clusters)
+    return of_rows(fitted.encoder, table.X.iloc[split.tested], found, split.on)
+
+
+def of_rows(encoder: Encoder, frame: pd.DataFrame, found: Measurements, on: str) -> list[Finding]:
+    """Every check of the predictions of these rows."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PosterityWarning)  # Predicting them has said it.
+        features = encoder.transform(frame)
+    given = verdict.Given(on, encoder.levels, columns_of(encoder, frame))
+    return verdict.of_test(found, features, given)
+
+
+def diagnose(fitted: Fitted, table: Labelled) -> Diagnosis:
+    """Sharper with rows that the fit has not seen."""
+    features = fitted.features(table.X)
+    return verdict.assess_held_out(
+        fitted.diagnose(),
+        fitted.predict(table.X),
+        features,
+        table.target,
+        weight=table.weight,
+        censoring=table.censoring,
+        given=given_rows(fitted, table.X, features),
+    )
+
+
+def given_rows(fitted: Fitted, frame: pd.DataFrame, features: np.ndarray) -> verdict.Given:
+    """How a user's own rows stand to the training rows."""
+    encoder, roles = fitted.encoder, fitted.roles
+    columns, on, cluster = columns_of(encoder, frame), "held_out", None
+    for name in [name for name in roles.groups[:1] if name in columns]:
+        cluster = pd.factorize(columns[name])[0]
+        if np.all(features[:, encoder.groups[name][0]] < 0):
+            on = "groups"
+    if roles.time in columns:
+        trend = encoder.groups[roles.time][0]
+        if features[:, trend].min() > fitted.support.stretches[trend][-1]:
+            on, cluster = "future", splits.spells(columns[roles.time])
+    return verdict.Given(on, encoder.levels, columns, cluster)
+
+
+def of_table(fitted: Fitted, table: Labelled) -> Iterator[Finding]:
+    # Runs of rows keep a counter dense and an id repeated, as single rows would not.
+    runs = np.arange(len(table)) // 50
+    some = table.take(runs % -(-len(table) // _MOST_ROWS) == 0)
+    columns = columns_of(fitted.encoder, some.X)
+    roles = fitted.roles
+    yield from table_checks.without_roles(columns, roles.groups, roles.time)
+    inputs = {name: values for name, values in columns.items() if name != roles.time}
+    for _, column in some.y.items():
+        y = pd.factorize(column)[0] if table.classifies else column.to_numpy(float)
+        yield from table_checks.leaks(inputs, y, table.classifies, len(table))
+
+
+def columns_of(encoder: Encoder, frame: pd.DataFrame) -> Columns:
+    cells = {name: frame.iloc[:, at] for name, at in encoder._positions(frame).items()}
+    typer = CellTyper(conventions=encoder.conventions)
+    converted = typer.convert(cells, encoder.kinds, by_label(frame.index))
+    return {name: _values(column) for name, column in converted.items()}
+
+
+def _values(column: pd.Series) -> np.ndarray:
+    if kind_of(column) == "number":
+        return column.to_numpy(float, na_value=np.nan)
+    if kind_of(column) == "date":
+        return column.to_numpy()
+    codes, levels = levels_of(column)
+    return np.array([*levels, "empty"], object)[codes]

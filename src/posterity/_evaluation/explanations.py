@@ -1,0 +1,70 @@
+"""Importance and effect curves for the report, as plain trees."""
+
+import numpy as np
+import pandas as pd
+
+from posterity._decisions.effects import effect, importance
+from posterity._errors import PosterityError
+from posterity._estimators.fitted import Fitted
+from posterity._estimators.labelled import Labelled
+from posterity._estimators.roles import typed
+from posterity._evaluation.scorecard import Tree
+
+# The cost of importance grows with the square of the number of columns.
+_MOST_COLUMNS, _MOST_COLUMNS_IN_A_REPORT = 40, 300
+_MOST_TARGETS = 3
+_MOST_EFFECTS = 6
+_MOST_CLASS_CURVES = 5
+_GRID_POINTS = {"number": 25, "date": 60, "category": 12, "boolean": 2}
+_FEW_VALUES = 5
+_DRAWS = 40
+
+
+def explanations(fitted: Fitted, rows: Labelled, *, thorough: bool) -> list[Tree]:
+    """For each target: every column's importance, and the effects of the most important."""
+    count = len(fitted.encoder.columns)
+    if not count:
+        raise PosterityError("The model uses no column.")
+    if count > (_MOST_COLUMNS_IN_A_REPORT if thorough else _MOST_COLUMNS):
+        raise PosterityError(
+            f"The model has {count:,} columns. The limit is {_MOST_COLUMNS}, or "
+            f"{_MOST_COLUMNS_IN_A_REPORT} when fitting with --report."
+        )
+    if fitted.posterior._belief.as_draws() is None and not thorough:
+        raise PosterityError("For this method they take several seconds. Fit with --report.")
+    targets = list(map(str, rows.y.columns))
+    results = []
+    for name in targets[:_MOST_TARGETS]:
+        target = name if len(targets) > 1 else None
+        ranking = importance(fitted, rows.X, target=target, rows=400, draws=_DRAWS)
+        effects = [
+            _effect(fitted, rows, column, target) for column in ranking.index[:_MOST_EFFECTS]
+        ]
+        records = ranking.reset_index().to_dict("records")
+        results.append({"target": name, "importance": records, "effects": effects})
+    return results
+
+
+def _effect(fitted: Fitted, rows: Labelled, column: str, target: str | None) -> Tree:
+    kind = fitted.encoder.kinds[column]
+    points: int | np.ndarray = _GRID_POINTS[kind]
+    if kind == "number":  # A curve between a few values would show what no row can have.
+        distinct = np.unique(typed(rows.X, column).dropna().to_numpy(float))
+        points = distinct if len(distinct) <= _FEW_VALUES else points
+    frame = effect(fitted, rows.X, column, grid=points, target=target, rows=64, draws=_DRAWS)
+    parts: list[tuple[str | None, pd.DataFrame]] = [(None, frame)]
+    if rows.classifies:
+        parts = [(str(label), part) for label, part in frame.groupby("target", sort=False)]
+        # The same classes for every column, so that each keeps its colour in the figures.
+        commonest = set(map(str, rows.target.value_counts().index[:_MOST_CLASS_CURVES]))
+        parts = parts[1:] if len(parts) == 2 else [p for p in parts if p[0] in commonest]
+    grid = parts[0][1].index
+    return {
+        "column": column,
+        "kind": kind,
+        "grid": grid.tolist() if kind == "number" else list(map(str, grid)),
+        "curves": [
+            {"class": label, **{key: part[key].tolist() for key in ("mean", "lower", "upper")}}
+            for label, part in parts
+        ],
+    }
