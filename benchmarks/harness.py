@@ -20,7 +20,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,6 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".peers"
 RESULTS = ROOT / "build" / "benchmarks"
-TABLES = ROOT / "docs" / "benchmarks"
 
 _SETTINGS, _RESULT = "BENCHMARK_SETTINGS", "BENCHMARK_RESULT"
 _VERSIONS = """
@@ -104,6 +103,7 @@ def run_worker(
     `cpu` in seconds, and `peak_mb` of resident memory.
     """
     python = peer.interpreter() if peer else sys.executable
+    inherited = None if peer else os.environ.get("PYTHONPATH")
     with tempfile.TemporaryDirectory() as scratch:
         result, log = Path(scratch, "result.json"), Path(scratch, "log.txt")
         variables = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "XLA_"))}
@@ -111,7 +111,7 @@ def run_worker(
             "JAX_ENABLE_COMPILATION_CACHE": "false",
             "NUMBA_CACHE_DIR": f"{scratch}/numba",
             "PYTENSOR_FLAGS": f"base_compiledir={scratch}/pytensor",
-            "PYTHONPATH": str(ROOT),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), inherited])),
             _SETTINGS: json.dumps(dict(settings or {}), default=str),
             _RESULT: str(result),
             **(env or {}),
@@ -137,6 +137,18 @@ def run_worker(
             "peak_mb": usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
             **json.loads(result.read_text()),
         }
+
+
+def kept(name: str, run: Callable[[], dict[str, Any]], *, reuse: bool) -> dict[str, Any]:
+    """The result of one part of a long benchmark, saved under build/benchmarks as it finishes."""
+    path = RESULTS / f"{name}.json"
+    if not (reuse and path.exists()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(run()))
+    result = json.loads(path.read_text())
+    figures = (f"{k} {v:.4g}" for k, v in result.items() if isinstance(v, float))
+    print(f"{name}: {', '.join(figures)}", file=sys.stderr, flush=True)
+    return result
 
 
 def _pin(cores: int) -> None:
@@ -187,7 +199,7 @@ def mean_se(values: Iterable[float], digits: int = 2) -> str:
 
 def command() -> str:
     """The command that is running, with DIR in place of the data's folder."""
-    spec, words = sys.modules["__main__"].__spec__, sys.argv[1:]
+    spec, words = sys.modules["__main__"].__spec__, [w for w in sys.argv[1:] if w != "--resume"]
     words = [
         "DIR" if previous == "--data" else "--data=DIR" if word.startswith("--data=") else word
         for previous, word in zip(["", *words], words, strict=False)
@@ -225,7 +237,6 @@ def write_table(
     packages: Sequence[str] = ("jax",),
     run_by: str | None = None,
     publish: bool = True,
-    folder: Path = TABLES,
 ) -> None:
     """`write_results` for a Markdown table.
 
@@ -236,4 +247,4 @@ def write_table(
     used = filter(None, [hardware(), versions(packages), *(peer.versions() for peer in peers)])
     footer = f"`{run_by or command()}` on {'; '.join(used)}."
     text = "\n\n".join(filter(None, [table, note, footer]))
-    write_results(name, text, publish=publish and folder == TABLES)
+    write_results(name, text, publish=publish)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.neural_network import MLPRegressor
 
-from benchmarks.harness import RESULTS, ROOT, TABLES, Peer, mean_se, run_worker, write_table
+from benchmarks.harness import ROOT, Peer, mean_se, run_worker, write_table
 
 LAPLAX = Peer("laplax", ("laplax", "jax"))
 WORKER = "benchmarks/workers/laplace_speed.py"
@@ -74,7 +74,7 @@ def main():
             f"diagnosis. Without calibration, the two sides' sds of f differ by at most {gap:.2%}."
         ),
         peers=[LAPLAX],
-        folder=RESULTS if options.smoke else TABLES,
+        publish=not options.smoke,
     )
 
 

@@ -1,61 +1,58 @@
-"""The default regressor on many rows.
+"""The default regressor on simulated rows of ten columns, each fit in a fresh process.
 
-rows    time and peak memory at 10⁴, 10⁵ and 10⁶ rows
-switch  minibatches beside full batches, on power and protein (needs --data)
+rows   time, memory and calibration at 10⁴, 10⁵ and 10⁶ rows
+cores  sampling on two cores against one
+
+Each fit is kept under build/benchmarks as it finishes.
 """
 
 import argparse
-from pathlib import Path
+from functools import partial
 
-import numpy as np
-
-from benchmarks.harness import run_worker, write_table
-from benchmarks.uci import scores
+from benchmarks.harness import available_cores, kept, mean_se, run_worker, write_table
 
 
-def by_rows():
+def fit(arguments, part, rows, cores=None):
+    given = {"rows": rows, "effort": "quick" if arguments.quick else "default"}
+    run = partial(run_worker, "benchmarks/workers/scale.py", given, cores=cores)
+    return kept(f"{'quick/' * arguments.quick}scale/{part}", run, reuse=arguments.resume)
+
+
+def by_rows(arguments):
     table = []
-    for rows in (10**4, 10**5, 10**6):
-        run = run_worker("benchmarks/workers/scale.py", {"rows": rows})
-        seconds = [f"{run[key]:.1f}" for key in ("fitting", "predicting")]
-        quality = [f"{run['loss']:.3f}", f"{run['coverage']:.3f}", run["verdict"]]
-        table.append([f"{rows:,}", run["method"], *seconds, f"{run['peak_mb']:,.0f}", *quality])
-    header = ["rows", "method", "fit, s", "predict, s", "peak MiB"]
-    header += ["log density lost", "90% coverage", "verdict"]
-    note = (
-        "One run each, in a fresh process, compilation included, on ten simulated columns. "
-        "Prediction is of the mean and sd of as many new rows. The log density lost is a row, "
-        "against the law that made the data, on 10,000 of them."
+    for rows in (300,) if arguments.quick else (10**4, 10**5, 10**6):
+        run = fit(arguments, rows, rows)
+        quality = [f"{run['loss']:.3f}", f"{run['coverage']:.2f}, {run['function_coverage']:.2f}"]
+        cost = [f"{run['fitting']:.0f}", f"{run['peak_mb'] / 1024:.1f}"]
+        table.append([f"{rows:,}", run["method"], *cost, *quality])
+    header = ["rows", "method", "seconds", "GiB", "log density lost"]
+    write_table(
+        "scale", [*header, "90% coverage: rows, function"], table, publish=not arguments.quick
     )
-    write_table("scale", header, table, note=note)
 
 
-def switch(folder):
+def by_cores(arguments):
     table = []
-    columns = {"log density": 3, "RMSE": 3, "90% coverage": 3, "seconds a fit": 0}
-    for name in ("power", "protein"):
-        data = dict(np.load(folder / f"{name}.npz"))
-        for method in ("mclmc", "sgmcmc"):
-            result = scores(data, data["test"][0], method=method)
-            cells = [f"{result[key]:.{digits}f}" for key, digits in columns.items()]
-            table.append([name, f"{len(data['y']):,}", method, *cells])
-    note = "`BayesianRegressor(method)` on the first split, one run each, compilation included."
-    write_table("switch", ["set", "rows", "method", *columns], table, note=note)
+    for rows in (300,) if arguments.quick else (2000, 20_000):
+        gains = []
+        for turn in range(1 if arguments.quick else 3):
+            one, two = (fit(arguments, f"{rows}-on-{n}-{turn}", rows, n) for n in (1, 2))
+            gains.append(one["sampling"] / two["sampling"])
+        table.append([f"{rows:,}", mean_se(gains)])
+    write_table("cores", ["rows", "speed-up on two cores"], table, publish=not arguments.quick)
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("job", choices=("rows", "switch"))
-    parser.add_argument("--data", type=Path, metavar="DIR")
-    args = parser.parse_args()
-    if args.job == "rows":
-        by_rows()
-    elif args.data is None:
-        parser.error("switch needs --data DIR, the folder with power.npz and protein.npz")
-    else:
-        switch(args.data)
+    parser.add_argument("job", choices=("rows", "cores"))
+    parser.add_argument("--resume", action="store_true", help="keep the finished fits")
+    parser.add_argument("--quick", action="store_true", help="one small fit; not published")
+    arguments = parser.parse_args()
+    if arguments.job == "cores" and available_cores() < 2:
+        parser.error("this job needs two cores")
+    (by_rows if arguments.job == "rows" else by_cores)(arguments)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One default fit of a simulated table, and the prediction of as many new rows."""
+"""One default fit of a simulated table, scored on new rows."""
 
 import time
 
@@ -17,27 +17,26 @@ def simulate(rows, seed):
     a, b, c, d, e, f = X.T[:6]
     mean, sd = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e, 0.5 + f
     noise = rng.normal(size=rows)
-    return X, mean + sd * noise, -0.5 * noise**2 - np.log(sd * np.sqrt(2 * np.pi))
+    return X, mean, mean + sd * noise, -0.5 * noise**2 - np.log(sd * np.sqrt(2 * np.pi))
 
 
 def main():
-    rows = settings()["rows"]
-    X, y, _ = simulate(rows, 0)
+    given = settings()
+    X, _, y, _ = simulate(given["rows"], 0)
     started = time.perf_counter()
-    regressor = po.BayesianRegressor().fit(X, y)
+    regressor = po.BayesianRegressor(effort=given["effort"]).fit(X, y)
     fitting = time.perf_counter() - started
-    X, y, best = simulate(rows, 1)
-    started = time.perf_counter()
-    regressor.predict(X, return_std=True)
-    predicting = time.perf_counter() - started
-    pred = regressor.predict_dist(X[:SCORED])
+    X, mean, y, best = simulate(SCORED, 1)
+    pred = regressor.predict_dist(X)
+    lower, upper = pred.interval(0.9, of="function")
     report(
         method=regressor.posterior_.method,
         verdict=regressor.diagnose().verdict,
         fitting=fitting,
-        predicting=predicting,
-        loss=best[:SCORED].mean() - po.scores.log_density(pred, y[:SCORED]),
-        coverage=po.scores.coverage(pred, y[:SCORED]),
+        sampling=regressor.posterior_.seconds,
+        loss=best.mean() - po.scores.log_density(pred, y),
+        coverage=po.scores.coverage(pred, y),
+        function_coverage=np.mean((lower <= mean) & (mean <= upper)),
     )
 
 

@@ -149,13 +149,11 @@ def main():
     with np.load(given["rows"]) as rows:
         X, y = rows["X"], rows["y"]
     fit, draws_of = library(given["study"], X, y, given["seed"], given["options"])
-    times = {"startup": time.time() - given["launched"]}
-    for name in ("seconds", "warm") if given["library"] == "posterity" else ("seconds",):
-        started = time.perf_counter()
-        result = fit()
-        times[name] = time.perf_counter() - started
+    started = time.perf_counter()
+    result = fit()
+    seconds = time.perf_counter() - started
     np.savez(given["draws"], **draws_of(result))
-    report(**times)
+    report(seconds=seconds)
 
 
 if __name__ == "__main__":
