@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-METHOD_NAMES = (
-    "auto, mclmc, nuts, advi, fullrank_advi, pathfinder, map, map_ensemble, laplace or sgmcmc"
-)
+from posterity._methods import METHODS
+
+METHOD_NAMES = ", ".join(METHODS)
 
 
 def option(name: str, metavar: str, text: str, **more: Any) -> Any:

@@ -25,9 +25,6 @@ class Inference(NamedTuple):
     """A sampler's draws before thinning, for the diagnosis only."""
 
 
-Fitted = Inference
-
-
 class Traits(NamedTuple):
     """What the estimators need to know of a method. `registry.traits_of` reads them."""
 

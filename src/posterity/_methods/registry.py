@@ -3,21 +3,9 @@
 from dataclasses import replace
 from importlib import import_module
 
+from posterity._methods import METHODS
 from posterity._methods.base import Method, Traits
 from posterity._specs import choose
-
-METHODS = {
-    "auto": "auto.Auto",
-    "mclmc": "mclmc.MCLMC",
-    "nuts": "nuts.NUTS",
-    "advi": "advi.ADVI",
-    "fullrank_advi": "advi.FullRankADVI",
-    "pathfinder": "pathfinder.Pathfinder",
-    "map": "map.MAP",
-    "map_ensemble": "map.MAPEnsemble",
-    "laplace": "laplace.Laplace",
-    "sgmcmc": "sgmcmc.SGMCMC",
-}
 
 
 def as_method(method: Method | str) -> Method:
