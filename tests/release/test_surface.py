@@ -1,6 +1,11 @@
-"""Everything public is kept for good. Run this file to record a deliberate addition."""
+"""Everything public is kept for good.
+
+surface.txt is the first release's, and no line may leave it. Run this file to record a deliberate
+addition in surface-2.txt.
+"""
 
 import dataclasses
+import functools
 import inspect
 import re
 import subprocess
@@ -12,7 +17,9 @@ import typer
 import posterity as po
 from posterity._cli import app
 
-RECORD = Path(__file__).with_name("surface.txt")
+HERE = Path(__file__).parent
+RELEASED, ADDED = HERE / "surface.txt", HERE / "surface-2.txt"
+FITTED = {"BayesianRegressor": "regressor.posterity", "BayesianClassifier": "classifier.posterity"}
 MADE_BY_THE_LIBRARY = {
     "Diagnosis",
     "LaplacePosterior",
@@ -23,47 +30,76 @@ MADE_BY_THE_LIBRARY = {
 }
 
 
-def signature(function):
-    full = inspect.signature(function)
+def signatures(function):
+    """The signature, then each that it extends by optional keywords at the end."""
     parameters = [
         parameter.replace(annotation=parameter.empty)
-        for name, parameter in full.parameters.items()
+        for name, parameter in inspect.signature(function).parameters.items()
         if name != "self"
     ]
-    bare = full.replace(parameters=parameters, return_annotation=full.empty)
-    return re.sub(r" at 0x\w+", "", str(bare))
+    forms = [parameters]
+    while (last := forms[-1][-1:]) and last[0].kind == last[0].KEYWORD_ONLY:
+        if last[0].default is last[0].empty:
+            break
+        forms.append(forms[-1][:-1])
+    return [re.sub(r" at 0x\w+", "", str(inspect.Signature(form))) for form in forms]
+
+
+def lines(name, function=None):
+    return [name + form for form in (signatures(function) if function else [""])]
 
 
 def describe(name, value):
+    """For each public thing, its line and the earlier lines that it still honours."""
     if inspect.ismodule(value):
         for member in value.__all__:
             yield from describe(f"{name}.{member}", getattr(value, member))
     elif not inspect.isclass(value):
-        yield name + signature(value)
+        yield lines(name, value)
     elif issubclass(value, Exception):
-        yield f"{name} < {value.__base__.__name__}"
+        yield lines(f"{name} < {value.__base__.__name__}")
     else:
-        yield name + ("" if value.__name__ in MADE_BY_THE_LIBRARY else signature(value))
+        yield lines(name, None if value.__name__ in MADE_BY_THE_LIBRARY else value)
         ours = [base for base in value.__mro__ if base.__module__.startswith("posterity")]
         members = {member for base in ours for member in vars(base)}
         if dataclasses.is_dataclass(value):
             members |= {field.name for field in dataclasses.fields(value)}
+        if value.__name__ in FITTED:
+            members |= set(vars(po.load(HERE / "format-1" / FITTED[value.__name__])))
         for member in members:
             # scikit-learn adds the set_*_request methods.
             if not member.startswith("_") and not member.endswith("_request"):
                 found = getattr(value, member, None)
-                yield f"{name}.{member}" + (signature(found) if inspect.isfunction(found) else "")
+                yield lines(f"{name}.{member}", found if inspect.isfunction(found) else None)
 
 
+@functools.cache
 def surface():
-    lines = list(describe("posterity", po))
+    found = list(describe("posterity", po))
     for name, command in typer.main.get_command(app).commands.items():
-        lines += [f"$ posterity {name} {flag}" for each in command.params for flag in each.opts]
-    return sorted(lines)
+        found += [[f"$ posterity {name} {flag}"] for each in command.params for flag in each.opts]
+    return found
 
 
-def test_the_public_surface_is_the_recorded_one():
-    assert surface() == RECORD.read_text(encoding="utf-8").splitlines()
+def recorded(path):
+    return set(path.read_text(encoding="utf-8").splitlines())
+
+
+def additions():
+    return {line for line, *_ in surface()} - recorded(RELEASED)
+
+
+def test_every_released_line_still_holds():
+    assert recorded(RELEASED) - {line for forms in surface() for line in forms} == set()
+
+
+def test_nothing_is_public_by_accident():
+    assert additions() == recorded(ADDED)
+
+
+def test_only_optional_keywords_at_the_end_extend_a_signature():
+    assert signatures(lambda a, b=1, *, c=2: None) == ["(a, b=1, *, c=2)", "(a, b=1)"]
+    assert signatures(lambda a, *, b=1, c: None) == ["(a, *, b=1, c)"]
 
 
 def test_every_module_without_an_underscore_is_a_listed_namespace():
@@ -83,4 +119,4 @@ assert not {"matplotlib", "sklearn"} & set(sys.modules)
 
 
 if __name__ == "__main__":
-    RECORD.write_text("\n".join(surface()) + "\n", encoding="utf-8")
+    ADDED.write_text("\n".join(sorted(additions())) + "\n", encoding="utf-8")
