@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import jax
@@ -15,6 +15,7 @@ from posterity._devices import shard_rows, shardable
 from posterity._encoding.rows import float_dtype, pad_rows
 from posterity._model.density import Density
 from posterity._model.model import BoundModel, OwnCode
+from posterity._native.kernel import Predictor, predictor
 from posterity._predictive import Component, Predictive, chosen_draws
 
 # Every prediction is cut into tiles of one shape, so a new number of rows compiles nothing.
@@ -22,14 +23,34 @@ _ROWS_A_TILE = 256
 _DRAWS_A_TILE = 40
 
 
-def _tile(density: Density, positions: Array, X: Array) -> tuple[Array, dict[str, Array]]:
-    features = density.network._features(X)
+def _tile(density: Density, positions: Array, X: Array, effects: Array | None) -> Array:
+    network, features = density.network, density.network._features(X)
 
-    def one(position: Array) -> tuple[Array, dict[str, Array]]:
-        values = density.layout.evaluate(position)[0]
-        return density.outputs(values, features), density.params(values, {})
+    def one(draw: tuple[Array, Array | None]) -> Array:
+        position, own = draw
+        seen = features if own is None else network._with_effects(features, own)
+        return density.outputs(density.layout.evaluate(position)[0], seen)
 
-    return jax.lax.map(one, positions)
+    return jax.lax.map(one, (positions, effects))
+
+
+def _tiled(density: Density, flat: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """(draws, outputs, rows), by JAX."""
+    step, size = _DRAWS_A_TILE if len(flat) > _DRAWS_A_TILE // 2 else 1, shardable(_ROWS_A_TILE)
+    outputs = np.empty((len(flat), density.heads.width, len(X)))
+    for start in range(0, len(X), size):
+        rows, place = pad_rows(X[start : start + size], size), outputs[..., start : start + size]
+        effects, rows = (
+            density.network._unseen_effects(flat, density.layout.slices, rows),
+            shard_rows(rows),
+        )
+        results = []
+        for first in range(0, len(flat), step):
+            own = None if effects is None else pad_rows(effects[first : first + step], step)
+            given = pad_rows(flat[first : first + step], step), rows, own
+            results.append(compiled(_tile, density, *given)(*given))
+        place[:] = np.concatenate(results)[: len(flat), :, : place.shape[-1]]
+    return outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +84,10 @@ class Draws(Belief):
         draws = self.positions.shape[1]
         return np.repeat(self.chain_weights / draws, draws)
 
+    @cached_property
+    def _predictor(self) -> Predictor | None:
+        return predictor(self.bound)
+
     def chain(self, index: int) -> "Draws":
         return Draws.of(self.bound, self.positions[index : index + 1])
 
@@ -84,21 +109,11 @@ class Draws(Belief):
         """Network outputs (draws, rows, heads) and likelihood quantities (draws, 1, targets)."""
         density, dtype = self.bound.density, float_dtype()
         flat, X = self.flat.astype(dtype, copy=False), X.astype(dtype, copy=False)
-        step = _DRAWS_A_TILE if len(flat) > _DRAWS_A_TILE // 2 else 1
-        groups = [pad_rows(flat[i : i + step], step) for i in range(0, len(flat), step)]
-        size = shardable(_ROWS_A_TILE)
-        tile = compiled(_tile, density, groups[0], shard_rows(pad_rows(X[:1], size)))
-        outputs = np.empty((len(flat), sum(density.heads.values()), len(X)))
-        for start in range(0, len(X), size):
-            rows = X[start : start + size]
-            padded = shard_rows(pad_rows(rows, size))
-            results = [tile(group, padded) for group in groups]
-            joined = np.concatenate([np.asarray(values)[..., : len(rows)] for values, _ in results])
-            outputs[..., start : start + len(rows)] = joined[: len(flat)]
+        kernel = self._predictor
+        outputs = _tiled(density, flat, X) if kernel is None else kernel.outputs(flat, X)
         params = {name: value[None, None] for name, value in self.bound.constants.items()}
-        for name in results[0][1]:
-            learned = np.concatenate([part[name] for _, part in results], dtype=float)
-            params[name] = learned[: len(flat), None]
+        for name, typical in density.likelihood._typical(density.targets).items():
+            params[name] = typical * np.exp(flat[:, None, density.layout.slices[name]], dtype=float)
         return outputs.transpose(0, 2, 1), params
 
     def components(self, X: np.ndarray, rows: slice = slice(None)) -> list[Component]:

@@ -11,11 +11,14 @@ from posterity._families.custom import Custom
 from posterity._families.gamma import Gamma
 from posterity._families.gaussian import Gaussian
 from posterity._families.heads import Head, Heads, Role
+from posterity._families.hurdle import Hurdle
 from posterity._families.location_scale import LocationScale
 from posterity._families.lognormal import LogNormal
+from posterity._families.mixture import Mixture
 from posterity._families.negative_binomial import NegativeBinomial
 from posterity._families.ordinal import Ordinal
 from posterity._families.poisson import Poisson
+from posterity._families.positive_mixture import PositiveMixture
 from posterity._families.scaling import Scaling
 from posterity._families.student_t import StudentT
 
@@ -33,13 +36,16 @@ __all__ = [
     "Gaussian",
     "Head",
     "Heads",
+    "Hurdle",
     "Likelihood",
     "Link",
     "LocationScale",
     "LogNormal",
+    "Mixture",
     "NegativeBinomial",
     "Ordinal",
     "Poisson",
+    "PositiveMixture",
     "Role",
     "Scaling",
     "StudentT",

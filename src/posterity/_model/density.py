@@ -1,6 +1,6 @@
 """A model at fixed shapes, as a log density over the position."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -94,9 +94,14 @@ class Density:
 
     def held_in_warm_start(self) -> np.ndarray:
         """Marks the entries of the position that stay at zero while the location first fits."""
+        return self._marked(self.network._held)
+
+    def scattered_at_start(self) -> np.ndarray:
+        """Marks the entries of the position that a chain starts at random."""
+        return self._marked(self.network._scattered) & ~self.held_in_warm_start()
+
+    def _marked(self, marks: Callable[[str, Heads], bool | np.ndarray]) -> np.ndarray:
+        sites = self.layout.sites
         return np.concatenate(
-            [
-                np.broadcast_to(self.network._held(site.name, self.heads), site.shape).ravel()
-                for site in self.layout.sites
-            ]
+            [np.broadcast_to(marks(site.name, self.heads), site.shape).ravel() for site in sites]
         )

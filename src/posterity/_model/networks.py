@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +32,9 @@ class Network(ABC):
 
     Rows lie on the last axis of features and outputs, which is the faster layout on a CPU.
     """
+
+    _whitened: ClassVar[bool] = False
+    """Whether its default prior makes every unknown a standard normal."""
 
     @abstractmethod
     def _specs(self, input_shape: tuple[int, ...], heads: Heads) -> dict[str, WeightSpec]:
@@ -65,6 +68,20 @@ class Network(ABC):
         if head is None or head.role is Role.LOCATION:
             return False
         return not (head.role is Role.NOISE and path == f"{head.name}.bias")
+
+    def _scattered(self, path: str, heads: Heads) -> bool | np.ndarray:
+        """Whether a chain starts this weight, or which of its entries, at random."""
+        return True
+
+    def _unseen_effects(
+        self, positions: np.ndarray, places: Mapping[str, slice], X: np.ndarray
+    ) -> np.ndarray | None:
+        """Fresh draws (draws, rows, ...) of what the training rows could not have shown."""
+        return None
+
+    def _with_effects(self, features: Array, effects: Array) -> Array:
+        """The features under one draw of `_unseen_effects`."""
+        raise NotImplementedError
 
     def _given_weights(self) -> Weights | None:
         """Weights that the user supplied, from which a fit starts."""

@@ -1,0 +1,93 @@
+"""What the mixtures share: three parts, whose shifts, scales and shares follow the input."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from posterity._families.base import Likelihood, Params
+from posterity._families.heads import Head, Role
+
+Values = Array | np.ndarray
+Named = dict[str, Values]
+"""Heads and the likelihood's own quantities by name, shaped to broadcast together."""
+
+_SHAPE_SD = 0.3
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
+
+
+class Part(NamedTuple):
+    log_share: Values
+    centre: Values
+    scale: Values
+
+
+def shape_heads(targets: int) -> list[Head]:
+    """The first part is the bulk. At first the second is a little wider, and the third rare."""
+    centres = {"shift": (0.0, 0.0), "log_ratio": (0.3, 1.2), "log_odds": (-0.7, -2.5)}
+    return [
+        Head(f"{name}_{part}", targets, Role.SHAPE, centre, weight_sd=_SHAPE_SD)
+        for name, pair in centres.items()
+        for part, centre in enumerate(pair, 1)
+    ]
+
+
+def log_shares(xp: ModuleType, named: Named) -> list[Values]:
+    odds = [named["log_odds_1"], named["log_odds_2"]]
+    top = xp.maximum(xp.maximum(*odds), 0)
+    norm = top + xp.log(xp.exp(-top) + xp.exp(odds[0] - top) + xp.exp(odds[1] - top))
+    return [-norm, odds[0] - norm, odds[1] - norm]
+
+
+def levelled(xp: ModuleType, x: Values, knee: float, room: float) -> Values:
+    """x itself up to the knee; beyond it, rising by at most `room`."""
+    return xp.where(x > knee, knee + bounded(x - knee, room), x)
+
+
+def bounded(x: Values, reach: float) -> Values:
+    return x * reach / (reach + abs(x))
+
+
+@dataclass(frozen=True)
+class Blended(Likelihood):
+    resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
+
+    @abstractmethod
+    def _parts(self, xp: ModuleType, named: Named) -> list[Part]:
+        """One formula, for JAX and for NumPy."""
+
+    @abstractmethod
+    def _nodes(self, part: Part, z: np.ndarray, named: Named) -> tuple[Values, Values]:
+        """The y at z scales from a part's centre, and its density there over a normal's."""
+
+    def _named(self, outputs: Array, params: Params) -> Named:
+        heads = self._heads(len(outputs) // self._heads(1).width)
+        named = {name: outputs[place] for name, place in heads.slices.items()}
+        return named | {name: jnp.asarray(value)[:, None] for name, value in params.items()}
+
+    def _named_by_draw(self, outputs: np.ndarray, params: Params) -> Named:
+        heads = self._heads(outputs.shape[-1] // self._heads(1).width)
+        return {name: outputs[..., place] for name, place in heads.slices.items()} | dict(params)
+
+    def _outcomes(self, named: Named) -> tuple[Array, Array]:
+        """Values of y and their probabilities, (targets, nodes) each, for one row's quadrature."""
+        values, weights = [], []
+        for part in self._parts(jnp, named):
+            y, ratio = self._nodes(part, _NODES[None], named)
+            mass = ratio * _NODE_WEIGHTS[None]
+            values.append(y)
+            weights.append(jnp.exp(part.log_share) * mass / mass.sum(axis=1, keepdims=True))
+        return jnp.concatenate(values, axis=1), jnp.concatenate(weights, axis=1)
+
+    def _fisher_root(self, outputs: Array, params: Params) -> Array:
+        y, weight = self._outcomes(self._named(outputs[:, None], params))
+        scores = jax.jacfwd(lambda own: self._log_density(own[:, None], y, params))(outputs)
+        return jnp.linalg.qr(
+            (scores * jnp.sqrt(weight)[..., None]).reshape(-1, len(outputs)), "r"
+        ).T

@@ -1,0 +1,135 @@
+"""Amounts above zero, such as prices and costs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from types import ModuleType
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from posterity import _predictive
+from posterity._encoding.rows import Rows
+from posterity._families.base import Link, Params, Prepared, Setting, Support, register
+from posterity._families.blended import (
+    Blended,
+    Named,
+    Part,
+    Values,
+    bounded,
+    levelled,
+    log_shares,
+    shape_heads,
+)
+from posterity._families.heads import Head, Heads, Role
+from posterity._families.scaling import (
+    LEAST_RESOLUTION,
+    Scaling,
+    check_continuous,
+    name_far_targets,
+    steps,
+)
+from posterity._families.special import normal_log_density, normal_log_tail
+from posterity._priors import LogNormal
+
+# Of log y. They bound how much of the mean can hide in a tail that no row has shown.
+_MOST_SHIFT, _MOST_LOG_SD = 3.0, 0.8
+
+
+@register("positive_mixture", "likelihood.PositiveMixture")
+@dataclass(frozen=True)
+class PositiveMixture(Blended):
+    """A mixture of three log-normals whose shifts, scales and shares depend on the input.
+
+    The network gives the mean of the whole mixture, so totals do not hang on the shape of a tail.
+
+    Args:
+        resolution: The step in which y is recorded, as a share of a typical y.
+        spread: About how far log y varies, which is the unit of the network's outputs.
+        bend: How effects combine: near zero they multiply the mean, and when large they add to it.
+    """
+
+    spread: float | Sequence[float] = field(default=1.0, kw_only=True)
+    bend: Setting = field(default=LogNormal(0.0, 2.0), kw_only=True)
+
+    _link, _support = Link.LOG, Support.POSITIVE
+    _quantities = ("resolution", "spread", "bend")
+    _remedy = 'With zeros, use likelihood="hurdle"; with negative values, "mixture".'
+
+    def _heads(self, targets: int) -> Heads:
+        noise = Head("log_sd", targets, Role.NOISE, -1.0, 2.0, 0.5)
+        return Heads(Head("log_mean", targets), noise, *shape_heads(targets))
+
+    def _scaled(self, rows: Rows) -> Prepared:
+        findings = check_continuous(rows.y) + name_far_targets(rows.y)
+        positive = np.where(rows.y > 0, rows.y, np.nan)
+        rates = positive / (1 if rows.offset is None else np.exp(rows.offset)[:, None])
+        factor = np.nanmean(rates, axis=0)
+        spread = np.minimum(np.nanstd(np.log(rates), axis=0), np.nanstd(rates, axis=0) / factor)
+        step = self._constants(rows.y.shape[1])["resolution"]
+        step = step if step.any() else steps(rows.y) / np.nanmedian(positive, axis=0)
+        resolution = np.maximum(step, LEAST_RESOLUTION * spread).tolist()
+        scaled = replace(self, resolution=resolution, spread=spread.tolist())
+        return Prepared(scaled, Scaling.by(factor), findings)
+
+    @property
+    def _takes_exposure(self) -> bool:
+        return True
+
+    def _log_prob(
+        self,
+        outputs: Array,
+        y: Array,
+        params: Params,
+        offset: Array | None = None,
+        censoring: Array | None = None,
+    ) -> Array:
+        """An exposure multiplies y itself, so it does not pass through the link."""
+        if offset is None:
+            return super()._log_prob(outputs, y, params, None, censoring)
+        stretched = y > 0 if censoring is None else (y > 0) & (censoring == 0)
+        at_one = super()._log_prob(outputs, y * jnp.exp(-offset)[None], params, None, censoring)
+        return at_one - stretched.sum(0) * offset
+
+    def _log_mean(self, xp: ModuleType, named: Named) -> Values:
+        bend = named["bend"]
+        base = xp.log1p(bend)
+        along = named["spread"] * base * (1 + 1 / bend) * named["log_mean"]
+        return xp.log(xp.logaddexp(0, xp.maximum(xp.log(bend) + along, -60)) / base)
+
+    def _parts(self, xp: ModuleType, named: Named) -> list[Part]:
+        log_sd, shares = named["log_sd"] + xp.log(named["spread"]), log_shares(xp, named)
+        logs = [log_sd, log_sd + named["log_ratio_1"], log_sd + named["log_ratio_2"]]
+        sds = [xp.exp(levelled(xp, log, 0, _MOST_LOG_SD)) for log in logs]
+        variances = [sd**2 + named["resolution"] ** 2 / 12 for sd in sds]
+        shifts = [0.0, *(bounded(sds[0] * named[f"shift_{k}"], _MOST_SHIFT) for k in (1, 2))]
+        each = list(zip(shares, shifts, variances, strict=True))
+        whole = sum(xp.exp(share + shift + variance / 2) for share, shift, variance in each)
+        centre = self._log_mean(xp, named) - xp.log(whole)
+        return [Part(share, centre + shift, xp.sqrt(variance)) for share, shift, variance in each]
+
+    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+        terms = [
+            share + normal_log_density((jnp.log(y) - centre) / scale) - jnp.log(scale)
+            for share, centre, scale in self._parts(jnp, self._named(outputs, params))
+        ]
+        return jax.nn.logsumexp(jnp.stack(terms), axis=0) - jnp.log(y)
+
+    def _log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
+        terms = [
+            share + normal_log_tail((jnp.log(y) - centre) / scale, upper)
+            for share, centre, scale in self._parts(jnp, self._named(outputs, params))
+        ]
+        return jax.nn.logsumexp(jnp.stack(terms), axis=0)
+
+    def _mean(self, outputs: Array, params: Params) -> Array:
+        return jnp.exp(self._log_mean(jnp, self._named(outputs, params)))
+
+    def _nodes(self, part: Part, z: np.ndarray, named: Named) -> tuple[Values, Values]:
+        return jnp.exp(part.centre + part.scale * z), np.ones_like(z)
+
+    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+        parts = self._parts(np, self._named_by_draw(outputs, params))
+        laws = tuple(_predictive.LogNormal(part.centre, part.scale) for part in parts)
+        return _predictive.Blend(tuple(part.log_share for part in parts), laws)

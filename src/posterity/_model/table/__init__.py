@@ -1,0 +1,1 @@
+"""The estimators' network: curves and look-ups by column, under a small dense network."""

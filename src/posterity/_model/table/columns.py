@@ -1,0 +1,133 @@
+"""What the table network knows of one encoded column: its levels, or the knots of its curve."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from posterity._errors import PosterityError
+from posterity._specs import check_count, saved_as
+
+Role = Literal["input", "group", "time"]
+
+# In ranges of the training values.
+_BEYOND = np.array([0.03, 0.1, 0.3, 1.0, 3.0])
+_STRAIGHT_SDS = 3.0
+_BY_DISTANCE = 0.3
+_OUTER = 1.0
+_LEAST_KNOTS, _MOST_KNOTS = 12, 48
+_WIDE_GAP = 1 / 12
+_MOST_SORTED_ROWS = 50_000
+
+
+@saved_as("network.Table.Levels")
+@dataclass(frozen=True)
+class Levels:
+    """A category. Each level looks up a row of weights, and a last row stands for unseen ones."""
+
+    count: int
+    role: Role = "input"
+
+    def __post_init__(self) -> None:
+        check_count("A category's count of levels", self.count)
+
+    @property
+    def terms(self) -> int:
+        return self.count + 1
+
+
+@saved_as("network.Table.Curve")
+@dataclass(frozen=True)
+class Curve:
+    """A number, as a sum of `terms` piecewise-linear functions of it.
+
+    The first is a line. The second is zero among the training values, and beyond them grows as a
+    random walk's sd does. The rest are the smoothest cosines of a random walk over the knots.
+    Model files hold only these fields, so the formulas here are part of the file format.
+    """
+
+    knots: tuple[float, ...]
+    shares: tuple[float, ...]
+    """Of the training rows, at each knot."""
+    terms: int
+    hidden_terms: int
+    """How many of the first terms also feed the hidden units."""
+    role: Role = "input"
+
+    def __post_init__(self) -> None:
+        check_count("A curve's terms", self.terms)
+        rising = len(self.knots) > 1 and (np.diff(np.float32(self.knots)) > 0).all()
+        if not (rising and self.terms <= len(self.knots) == len(self.shares)):
+            raise PosterityError("A curve needs rising knots, a share for each, and no more terms.")
+
+    @classmethod
+    def of(cls, values: np.ndarray, modes: int, hidden_modes: int, role: Role = "input") -> "Curve":
+        """With at most `modes` cosines; a line alone if that is zero."""
+        if len(values) > _MOST_SORTED_ROWS:
+            some = np.random.default_rng(0).choice(values, _MOST_SORTED_ROWS, replace=False)
+            values = np.append(some, [values.min(), values.max()])
+        knots = _knots(values, modes, role)
+        place = np.interp(values, knots, np.arange(len(knots)))
+        left = np.minimum(place.astype(int), len(knots) - 2)
+        shares = np.bincount(np.r_[left, left + 1], np.r_[left + 1 - place, place - left])
+        terms = min(len(knots), modes + 2) if modes and len(knots) > 2 else 1
+        hidden = min(terms, hidden_modes + 2 if hidden_modes else 1)
+        shares /= len(values)
+        return cls(tuple(knots.tolist()), tuple(shares.tolist()), terms, hidden, role)
+
+    @cached_property
+    def all_knots(self) -> np.ndarray:
+        """With those beyond the training values. Past the last, the curve is flat."""
+        knots = np.array(self.knots)
+        beyond = _BEYOND * np.ptp(knots)
+        return np.concatenate([knots[0] - beyond[::-1], knots, knots[-1] + beyond])
+
+    @cached_property
+    def basis(self) -> np.ndarray:
+        """(all knots, terms)"""
+        knots, shares = np.array(self.knots), np.array(self.shares)
+        centre = shares @ knots
+        sd = np.ptp(knots) / 2 if len(knots) == 2 else np.sqrt(shares @ (knots - centre) ** 2)
+        z = (self.all_knots - centre) / sd
+        excess = np.maximum(np.abs(z) - _STRAIGHT_SDS, 0)
+        line = z - np.sign(z) * (excess - np.log1p(excess))
+        if self.terms == 1:
+            return line[:, None]
+        # The walk's clock runs by rows, so that it can bend where they are many, and by distance,
+        # so that it is free where there are none.
+        by_rows = (shares[:-1] + shares[1:]) / 2
+        by_distance = 1.0 if self.role == "time" else _BY_DISTANCE
+        steps = (1 - by_distance) * by_rows / by_rows.sum()
+        steps += by_distance * np.diff(knots) / np.ptp(knots)
+        orders = np.arange(1, self.terms - 1)
+        walk = np.cos(np.pi * np.outer(np.r_[0, np.cumsum(steps)], orders + 1)) / (orders + 1)
+        # The line has a scale of its own, so the walk gives up its mean and slope.
+        inner = np.column_stack([np.ones(len(knots)), line[len(_BEYOND) : -len(_BEYOND)]])
+        weighted = inner.T * shares
+        walk -= inner @ np.linalg.solve(weighted @ inner, weighted @ walk)
+        walk = np.pad(walk, ((len(_BEYOND),) * 2, (0, 0)), mode="edge")
+        outside = np.r_[_BEYOND[::-1], np.zeros(len(knots)), _BEYOND]
+        # cos(πkt) / k times standard normals is a walk of variance π²/2 in unit time.
+        return np.column_stack([line, _OUTER * np.pi * np.sqrt(outside / 2), walk])
+
+
+def _knots(values: np.ndarray, modes: int, role: Role) -> np.ndarray:
+    distinct = np.unique(values).astype(float)
+    if len(distinct) <= 2:
+        return distinct if len(distinct) == 2 else distinct[0] + np.array([0.0, 1.0])
+    wanted = int(np.clip(np.sqrt(len(values)) / 2, _LEAST_KNOTS, _MOST_KNOTS))
+    if role == "time":
+        knots = np.linspace(distinct[0], distinct[-1], min(len(distinct), 64))
+    elif len(distinct) <= 1.5 * wanted:
+        knots = distinct
+    else:
+        knots = np.unique(np.quantile(values, np.linspace(0, 1, wanted), method="nearest"))
+    # A wide gap gets knots at its ends and inside, where only the prior then speaks.
+    gaps = np.diff(distinct)
+    wide = np.flatnonzero((gaps > np.ptp(distinct) * _WIDE_GAP) & (gaps > 2.5 * np.median(gaps)))
+    inside = [np.linspace(distinct[i], distinct[i + 1], 5) for i in wide]
+    return np.unique(np.concatenate([knots, *inside]).astype(np.float32)).astype(float)
+
+
+Column = Levels | Curve

@@ -1,0 +1,299 @@
+// Each family's log density and its slopes, for WIDTH rows of one target.
+// The definitions are the JAX ones in `_families`; tests hold these to them.
+#pragma once
+
+typedef struct {
+    const float *outputs; // (outputs, TILE), moved on to these rows
+    float *slopes;        // the same shape
+    const int32_t *argument;
+    int arguments;
+    int censored; // whether `side` may be other than zero
+    V y, weight, offset, side;
+    Sloped bend; // for a positive mixture, the softplus of LOG_SHAPE, which no row changes
+} Cell;
+
+INLINE V argument(const Cell *c, int j) { return AT(c->outputs + c->argument[j] * TILE); }
+INLINE void slope(const Cell *c, int j, V value) {
+    AT(c->slopes + c->argument[j] * TILE) = c->weight * value;
+}
+
+// The first four are shared by every family with a location and a scale.
+enum { MEAN, LOG_SD, STEP, LOG_SHAPE, SHIFTS, RATIOS = 6, ODDS = 8, UNIT = 10, LOG_UNIT, ZERO, PARTS = 3 };
+
+INLINE V floor_variance(const Cell *c) { return argument(c, STEP) * argument(c, STEP) * (1.f / 12); }
+
+typedef struct {
+    V value, factor; // the density is factor * exp(value)
+    V by_mean, by_variance;
+} Part;
+
+INLINE Part normal_part(const Cell *c, V error, V variance) {
+    V inverse = 1 / root(variance), z = error * inverse, exact = one_if(c->side == 0);
+    Sloped at = {-0.5f * z * z - LOG_ROOT_2PI, -z};
+    if (c->censored) {
+        Sloped tail = log_normal_tail(c->side * z);
+        at = (Sloped){where(c->side == 0, at.value, tail.value),
+                      where(c->side == 0, at.slope, c->side * tail.slope)};
+    }
+    return (Part){at.value, where(c->side == 0, inverse, all(1)), -at.slope * inverse,
+                  -0.5f * (at.slope * z + exact) * inverse * inverse};
+}
+
+// Without `student_constant`, which is the same for every row.
+INLINE Part student_part(V error, V variance, V df, V *by_df) {
+    V inverse = 1 / root(variance), z = error * inverse, square = z * z * (1 / df);
+    V log_term = vlog(1 + square), pull = (df + 1) / (df + z * z);
+    *by_df = 0.5f * (pull * square - log_term);
+    return (Part){-0.5f * (df + 1) * log_term, inverse, pull * z * inverse,
+                  0.5f * (pull * z * z - 1) * inverse * inverse};
+}
+
+static double student_constant(double log_excess_df) {
+    double half = 1 + exp(log_excess_df) / 2, u = 1 / (half + 8), sum = -LOG_ROOT_2PI;
+    for (int i = 0; i < 8; i++) sum += log1p(-0.25 / ((half + i + 0.5) * (half + i + 0.5))) / 2;
+    return sum + u * (-1. / 8 + u * u * (1. / 192 - u * u / 640));
+}
+
+INLINE V located(const Cell *c, int student) {
+    V own = vexp(2 * argument(c, LOG_SD)), variance = own + floor_variance(c);
+    V error = c->y - argument(c, MEAN), by_df;
+    Part part;
+    if (student) {
+        V excess = vexp(argument(c, LOG_SHAPE));
+        part = student_part(error, variance, 2 + excess, &by_df);
+        slope(c, LOG_SHAPE, by_df * excess);
+    } else {
+        part = normal_part(c, error, variance);
+    }
+    slope(c, MEAN, part.by_mean);
+    slope(c, LOG_SD, 2 * own * part.by_variance);
+    return part.value + vlog(part.factor);
+}
+
+// The location is the log of the mean.
+INLINE V log_normal(const Cell *c) {
+    V own = vexp(2 * argument(c, LOG_SD)), variance = own + floor_variance(c), log_y = vlog(c->y);
+    Part part = normal_part(c, log_y - argument(c, MEAN) - c->offset + variance / 2, variance);
+    slope(c, MEAN, part.by_mean);
+    slope(c, LOG_SD, own * (2 * part.by_variance - part.by_mean));
+    return part.value + vlog(part.factor) - one_if(c->side == 0) * log_y;
+}
+
+INLINE void mixture_shares(const Cell *c, V *share) {
+    V first = vexp(argument(c, ODDS)), second = vexp(argument(c, ODDS + 1));
+    share[0] = 1 / (1 + first + second), share[1] = first * share[0], share[2] = second * share[0];
+}
+
+// The mixture's log density. `blame` gets each part's share of it, and scales that part's slopes.
+INLINE V blended(Part *part, const V *share, V *blame, V divisor) {
+    V top = at_least(at_least(part[0].value, part[1].value), part[2].value), sum = all(1e-35f);
+    UNROLLED for (int k = 0; k < PARTS; k++) {
+        sum += blame[k] = share[k] * part[k].factor * vexp(part[k].value - top);
+    }
+    V inverse = 1 / sum;
+    UNROLLED for (int k = 0; k < PARTS; k++) {
+        blame[k] *= inverse, part[k].by_mean *= blame[k], part[k].by_variance *= blame[k];
+    }
+    return top + vlog(sum / divisor);
+}
+
+INLINE V mixture(const Cell *c) {
+    V log_sd = argument(c, LOG_SD), sd = vexp(log_sd), excess = vexp(argument(c, LOG_SHAPE));
+    V share[PARTS], blame[PARTS], by_df[PARTS], own[PARTS] = {sd * sd}, middle = all(0);
+    V floor = floor_variance(c);
+    Sloped shift[PARTS] = {{{0}, {0}}}, log_scale[PARTS];
+    Part part[PARTS];
+    mixture_shares(c, share);
+    UNROLLED for (int k = 1; k < PARTS; k++) {
+        shift[k] = bounded(argument(c, SHIFTS + k - 1), 4);
+        log_scale[k] = levelled(log_sd + argument(c, RATIOS + k - 1), 1, 1);
+        own[k] = vexp(2 * log_scale[k].value);
+        middle += share[k] * shift[k].value;
+    }
+    UNROLLED for (int k = 0; k < PARTS; k++) {
+        V error = c->y - argument(c, MEAN) - sd * (shift[k].value - middle);
+        part[k] = student_part(error, own[k] + floor, 2 + excess, &by_df[k]);
+    }
+    V value = blended(part, share, blame, all(1));
+    V by_mean = part[0].by_mean + part[1].by_mean + part[2].by_mean;
+    V by_log_sd = 2 * own[0] * part[0].by_variance;
+    UNROLLED for (int k = 1; k < PARTS; k++) {
+        V by_shift = sd * (part[k].by_mean - by_mean * share[k]);
+        V by_ratio = 2 * own[k] * part[k].by_variance * log_scale[k].slope;
+        slope(c, SHIFTS + k - 1, by_shift * shift[k].slope);
+        slope(c, RATIOS + k - 1, by_ratio);
+        slope(c, ODDS + k - 1,
+              blame[k] - share[k] * (1 + by_mean * sd * (shift[k].value - middle)));
+        by_log_sd += by_ratio + by_shift * shift[k].value;
+    }
+    slope(c, MEAN, by_mean);
+    slope(c, LOG_SD, by_log_sd);
+    slope(c, LOG_SHAPE, excess * (blame[0] * by_df[0] + blame[1] * by_df[1] + blame[2] * by_df[2]));
+    return value;
+}
+
+INLINE V positive_mixture(const Cell *c) {
+    V unit = argument(c, UNIT), bend = argument(c, LOG_SHAPE);
+    Sloped base = c->bend;
+    V along = unit * base.value / base.slope * argument(c, MEAN);
+    Sloped mean = softplus(at_least(bend + along, all(-60)));
+
+    V log_sd = argument(c, LOG_SD) + argument(c, LOG_UNIT), share[PARTS], blame[PARTS];
+    V ratio[PARTS] = {{0}, argument(c, RATIOS), argument(c, RATIOS + 1)};
+    V own[PARTS], variance[PARTS], mass[PARTS], sd = all(0), whole = all(0);
+    V floor = floor_variance(c);
+    Sloped shift[PARTS] = {{{0}, {0}}}, log_scale[PARTS];
+    Part part[PARTS];
+    mixture_shares(c, share);
+    UNROLLED for (int k = 0; k < PARTS; k++) {
+        log_scale[k] = levelled(log_sd + ratio[k], 0, 0.8f);
+        V scale = vexp(log_scale[k].value);
+        own[k] = scale * scale, variance[k] = own[k] + floor;
+        if (k) shift[k] = bounded(sd * argument(c, SHIFTS + k - 1), 3);
+        else sd = scale;
+        whole += mass[k] = share[k] * vexp(shift[k].value + 0.5f * variance[k]);
+    }
+    V error = vlog(c->y * base.value * whole / mean.value) - c->offset;
+    UNROLLED for (int k = 0; k < PARTS; k++) {
+        part[k] = normal_part(c, error - shift[k].value, variance[k]);
+    }
+    V value = blended(part, share, blame, where(c->side == 0, c->y, all(1))), by_log_sd = all(0);
+    V by_mean = part[0].by_mean + part[1].by_mean + part[2].by_mean, pull = by_mean / whole;
+    UNROLLED for (int k = 0; k < PARTS; k++) {
+        V by_ratio = own[k] * (2 * part[k].by_variance - pull * mass[k]) * log_scale[k].slope;
+        by_log_sd += by_ratio;
+        if (!k) continue;
+        V by_shift = (part[k].by_mean - pull * mass[k]) * shift[k].slope * sd;
+        by_log_sd += by_shift * argument(c, SHIFTS + k - 1) * log_scale[0].slope;
+        slope(c, SHIFTS + k - 1, by_shift);
+        slope(c, RATIOS + k - 1, by_ratio);
+        slope(c, ODDS + k - 1, blame[k] - share[k] * (1 - by_mean) - pull * mass[k]);
+    }
+    V steep = one_if(bend + along > -60) * mean.slope / mean.value, rate = base.slope / base.value;
+    slope(c, MEAN, by_mean * steep * unit / rate);
+    slope(c, LOG_SD, by_log_sd);
+    slope(c, LOG_SHAPE, by_mean * (steep * (1 + along * (rate - 1 + base.slope)) - rate));
+    return value;
+}
+
+INLINE V hurdle(const Cell *c) {
+    V zero = one_if(c->y == 0), odds = argument(c, ZERO);
+    Cell positive = *c;
+    positive.y += zero, positive.weight *= 1 - zero;
+    Sloped norm = softplus(odds);
+    slope(c, ZERO, zero - norm.slope);
+    return zero * odds - norm.value + (1 - zero) * positive_mixture(&positive);
+}
+
+// LOG_SD is the log of sd / mean.
+INLINE V gamma_family(const Cell *c) {
+    V log_y = vlog(c->y), gap = log_y - argument(c, MEAN) - c->offset, excess = exp_excess(gap);
+    V own = vexp(2 * argument(c, LOG_SD)), shape = 1 / (own + floor_variance(c));
+    Sloped rest = stirling(shape);
+    slope(c, MEAN, shape * (excess + gap));
+    slope(c, LOG_SD, own * shape * (2 * shape * (rest.slope + excess) - 1));
+    return 0.5f * vlog(shape) - LOG_ROOT_2PI - rest.value - shape * excess - log_y;
+}
+
+// MEAN is a logit, and LOG_SD is minus half the log concentration.
+INLINE V beta(const Cell *c) {
+    V half_step = 0.5f * argument(c, STEP), own = vexp(2 * argument(c, LOG_SD));
+    V y = where(c->y == 0, half_step, where(c->y == 1, 1 - half_step, c->y));
+    V not_y = where(c->y == 1, half_step, 1 - y), whole = 1 / (own + 4 * floor_variance(c));
+    V odds = vexp(argument(c, MEAN)), rest = 1 / (1 + odds), mean = odds * rest;
+    V a = mean * whole, b = rest * whole, gap = y * rest - not_y * mean;
+    V up = log_excess(gap / mean, y / mean), down = log_excess(-gap / rest, not_y / rest);
+    Sloped of_a = stirling(a), of_b = stirling(b), of_whole = stirling(whole);
+    V by_a = up + 0.5f / a - of_a.slope, by_b = down + 0.5f / b - of_b.slope;
+    slope(c, MEAN, a * rest * (by_a - by_b) + whole * gap);
+    slope(c, LOG_SD, -2 * own * whole * (a * by_a + b * by_b + whole * of_whole.slope - 0.5f));
+    return of_whole.value - of_a.value - of_b.value + a * up + b * down - LOG_ROOT_2PI +
+           0.5f * vlog(a * rest) - vlog(y * not_y);
+}
+
+// Arguments: the log mean, in two parts that keep their precision apart.
+INLINE V poisson(const Cell *c) {
+    V y = at_least(c->y, all(1));
+    V gap = argument(c, 0) + c->offset - vlog(y * vexp(-argument(c, 1))), excess = exp_excess(gap);
+    V peak = -0.5f * vlog(y) - LOG_ROOT_2PI - stirling(y).value;
+    slope(c, 0, -where(c->y > 0, y * (excess + gap), vexp(gap)));
+    return where(c->y > 0, peak - y * excess, -vexp(gap));
+}
+
+// Arguments: those of the Poisson, and the log concentration.
+INLINE V negative_binomial(const Cell *c) {
+    V mean = vexp(argument(c, 0) + c->offset) * vexp(argument(c, 1));
+    V r = vexp(argument(c, 2)), n = c->y + r;
+    V y = at_least(c->y, all(1)), gap = (c->y - mean) / (r + mean), ratio = n / (r + mean);
+    V excess = log_excess(gap, ratio);
+    Sloped of_n = stirling(n), of_r = stirling(r);
+    slope(c, 0, r * gap);
+    slope(c, 2, r * (of_n.slope - of_r.slope + excess) + 0.5f * c->y / n);
+    V positive = of_n.value - of_r.value - stirling(y).value + 0.5f * vlog(r / (y * n)) -
+                 LOG_ROOT_2PI + y * log_excess(-r * gap / y, ratio * mean / y);
+    return r * excess + where(c->y > 0, positive, r * gap);
+}
+
+INLINE V bernoulli(const Cell *c) {
+    V sign = 1 - 2 * c->y;
+    Sloped loss = softplus(sign * argument(c, 0));
+    slope(c, 0, -sign * loss.slope);
+    return -loss.value;
+}
+
+INLINE V categorical(const Cell *c) {
+    V top = argument(c, 0), sum = all(0), chosen = all(0);
+    for (int k = 1; k < c->arguments; k++) top = at_least(argument(c, k), top);
+    for (int k = 0; k < c->arguments; k++) sum += vexp(argument(c, k) - top);
+    for (int k = 0; k < c->arguments; k++) {
+        V is = one_if(c->y == (float)k);
+        chosen += is * (argument(c, k) - top);
+        slope(c, k, is - vexp(argument(c, k) - top) / sum);
+    }
+    return chosen - vlog(sum);
+}
+
+// How far gap k moves the cut below y.
+INLINE V gap_share(const Cell *c, int k) {
+    return one_if(c->y > (float)k) - (float)(c->arguments - k) / (float)c->arguments;
+}
+
+// Arguments: the location, and the log of each gap between cuts. The cuts average zero.
+INLINE V ordinal(const Cell *c) {
+    V below = all(0), width = all(0);
+    for (int k = 1; k < c->arguments; k++) {
+        V gap = vexp(argument(c, k));
+        below += gap_share(c, k) * gap, width += one_if(c->y == (float)k) * gap;
+    }
+    V past = argument(c, 0) - below, not_first = one_if(c->y > 0);
+    V not_last = one_if(c->y < (float)c->arguments);
+    Sloped under = softplus(-past), over = softplus(past - width);
+    V by_location = not_first * under.slope - not_last * over.slope;
+    V inside = where(width > 0, width - exp_excess(-width), all(1));
+    V by_width = over.slope + (1 - inside) / inside;
+    slope(c, 0, by_location);
+    for (int k = 1; k < c->arguments; k++) {
+        V by_gap = one_if(c->y == (float)k) * by_width - gap_share(c, k) * by_location;
+        slope(c, k, by_gap * vexp(argument(c, k)));
+    }
+    return vlog(inside) - not_first * under.value - not_last * over.value;
+}
+
+INLINE V family_log_density(Family family, const Cell *c) {
+    switch (family) {
+    case GAUSSIAN: return located(c, 0);
+    case STUDENT_T: return located(c, 1);
+    case LOG_NORMAL: return log_normal(c);
+    case MIXTURE: return mixture(c);
+    case POSITIVE_MIXTURE: return positive_mixture(c);
+    case HURDLE: return hurdle(c);
+    case GAMMA: return gamma_family(c);
+    case BETA: return beta(c);
+    case POISSON: return poisson(c);
+    case NEGATIVE_BINOMIAL: return negative_binomial(c);
+    case BERNOULLI: return bernoulli(c);
+    case CATEGORICAL: return categorical(c);
+    case ORDINAL: return ordinal(c);
+    }
+    return all(NAN);
+}

@@ -1,0 +1,187 @@
+// Portable vectors of WIDTH floats, and the functions on them that densities need.
+#pragma once
+
+typedef float V __attribute__((vector_size(4 * WIDTH), aligned(4), may_alias));
+typedef int32_t Mask __attribute__((vector_size(4 * WIDTH), aligned(4)));
+typedef uint32_t Bits __attribute__((vector_size(4 * WIDTH), aligned(4)));
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+#define AT(pointer) (*(V *)(pointer))
+#define LOG_ROOT_2PI 0.918938533f
+
+INLINE V all(float x) { return x - (V){0}; }
+INLINE V where(Mask m, V a, V b) { return (V)(((Mask)a & m) | ((Mask)b & ~m)); }
+INLINE V one_if(Mask m) { return (V)((Mask)all(1) & m); }
+
+// A NaN in x passes through both.
+#ifdef X86
+INLINE V at_most(V x, V top) { return X86(min)(top, x); }
+INLINE V at_least(V x, V bottom) { return X86(max)(bottom, x); }
+INLINE V root(V x) { return X86(sqrt)(x); }
+#else
+INLINE V at_most(V x, V top) { return where(top < x, top, x); }
+INLINE V at_least(V x, V bottom) { return where(bottom > x, bottom, x); }
+INLINE V root(V x) {
+    for (int i = 0; i < WIDTH; i++) x[i] = sqrtf(x[i]);
+    return x;
+}
+#endif
+
+INLINE V magnitude(V x) { return (V)((Mask)x & 0x7fffffff); }
+INLINE V clipped(V x, float reach) { return at_least(at_most(x, all(reach)), all(-reach)); }
+
+INLINE float total(V x) {
+    float sum = 0;
+    UNROLLED for (int i = 0; i < WIDTH; i++) sum += x[i];
+    return sum;
+}
+
+// A minimax rational function, within 4e-6.
+INLINE V vtanh(V x) {
+    x = clipped(x, 6.5f);
+    V s = x * x;
+    return x * (1 + s * (0.123823254f + s * (0.00234851464f + s * 4.27267885e-6f))) /
+           (1 + s * (0.457152559f + s * (0.0214052382f + s * 0.000150161489f)));
+}
+
+// (exp(x) - 1 - x) / x^2, for |x| up to 0.35: a Chebyshev fit.
+INLINE V exp_rest(V x) {
+    V s = x * x;
+    return (0.5f + x * 0.166665766f) + s * ((0.041666464f + x * 0.00836324917f) + s * 0.00139337539f);
+}
+
+INLINE V vexp(V x) {
+    x = clipped(x, 80);
+    // Adding 1.5 * 2^23 rounds to a whole number, which is then in the low bits.
+    V shifted = x * 1.44269504f + 12582912.f, twos = shifted - 12582912.f;
+    V r = x - twos * 0.693359375f + twos * 2.12194440e-4f;
+    return (V)(((Bits)shifted + 127) << 23) * (1 + r + r * r * exp_rest(r));
+}
+
+// exp(x) - 1 - x
+INLINE V exp_excess(V x) {
+    return where(magnitude(x) < 0.35f, x * x * exp_rest(x), vexp(x) - 1 - x);
+}
+
+// 2 atanh(z) - 2 z, for |z| up to about 0.18.
+INLINE V log_rest(V z) {
+    V s = z * z;
+    return z * s * ((2.f / 3 + s * (2.f / 5)) + s * s * (2.f / 7 + s * (2.f / 9)));
+}
+
+// For positive x.
+INLINE V vlog(V x) {
+    Mask twos = (((Mask)x & 0x7fffffff) - 0x3f3504f3) >> 23;
+    V m = (V)(((Mask)x & 0x7fffffff) - twos * (1 << 23)), z = (m - 1) / (m + 1);
+    return __builtin_convertvector(twos, V) * 0.693147181f + 2 * z + log_rest(z) + 0 * x;
+}
+
+INLINE V vlog1p(V x) {
+    V sum = 1 + x;
+    return vlog(sum) + (x - (sum - 1)) / sum;
+}
+
+// log(ratio) - x for ratio = 1 + x, each given to its own precision.
+INLINE V log_excess(V x, V ratio) {
+    V z = x / (2 + x);
+    return where(magnitude(x) < 0.3f, log_rest(z) - x * z, vlog(ratio) - x);
+}
+
+typedef struct {
+    V value, slope;
+} Sloped;
+
+INLINE Sloped softplus(V x) {
+    V small = vexp(-magnitude(x));
+    return (Sloped){at_least(x, all(0)) + vlog1p(small), where(x > 0, all(1), small) / (1 + small)};
+}
+
+// x itself up to the knee; beyond it, rising by at most `room`.
+INLINE Sloped levelled(V x, float knee, float room) {
+    V past = at_least(x - knee, all(0)), shrink = room / (room + past);
+    return (Sloped){at_most(x, all(knee)) + past * shrink, shrink * shrink};
+}
+
+INLINE Sloped bounded(V x, float reach) {
+    V shrink = reach / (reach + magnitude(x));
+    return (Sloped){x * shrink, shrink * shrink};
+}
+
+// What Stirling's formula leaves of log Gamma(x). Densities written with it do not cancel.
+INLINE Sloped stirling(V x) {
+    Mask low = x < 4;
+    V small = where(low, x, all(1)), far = where(low, x + 4, x), u = 1 / far, s = u * u;
+    V outer = small * (small + 3), inner = outer + 2, log_ratio = vlog(far / small);
+    V steps = (small - 0.5f) * log_ratio + vlog(far * far / outer * (far * far / inner)) - 4;
+    V slopes = log_ratio + 0.5f / small - 0.5f * u - (2 * small + 3) * (1 / outer + 1 / inner);
+    return (Sloped){u * (1.f / 12 - s * (1.f / 360 - s * (1.f / 1260))) + where(low, steps, all(0)),
+                    -s * (1.f / 12 - s * (1.f / 120 - s * (1.f / 252))) + where(low, slopes, all(0))};
+}
+
+// log P(Z > z) for a standard normal. The polynomial is a Chebyshev fit, within 3e-7.
+INLINE Sloped log_normal_tail(V z) {
+    static const float terms[] = {2.49345394e-4f, -4.63113673e-4f, -1.52114576e-3f, 3.12877156e-3f,
+                                  6.79306905e-3f, -0.0148997607f,  -0.0419104717f,  0.0714637777f,
+                                  0.698591089f,   -1.41457885f};
+    V t = 3 / (3 + magnitude(z)), sum = all(0);
+    UNROLLED for (int i = 0; i < 10; i++) sum = sum * (2 * t - 1) + terms[i];
+    V scaled = t * vexp(sum), bell = vexp(-0.5f * z * z), beyond = scaled * bell;
+    return (Sloped){where(z > 0, vlog(scaled) - 0.5f * z * z, vlog1p(-beyond)),
+                    -0.398942280f * where(z > 0, 1 / scaled, bell / (1 - beyond))};
+}
+
+INLINE float dot(const float *a, const float *b, int count) {
+    V sums[4] = {{0}};
+    int i = 0;
+    for (; i + 4 * WIDTH <= count; i += 4 * WIDTH)
+        UNROLLED for (int k = 0; k < 4; k++) {
+            sums[k] += AT(a + i + k * WIDTH) * AT(b + i + k * WIDTH);
+        }
+    float sum = total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (; i < count; i++) sum += a[i] * b[i];
+    return sum;
+}
+
+// A matrix with any strides, so that a transpose costs nothing.
+typedef struct {
+    const float *at;
+    ptrdiff_t row, column;
+} Strided;
+
+// C = start + A B for a block that stays in registers. `start` may be null.
+INLINE void block_product(int rows, int vectors, float *c, Strided start, Strided a,
+                          const float *b, int stride, int depth) {
+    V sums[8][LANES / WIDTH];
+    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int v = 0; v < vectors; v++) {
+        sums[i][v] = start.at ? AT(start.at + i * start.row + v * WIDTH) : all(0);
+    }
+    for (int k = 0; k < depth; k++) UNROLLED for (int i = 0; i < rows; i++) {
+            V factor = all(a.at[i * a.row + k * a.column]);
+            UNROLLED for (int v = 0; v < vectors; v++) {
+                sums[i][v] += factor * AT(b + k * stride + v * WIDTH);
+            }
+        }
+    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int v = 0; v < vectors; v++) {
+        AT(c + i * stride + v * WIDTH) = sums[i][v];
+    }
+}
+
+INLINE Strided moved(Strided m, int row, int column) {
+    return (Strided){m.at ? m.at + row * m.row + column * m.column : NULL, m.row, m.column};
+}
+
+// C (rows, width) = start + A (rows, depth) B (depth, width), `vectors` of a row at a time.
+INLINE void product(int vectors, float *c, Strided start, Strided a, const float *b, int rows,
+                    int depth, int width) {
+    const int together = 8 / vectors;
+    for (int j = 0; j < width; j += vectors * WIDTH) {
+        int i = 0;
+        for (; i + together <= rows; i += together)
+            block_product(together, vectors, c + i * width + j, moved(start, i, j), moved(a, i, 0),
+                          b + j, width, depth);
+        for (; i < rows; i++)
+            block_product(1, vectors, c + i * width + j, moved(start, i, j), moved(a, i, 0), b + j,
+                          width, depth);
+    }
+}

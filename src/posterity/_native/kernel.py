@@ -1,0 +1,115 @@
+"""One model on one set of rows, ready for the kernel. Every call into C goes through here."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from posterity._encoding.rows import Rows, float_dtype, pad_rows
+from posterity._errors import PosterityError
+from posterity._model.density import Density
+from posterity._model.model import BoundModel
+from posterity._model.table.network import TableNetwork
+from posterity._model.table.plan import Plan
+from posterity._native import library, lowering
+from posterity._native.families import native_form
+from posterity._native.library import LANES, TILE, Functions, address
+
+_MOST_WEIGHTS = 2**30  # Places in the buffer are 32-bit.
+_ROWS_A_CALL = 2048
+
+
+def plan_for(bound: BoundModel) -> Plan | None:
+    """The plan of a network that the kernel can evaluate, in this process's precision."""
+    network = bound.model.network
+    if not isinstance(network, TableNetwork) or bound.model.prior is not None:
+        return None
+    plan = network.plan
+    fits = plan.width % LANES == 0 and plan.layers <= library.MOST_LAYERS
+    fits = fits and (plan.rows + plan.layers * plan.width) * plan.width < _MOST_WEIGHTS
+    in_order = np.array_equal(plan.direct, np.arange(len(plan.direct)))
+    return plan if fits and in_order and float_dtype() == np.float32 else None
+
+
+def can_fit(bound: BoundModel, rows: Rows) -> bool:
+    """Whether the kernel has this model's density, wherever it is installed."""
+    native = native_form(bound.model.likelihood)
+    has_density = native is not None and (native.censors or rows.censoring is None)
+    return has_density and plan_for(bound) is not None and jax.default_backend() == "cpu"
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Picklable, and safe to call from several threads."""
+
+    model: lowering.Fields
+    rows: lowering.Fields
+    threads: int = 1
+    instructions: str | None = None
+    """By default the best that the processor has."""
+
+    @classmethod
+    def of(cls, bound: BoundModel, rows: Rows, threads: int = 1) -> "Kernel":
+        plan = plan_for(bound)
+        assert plan is not None
+        return cls(lowering.model_fields(bound, plan), lowering.row_fields(plan, rows), threads)
+
+    @property
+    def size(self) -> int:
+        """Of a position, which spare standard normal coordinates fill up to whole vectors."""
+        return int(self.model["size"])
+
+    def open(self) -> tuple[Functions, library.Work]:
+        """The entry points, and their first argument, with scratch space for one thread."""
+        sets = library.installed()
+        functions = sets[self.instructions or next(reversed(sets))]
+        parts = {"model": library.Model(**self.model), "rows": library.Rows(**self.rows)}
+        scratch = library.aligned(functions.scratch_size(library.Work(**parts)))
+        return functions, library.Work(**parts, scratch=scratch, threads=self.threads)
+
+    def log_density(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        """Up to a constant, and its gradient."""
+        functions, work = self.open()
+        position, gradient = _padded(position, self.size), np.empty(self.size, np.float32)
+        return functions.log_density(work, address(position), address(gradient)), gradient
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A model's outputs at new rows, with nothing to compile."""
+
+    density: Density
+    plan: Plan
+    model: lowering.Fields
+    instructions: str | None = None
+
+    def outputs(self, positions: np.ndarray, X: np.ndarray) -> np.ndarray:
+        """(draws, outputs, rows) in float64"""
+        layout, outputs = self.density.layout, self.density.heads.width
+        if positions.shape[1:] != (layout.size,) or X.shape[1:] != self.density.input_shape:
+            raise PosterityError("The draws or the rows do not match the network. Fit it again.")
+        result = np.empty((len(positions), outputs, len(X)))
+        padded = _padded(positions, int(self.model["size"]))
+        for start in range(0, len(X), _ROWS_A_CALL):
+            rows, place = X[start : start + _ROWS_A_CALL], result[..., start : start + _ROWS_A_CALL]
+            rows = pad_rows(rows, -(-len(rows) // TILE) * TILE)
+            fields = lowering.input_fields(self.plan, rows)
+            functions, work = Kernel(self.model, fields, 1, self.instructions).open()
+            unseen = self.density.network._unseen_effects(positions, layout.slices, rows)
+            part = np.empty((len(positions), outputs, len(rows)), np.float32)
+            functions.outputs(work, len(positions), *map(address, (padded, unseen, part)))
+            place[:] = part[..., : place.shape[-1]]
+        return result
+
+
+def predictor(bound: BoundModel) -> Predictor | None:
+    """None where JAX must do the work."""
+    if not library.installed() or (plan := plan_for(bound)) is None:
+        return None
+    return Predictor(bound.density, plan, lowering.model_fields(bound, plan))
+
+
+def _padded(positions: np.ndarray, size: int) -> np.ndarray:
+    result = np.zeros((*positions.shape[:-1], size), np.float32)
+    result[..., : positions.shape[-1]] = positions
+    return result
