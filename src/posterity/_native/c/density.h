@@ -52,7 +52,8 @@ static double log_likelihood(Network *n, const float *position, float *gradient)
     if (m->family == STUDENT_T || m->family == MIXTURE)
         for (int t = 0; t < m->targets; t++) {
             int df = m->output_bias + m->argument[t * m->arguments + LOG_SHAPE];
-            double u = n->weights[df], rise = student_constant(u + 1e-4) - student_constant(u - 1e-4);
+            double u = n->weights[df],
+                   rise = student_constant(u + 1e-4) - student_constant(u - 1e-4);
             value += n->rows->total_weight * student_constant(u);
             sum[df] += (float)(n->rows->total_weight * rise / 2e-4);
         }

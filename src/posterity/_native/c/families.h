@@ -18,9 +18,23 @@ INLINE void slope(const Cell *c, int j, V value) {
 }
 
 // The first four are shared by every family with a location and a scale.
-enum { MEAN, LOG_SD, STEP, LOG_SHAPE, SHIFTS, RATIOS = 6, ODDS = 8, UNIT = 10, LOG_UNIT, ZERO, PARTS = 3 };
+enum {
+    MEAN,
+    LOG_SD,
+    STEP,
+    LOG_SHAPE,
+    SHIFTS,
+    RATIOS = 6,
+    ODDS = 8,
+    UNIT = 10,
+    LOG_UNIT,
+    ZERO,
+    PARTS = 3
+};
 
-INLINE V floor_variance(const Cell *c) { return argument(c, STEP) * argument(c, STEP) * (1.f / 12); }
+INLINE V floor_variance(const Cell *c) {
+    return argument(c, STEP) * argument(c, STEP) * (1.f / 12);
+}
 
 typedef struct {
     V value, factor; // the density is factor * exp(value)
@@ -149,8 +163,10 @@ INLINE V positive_mixture(const Cell *c) {
         log_scale[k] = levelled(log_sd + ratio[k], 0, 0.8f);
         V scale = vexp(log_scale[k].value);
         own[k] = scale * scale, variance[k] = own[k] + floor;
-        if (k) shift[k] = bounded(sd * argument(c, SHIFTS + k - 1), 3);
-        else sd = scale;
+        if (k)
+            shift[k] = bounded(sd * argument(c, SHIFTS + k - 1), 3);
+        else
+            sd = scale;
         whole += mass[k] = share[k] * vexp(shift[k].value + 0.5f * variance[k]);
     }
     V error = vlog(c->y * base.value * whole / mean.value) - c->offset;
@@ -281,19 +297,19 @@ INLINE V ordinal(const Cell *c) {
 
 INLINE V family_log_density(Family family, const Cell *c) {
     switch (family) {
-    case GAUSSIAN: return located(c, 0);
-    case STUDENT_T: return located(c, 1);
-    case LOG_NORMAL: return log_normal(c);
-    case MIXTURE: return mixture(c);
-    case POSITIVE_MIXTURE: return positive_mixture(c);
-    case HURDLE: return hurdle(c);
-    case GAMMA: return gamma_family(c);
-    case BETA: return beta(c);
-    case POISSON: return poisson(c);
-    case NEGATIVE_BINOMIAL: return negative_binomial(c);
-    case BERNOULLI: return bernoulli(c);
-    case CATEGORICAL: return categorical(c);
-    case ORDINAL: return ordinal(c);
+        case GAUSSIAN: return located(c, 0);
+        case STUDENT_T: return located(c, 1);
+        case LOG_NORMAL: return log_normal(c);
+        case MIXTURE: return mixture(c);
+        case POSITIVE_MIXTURE: return positive_mixture(c);
+        case HURDLE: return hurdle(c);
+        case GAMMA: return gamma_family(c);
+        case BETA: return beta(c);
+        case POISSON: return poisson(c);
+        case NEGATIVE_BINOMIAL: return negative_binomial(c);
+        case BERNOULLI: return bernoulli(c);
+        case CATEGORICAL: return categorical(c);
+        case ORDINAL: return ordinal(c);
     }
     return all(NAN);
 }

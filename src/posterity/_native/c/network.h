@@ -149,7 +149,8 @@ INLINE void look_up_backward(const Network *n, size_t first, const float *pull, 
         float *g = gradient + j;
         for (int r = 0; r < TILE; r++) {
             V own[VECTORS];
-            UNROLLED for (int v = 0; v < VECTORS; v++) own[v] = AT(pull + r * width + j + v * WIDTH);
+            UNROLLED for (int v = 0; v < VECTORS; v++) own[v] =
+                AT(pull + r * width + j + v * WIDTH);
             for (int k = 0; k < levels; k++) {
                 float *level = g + levels_at[r * levels + k];
                 UNROLLED for (int v = 0; v < VECTORS; v++) AT(level + v * WIDTH) += own[v];
@@ -250,8 +251,8 @@ INLINE void backward(const Network *n, Shard *s, size_t first, int width) {
         float *by_output = g + m->output_weights;
         product(VECTORS, by_output, (Strided){by_output, width, 1}, (Strided){s->slopes, TILE, 1},
                 s->units[m->layers], m->outputs, TILE, width);
-        product(VECTORS, pull, ZEROS, (Strided){s->slopes, 1, TILE},
-                n->weights + m->output_weights, TILE, m->outputs, width);
+        product(VECTORS, pull, ZEROS, (Strided){s->slopes, 1, TILE}, n->weights + m->output_weights,
+                TILE, m->outputs, width);
         for (int l = m->layers - 1; l >= 0; l--) {
             float *dense = g + m->dense + l * (width + 1) * width, *spent = pull;
             activate_backward(pull, s->units[l + 1], 0, width);
@@ -320,7 +321,9 @@ static void run_shard(Network *n, int index) {
             s.outputs[o * TILE + r] = n->weights[m->output_bias + o], s.slopes[o * TILE + r] = 0;
     s.log_likelihood = 0;
     // The usual width gets its own copy of the code, with every stride a constant.
-    if (m->width == LANES) run_tiles(n, &s, begin, end, LANES);
-    else run_tiles(n, &s, begin, end, m->width);
+    if (m->width == LANES)
+        run_tiles(n, &s, begin, end, LANES);
+    else
+        run_tiles(n, &s, begin, end, m->width);
     n->shards[index].log_likelihood = s.log_likelihood;
 }

@@ -48,11 +48,9 @@ static void subtract(float *out, const float *v, const float *directions, const 
                      int rank, int size) {
     for (int i = 0; i < size; i += LANES) {
         V sums[2][VECTORS] = {{{0}}};
-        for (int r = 0; r < rank; r += 2)
-            UNROLLED for (int k = 0; k < 2; k++) {
+        for (int r = 0; r < rank; r += 2) UNROLLED for (int k = 0; k < 2; k++) {
                 const float *u = directions + (r + k) * (size_t)size + i;
-                if (r + k < rank)
-                    UNROLLED for (int j = 0; j < VECTORS; j++) {
+                if (r + k < rank) UNROLLED for (int j = 0; j < VECTORS; j++) {
                         sums[k][j] += amounts[r + k] * AT(u + j * WIDTH);
                     }
             }
@@ -86,7 +84,8 @@ static Gain turn(float *velocity, const float *force, const float *push, int siz
         double angle = (k ? time : split) * strength / spare;
         gained[k] = spare * (angle + log1p((1 - along) / 2 * expm1(-2 * angle)));
     }
-    double turned = -expm1(-time * strength / spare), norm = 2 - (1 - along) * turned * (2 - turned);
+    double turned = -expm1(-time * strength / spare),
+           norm = 2 - (1 - along) * turned * (2 - turned);
     float toward = (float)(turned * (2 - turned + along * turned) / strength / norm);
     float kept = (float)(2 * (1 - turned) / norm);
     for (int i = 0; i < size; i += WIDTH)
@@ -153,7 +152,8 @@ EXPORT(double, leapfrogs)(const Work *work, const Block *block, const Chain *fro
         }
         damp(s.push, force, along[k], from, block, 2, size);
         // One turn closes a step and opens the next; the energy is read between the two.
-        Gain gain = turn(velocity, force, s.push, size, k % STEPS ? step : step / 2, k ? step / 2 : 0);
+        Gain gain =
+            turn(velocity, force, s.push, size, k % STEPS ? step : step / 2, k ? step / 2 : 0);
         double error = energy + gain.before - to->log_density;
         errors += k ? error * error / STEPS : 0;
         energy = to->log_density + gain.after;

@@ -48,7 +48,8 @@ INLINE V vtanh(V x) {
 // (exp(x) - 1 - x) / x^2, for |x| up to 0.35: a Chebyshev fit.
 INLINE V exp_rest(V x) {
     V s = x * x;
-    return (0.5f + x * 0.166665766f) + s * ((0.041666464f + x * 0.00836324917f) + s * 0.00139337539f);
+    return (0.5f + x * 0.166665766f) +
+           s * ((0.041666464f + x * 0.00836324917f) + s * 0.00139337539f);
 }
 
 INLINE V vexp(V x) {
@@ -115,8 +116,9 @@ INLINE Sloped stirling(V x) {
     V outer = small * (small + 3), inner = outer + 2, log_ratio = vlog(far / small);
     V steps = (small - 0.5f) * log_ratio + vlog(far * far / outer * (far * far / inner)) - 4;
     V slopes = log_ratio + 0.5f / small - 0.5f * u - (2 * small + 3) * (1 / outer + 1 / inner);
-    return (Sloped){u * (1.f / 12 - s * (1.f / 360 - s * (1.f / 1260))) + where(low, steps, all(0)),
-                    -s * (1.f / 12 - s * (1.f / 120 - s * (1.f / 252))) + where(low, slopes, all(0))};
+    return (Sloped){
+        u * (1.f / 12 - s * (1.f / 360 - s * (1.f / 1260))) + where(low, steps, all(0)),
+        -s * (1.f / 12 - s * (1.f / 120 - s * (1.f / 252))) + where(low, slopes, all(0))};
 }
 
 // log P(Z > z) for a standard normal. The polynomial is a Chebyshev fit, within 3e-7.
@@ -134,8 +136,7 @@ INLINE Sloped log_normal_tail(V z) {
 INLINE float dot(const float *a, const float *b, int count) {
     V sums[4] = {{0}};
     int i = 0;
-    for (; i + 4 * WIDTH <= count; i += 4 * WIDTH)
-        UNROLLED for (int k = 0; k < 4; k++) {
+    for (; i + 4 * WIDTH <= count; i += 4 * WIDTH) UNROLLED for (int k = 0; k < 4; k++) {
             sums[k] += AT(a + i + k * WIDTH) * AT(b + i + k * WIDTH);
         }
     float sum = total((sums[0] + sums[1]) + (sums[2] + sums[3]));
@@ -150,8 +151,8 @@ typedef struct {
 } Strided;
 
 // C = start + A B for a block that stays in registers. `start` may be null.
-INLINE void block_product(int rows, int vectors, float *c, Strided start, Strided a,
-                          const float *b, int stride, int depth) {
+INLINE void block_product(int rows, int vectors, float *c, Strided start, Strided a, const float *b,
+                          int stride, int depth) {
     V sums[8][LANES / WIDTH];
     UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int v = 0; v < vectors; v++) {
         sums[i][v] = start.at ? AT(start.at + i * start.row + v * WIDTH) : all(0);
