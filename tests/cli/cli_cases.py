@@ -9,6 +9,8 @@ import pandas as pd
 
 from posterity._cli import main
 
+QUICK = ("--effort", "quick")
+ROWS = 320
 NOISE_SD = 0.05
 COLOUR = "[red]<b>$x^2$\x1b[31m"
 
@@ -37,6 +39,11 @@ def refusal(*arguments):
     assert err.count("error: ") == 1
     assert "Traceback" not in err
     return err.splitlines()[-1]
+
+
+def codes(summary):
+    """The values of each finding in the JSON of a command, by its code."""
+    return {finding["code"]: finding["values"] for finding in summary["findings"]}
 
 
 def sine_table(rows=320, seed=0):

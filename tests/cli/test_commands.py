@@ -1,47 +1,22 @@
 """Whole commands. The tests share one fitted model and, through it, compiled programs."""
 
-import contextlib
 import errno
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from cli.cli_cases import COLOUR, NOISE_SD, refusal, run, sine_table
+from cli.cli_cases import COLOUR, NOISE_SD, QUICK, ROWS, codes, refusal, run, sine_table
 
 import posterity as po
-from posterity._cli import predict
+from posterity._cli import models
 from posterity._evaluation import contest
-
-QUICK = ("--effort", "quick")
-ROWS = 320
-
-
-@pytest.fixture(scope="module")
-def fitted(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fitted")
-    blanks = sine_table(3, seed=1).assign(id=["a", "b", "c"], y=np.nan)
-    pd.concat([sine_table(ROWS), blanks]).to_csv(folder / "sine.csv", index=False)
-    with contextlib.chdir(folder):
-        result = run("fit", "sine.csv", "--target", "y", "--report", "page.html", *QUICK)
-    assert result.status == 0, result.err
-    model = folder / "sine.posterity"
-    return SimpleNamespace(
-        result=result, folder=folder, model=model, summary=po.load(model)._record.summary
-    )
-
-
-@pytest.fixture
-def new(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    frame = sine_table(200, seed=2)
-    frame.to_csv("new.csv", index=False)
-    return frame
 
 
 def test_fit_tells_what_it_did_apart_from_the_result(fitted):
@@ -54,6 +29,7 @@ def test_fit_tells_what_it_did_apart_from_the_result(fitted):
     assert "64 rows chosen at random, predicted by a fit on the other 256" in out
     assert "better than a linear model" in out
     assert f"Verdict: {fitted.summary['verdict']}" in out
+    assert out.split("\n")[1] == fitted.summary["headline"]
     assert "Dropped" not in out
     assert "\x1b" not in out + err
 
@@ -75,7 +51,8 @@ def test_pure_noise_in_large_units_is_as_good_as_the_constant_and_said_to_be(tab
     network, _, constant = summary["held_out"]["scores"]
     assert network["rmse"] == pytest.approx(constant["rmse"], rel=0.1)
     assert network["log_density"] == pytest.approx(constant["log_density"], abs=0.1)
-    assert "no better than the constant" in result.out
+    assert result.status == 0
+    assert "no_better_than_constant" in codes(summary)
     assert summary["verdict"] != "failed"
 
 
@@ -102,8 +79,12 @@ def test_the_summary_holds_nothing_as_long_as_the_rows(fitted):
 
 def test_the_report_needs_only_the_model(fitted, new):
     assert run("report", fitted.model).err == "Wrote the report to sine.html\n"
-    with open("sine.html", "rb") as page:
-        assert page.read() == (fitted.folder / "page.html").read_bytes()
+    saved, at_fit = (
+        re.findall(r' id="(\w+)"', path.read_text(encoding="utf-8"))
+        for path in (Path("sine.html"), fitted.folder / "page.html")
+    )
+    assert "misses" in at_fit
+    assert saved == [section for section in at_fit if section != "misses"]
     assert "overwritten" in refusal("report", fitted.model, "--out", fitted.model)
 
 
@@ -152,7 +133,7 @@ def test_chunks_change_no_prediction_and_repeat_no_warning(fitted, new, monkeypa
     new.loc[199, "x"] = 50
     new.to_csv("new.csv", index=False)
     whole = run("predict", fitted.model, "new.csv").table()
-    monkeypatch.setattr(predict, "CHUNK_ROWS", 64)
+    monkeypatch.setattr(models, "CHUNK_ROWS", 64)
     result = run("predict", fitted.model, "new.csv")
     pd.testing.assert_frame_equal(result.table(), whole, atol=1e-5)
     assert result.err.count("not seen in training") == 1
@@ -164,7 +145,7 @@ def test_chunks_change_no_prediction_and_repeat_no_warning(fitted, new, monkeypa
 def test_a_late_bad_cell_leaves_the_earlier_output_whole(fitted, new, tmp_path, monkeypatch):
     new.assign(x=[*new["x"][:-1], "oops"]).to_csv("new.csv", index=False)
     (tmp_path / "out.csv").write_text("earlier")
-    monkeypatch.setattr(predict, "CHUNK_ROWS", 64)
+    monkeypatch.setattr(models, "CHUNK_ROWS", 64)
     assert "Column 'x', line 201" in refusal("predict", fitted.model, "new.csv", "--out", "out.csv")
     assert (tmp_path / "out.csv").read_text() == "earlier"
     assert sorted(os.listdir()) == ["new.csv", "out.csv"]
@@ -186,7 +167,7 @@ def test_predict_names_its_users_mistakes(fitted, new, tmp_path):
     assert "no column 'key'" in refusal(*command, "--id", "key")
     assert "overwritten" in refusal(*command, "--out", "new.csv")
     assert "overwritten" in refusal(*command, "--out", fitted.model)
-    assert "Choose from csv" in refusal(*command, "--out", "out.xlsx")
+    assert "Choose from csv" in refusal(*command, "--out", "out.docx")
     (tmp_path / "cut").write_bytes(fitted.model.read_bytes()[:-100])
     assert "damaged" in refusal("predict", "cut", "new.csv")
     new.drop(columns="x").to_csv("new.csv", index=False)
@@ -259,7 +240,7 @@ def test_classes_come_back_as_written_and_a_rare_one_is_survived(table):
     held_out = json.loads(result.out)["held_out"]
     assert held_out["how"].startswith("15 rows in 5 folds")
     assert "'rare'" in held_out["notes"][0]
-    assert "rough" in held_out["cautions"][0]
+    assert "few_rows" in codes(json.loads(result.out))
     network, _, constant = held_out["scores"]
     assert network["log_loss"] < constant["log_loss"]
     found = run("predict", "m", table).table(dtype={"prediction": str})

@@ -9,12 +9,14 @@ import pytest
 from cli.cli_cases import COLOUR, sine_table
 
 from posterity._cli import paths, terminal, training
-from posterity._io.tables import ReadOptions, select_rows
+from posterity._cli.flags import Columns
+from posterity._estimators.settings import Settings
+from posterity._io.tables import ReadOptions
 
 
-def read(path, *targets, reading=None, **flags):
-    flags = dict.fromkeys(["columns", "drop", "categorical", "task", "likelihood"]) | flags
-    return training.read(str(path), reading or ReadOptions(), targets=targets or ["y"], **flags)
+def read(path, *targets, weight=None, **flags):
+    columns = Columns(list(targets) or ["y"], **flags)
+    return training.read(str(path), ReadOptions(), columns, Settings(), weight)
 
 
 def write(path, **columns):
@@ -66,7 +68,7 @@ def test_rows_without_a_target_or_weight_are_dropped_and_counted(table):
     assert "Dropped 1 row with a weight of 0." in found.notes
 
 
-@pytest.mark.parametrize("flags", [{"drop": ["Bad"]}, {"columns": ["X"]}])
+@pytest.mark.parametrize("flags", [{"drop": ["Bad"]}, {"column": ["X"]}])
 def test_a_column_that_is_not_used_cannot_cause_a_refusal(table, flags):
     write(table, x=range(30), bad=[*range(29), "oops"], y=np.arange(30) / 2)
     assert list(read(table, **flags).rows.X) == ["x"]
@@ -74,13 +76,41 @@ def test_a_column_that_is_not_used_cannot_cause_a_refusal(table, flags):
 
 def test_a_condition_can_name_a_numeric_column_that_is_not_an_input(table):
     found = read(table, drop=["junk"])
-    assert (select_rows(found.retyped(), "junk>0") == (sine_table(40)["junk"] > 0)).all()
+    assert (found.usable.meeting("junk>0") == (sine_table(40)["junk"] > 0)).all()
 
 
 def test_declared_categories_reach_the_estimator(table):
     found = read(write(table, code=[1, 2, 3] * 4, y=range(12)), categorical=["Code"])
     assert found.encoder.kinds == {"code": "category"}
-    assert found.estimator(likelihood=None).categorical == ["code"]
+    assert found.settings.categorical == ["code"]
+
+
+def test_columns_with_roles_are_read_beside_the_chosen_inputs_and_the_status_is_not(table):
+    write(table, x=range(6), shop=[7, 8] * 3, size=range(1, 7), other=1, seen=[1, 0, 2] * 2, y=9.5)
+    roles = {"groups": ["Shop"], "exposure": "size"}
+    marks = {"right_censored": "seen==0", "left_censored": "seen>1"}
+    found = read(table, column=["x"], **roles, **marks)
+    assert set(found.rows.X) == {"x", "shop", "size"}
+    assert (found.settings.groups, found.settings.exposure) == (["shop"], "size")
+    assert found.rows.censoring[:, 0].tolist() == [0, 1, -1] * 2
+    assert "seen" not in read(table, **marks).rows.X
+
+
+def test_the_target_itself_can_mark_a_limit_of_measurement(table):
+    found = read(write(table, x=range(4), y=[0.5, 2.5, 0.5, 3.5]), left_censored="y<=0.5")
+    assert found.rows.censoring[:, 0].tolist() == [-1, 0, -1, 0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags", "order"),
+    [
+        (["3", "1"], ["1,2,3"], [1, 2, 3]),
+        (["TRUE", "FALSE"], ["false, true"], ["FALSE", "TRUE"]),
+        (["yes, often", "none"], ["none", "yes, often"], ["none", "yes, often"]),
+    ],
+)
+def test_an_order_is_matched_to_the_labels_as_written(table, cells, flags, order):
+    assert read(write(table, x=range(4), y=cells * 2), order=flags).settings.order == order
 
 
 def test_a_european_export_on_standard_input_gives_the_clean_rows(table, monkeypatch):

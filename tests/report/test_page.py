@@ -8,10 +8,12 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import matplotlib
+import pandas as pd
 import pytest
 
 from posterity import _report
-from posterity._report import wording
+from posterity._report import figures, wording
+from posterity._report.levels import natural_order
 
 HOSTILE = [
     "<script>document.title='pwned'</script>",
@@ -23,6 +25,10 @@ MATHS, LEVEL = r"$x^2$ $\frac{$", "<b>日本\x1b\ufffe"
 CURVE = {"stated": [0.5, 0.9], "observed": [0.4, 0.9], "lower": [0.4, 0.8], "upper": [0.6, 1.0]}
 BAND = {"class": None, "mean": [1.0, 2.0], "lower": [0.5, 1.5], "upper": [1.5, 2.5]}
 SCORES = {"rmse": 1234.5, "mae": 987.6, "coverage": 0.88, "width": 4000.0, "log_density": -8.5}
+SEGMENT = {"rows": 25, "coverage": 0.6, "expected": 0.9, "low": True}
+TESTED = pd.DataFrame(
+    {"actual": [1.5, 9, -4], "censored": [0, 1, 0], "surprise": [0.5, 8, 5], "target": MATHS}
+).assign(predicted=1.0, lower=0.0, upper=2.0)
 GRIDS = {
     "number": [0.0, 1.0],
     "category": [MATHS, LEVEL],
@@ -47,11 +53,19 @@ def fit_summary(**changes):
         "scores": [{"model": "network", "target": name, **SCORES} for name in HOSTILE[2:]],
         "gain": {"linear": {"difference": -0.5, "difference_se": 0.1, "standing": "worse"}},
         "calibration": {"network": CURVE},
+        "binned": [{"target": MATHS, "predicted": [1, 2], "actual": [1, 2], **BAND}],
+        "segments": [{"column": HOSTILE[0], "segment": text, **SEGMENT} for text in HOSTILE],
     }
+    findings = [
+        {"severity": "warning", "text": HOSTILE[1]},
+        {"severity": "note", "text": HOSTILE[0]},
+    ]
+    trust = [{"use": "rows", "status": "doubtful", "text": HOSTILE[1]}]
     return (
         COMMON
         | {"targets": HOSTILE[2:], "method": "mclmc", "seconds": 1.0, "held_out": held_out}
         | {"verdict": "ensemble", "reasons": HOSTILE, "chains": [], "explanations": [explanation]}
+        | {"findings": findings, "trust": trust}
         | changes
     )
 
@@ -83,11 +97,16 @@ class Page(HTMLParser):
         return [attributes[name] for _, attributes in self.elements if name in attributes]
 
 
+def texts_in(image):
+    svg = ElementTree.fromstring(base64.b64decode(image.partition(",")[2]))
+    return [node.text for node in svg.iterfind(".//{*}text")]
+
+
 @pytest.fixture(scope="module")
 def pages():
     before = dict(matplotlib.rcParams.copy())
     made = {
-        "fit": _report.fit_page(fit_summary()),
+        "fit": _report.fit_page(fit_summary(), TESTED),
         "compare": _report.compare_page(compare_summary()),
     }
     assert dict(matplotlib.rcParams.copy()) == before
@@ -95,15 +114,24 @@ def pages():
 
 
 def test_the_verdict_comes_first_and_the_data_last(pages):
-    order = ["verdict", "accuracy", "calibration", "importance", "effects", "diagnostics", "data"]
-    assert Page(pages["fit"]).values("id") == order
-    top = pages["fit"].partition('id="accuracy"')[0]
+    first = ["verdict", "predicted", "misses", "segments", "accuracy", "calibration"]
+    last = ["importance", "effects", "appendix", "diagnostics", "data"]
+    assert Page(pages["fit"]).values("id") == first + last
+    top = Page(pages["fit"].partition('id="predicted"')[0]).text
     assert "worse than a linear model" in top
-    assert "These figures are rough." in top
+    assert HOSTILE[1] in top  # The warning, which the note must not crowd.
+    assert HOSTILE[0] not in top
 
 
-def test_a_failed_fit_gives_its_reason_at_the_top():
+def test_the_worst_misses_come_first_and_a_bound_is_shown_as_one(pages):
+    misses = Page(pages["fit"].partition('id="misses"')[2].partition("</section>")[0]).text
+    assert misses.index("over 9.00") < misses.index("-4.00") < misses.index("1.50")
+
+
+def test_a_failed_fit_of_format_1_gives_its_reason_at_the_top():
     summary = fit_summary(verdict="failed", reasons=["Chains are stuck."], explanations=[])
+    del summary["findings"], summary["trust"]
+    del summary["held_out"]["binned"], summary["held_out"]["segments"]
     top = _report.fit_page(summary | {"unexplained": ""}).partition('id="accuracy"')[0]
     assert "Do not rely on this fit" in top
     assert "Chains are stuck." in top
@@ -119,11 +147,49 @@ def test_the_page_loads_nothing_from_elsewhere(pages, kind):
 
 
 def test_figures_are_valid_and_show_names_as_they_are(pages):
-    texts = set()
-    for source in Page(pages["fit"]).values("src"):
-        svg = ElementTree.fromstring(base64.b64decode(source.partition(",")[2]))
-        texts |= {node.text for node in svg.iterfind(".//{*}text")}
+    texts = {text for source in Page(pages["fit"]).values("src") for text in texts_in(source)}
     assert {MATHS, "<b>日本"} <= texts
+
+
+@pytest.mark.parametrize(
+    ("record", "ticks"),
+    [
+        ({"kind": "category", "grid": ["high", "low"]}, ["low", "high"]),
+        ({"kind": "category", "grid": ["high", "low"], "ordered": True}, ["high", "low"]),
+        ({"kind": "number", "grid": [0.0, 1.0]}, ["0", "1"]),
+    ],
+)
+def test_an_effect_has_levels_in_their_order_and_two_points_for_yes_and_no(record, ticks):
+    [figure] = figures.effects([{"column": "c", "curves": [BAND], **record}], "y")
+    assert texts_in(figure["image"])[:2] == ticks
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["<25", "25-29", "30-35", ">35"],
+        ["<1l", "1-1.5l", "1.5-2l", ">2l"],
+        ["under -5", "-5 to 500,000", "500,000 to 1e+06", "1e+06 or over"],
+        ["grade 2", "Grade 9", "grade 10"],
+        ["Mon", "Wed", "Sun"],
+    ],
+)
+def test_levels_are_put_in_the_order_that_a_reader_expects(levels):
+    shuffled = levels[1::2] + levels[::2]
+    assert [shuffled[i] for i in natural_order(shuffled)] == levels
+
+
+@pytest.mark.parametrize("levels", [["6 months", "1 year"], ["north", "low"]])
+def test_levels_with_no_plain_order_get_none(levels):
+    assert natural_order(levels) is None
+
+
+@pytest.mark.parametrize(
+    ("difference", "error", "text"),
+    [(0.51, 0.1, "+0.51 ± 0.10"), (0.0031, 0.0004, "+0.0031 ± 0.0004"), (0, 0, "all but equal")],
+)
+def test_a_small_difference_is_not_rounded_to_nothing(difference, error, text):
+    assert wording.difference({"difference": difference, "difference_se": error}) == text
 
 
 @pytest.mark.parametrize("kind", ["fit", "compare"])

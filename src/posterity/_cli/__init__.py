@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import posterity
-from posterity._cli import compare, fit, predict, report
+from posterity._cli import compare, fit, predict, report, score, suggest
 from posterity._cli.running import guarded
 
 app = typer.Typer(
@@ -17,7 +17,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (fit.fit, predict.predict, compare.compare, report.report):
+for _command in (
+    fit.fit,
+    predict.predict,
+    score.score,
+    suggest.suggest,
+    compare.compare,
+    report.report,
+):
     app.command()(guarded(_command))
 
 

@@ -1,22 +1,26 @@
 """`posterity compare`"""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from posterity._cli import flags
 from posterity._cli.flags import option
-from posterity._cli.terminal import show, show_json, show_table, tell
+from posterity._cli.terminal import finish, show, show_json, show_table, tell
+
+if TYPE_CHECKING:
+    from posterity._report.wording import Tree
 
 _METHODS = ("auto", "laplace", "advi", "map")
 
 
 @flags.reads_table
+@flags.names_columns
 def compare(
     data: flags.Data,
     *,
-    target: flags.Targets,
+    columns: flags.Columns,
     holdout: Annotated[
         str | None,
-        option("--holdout", "TEST", 'Test on rows such as "age>=90". By default, a random fifth.'),
+        option("--holdout", "TEST", 'Test on rows such as "age>=90". By default, as fit does.'),
     ] = None,
     report: flags.Report = None,
     method: Annotated[
@@ -30,69 +34,45 @@ def compare(
     effort: flags.Effort = "default",
     seed: flags.Seed = 0,
     as_json: flags.Json = False,
-    task: flags.Task = None,
-    likelihood: flags.Likelihood = None,
-    column: flags.Columns = None,
-    drop: flags.Drop = None,
-    categorical: flags.Categorical = None,
+    strict: flags.Strict = False,
     workers: flags.Workers = None,
     scheduler: flags.Scheduler = None,
-    reading: Any,
+    reading: flags.Reading,
 ) -> None:
     """Score the network under several methods against a GP and a GLM."""
     from posterity._cli import paths
 
     paths.check_outputs([data], {"--report": report})
 
+    from posterity import _report
     from posterity._checks import splits
     from posterity._cli import training
     from posterity._estimators import trial
+    from posterity._estimators.settings import Settings
     from posterity._evaluation import contest
-    from posterity._io.tables import select_rows
 
     methods = list(dict.fromkeys(method or _METHODS))
     training.check_names(methods, effort)
-    table = training.read(
-        data,
-        reading,
-        targets=target,
-        columns=column,
-        drop=drop,
-        categorical=categorical,
-        task=task,
-        likelihood=likelihood,
-    )
-    estimator = table.estimator(
-        effort=effort, random_state=seed, likelihood=likelihood, workers=workers
-    )
-    settings = estimator._settings()
+    table = training.read(data, reading, columns, Settings("auto", effort, seed, workers=workers))
     if holdout is None:
-        split = contest.split_for(settings, table.rows)
+        split = contest.split_for(table.settings, table.rows)
     else:
-        split = splits.where(
-            select_rows(table.retyped(), holdout), holdout, trial.labels_of(table.rows)
-        )
+        split = splits.where(table.usable.meeting(holdout), holdout, trial.labels_of(table.rows))
     with training.executor_at(scheduler) as executor:
-        found = contest.run(
-            contest.candidates(settings, methods),
-            table.rows,
-            split,
-            announce=tell,
-            executor=executor,
-        )
+        entrants = contest.candidates(table.settings, methods)
+        found = contest.run(entrants, table.rows, split, announce=tell, executor=executor)
     found |= {"columns": table.encoder.summary(), "notes": [*table.notes, *table.encoder.notes]}
     if report is not None:
-        from posterity import _report
-
         _report.write(report, _report.compare_page(found))
         tell(f"Wrote the report to {report}")
     if as_json:
         show_json({"report": report, **found})
     else:
         _show(found)
+    finish(strict and found["candidates"][0]["verdict"] == "failed")
 
 
-def _show(found: dict[str, Any]) -> None:
+def _show(found: "Tree") -> None:
     from posterity._report import wording
 
     show()
@@ -101,8 +81,10 @@ def _show(found: dict[str, Any]) -> None:
     show_table(wording.scoreboard(found), text_columns=2)
     show()
     show(" ".join([*wording.outcome(found), *found["held_out"]["notes"]]))
-    for entry in found["candidates"]:
-        if entry["verdict"] == "failed":
-            show(f"- {entry['name']} failed its checks. {entry['reasons'][0]}")
+    failed = [entry for entry in found["candidates"] if entry["verdict"] == "failed"]
+    if (best := found["candidates"][0]) not in failed:
+        show(best["headline"])
+    for entry in failed:
+        show(f"- {entry['name']} failed its checks. {entry['reasons'][0]}")
     for entry in found["not_run"]:
         show(f"- {entry['name']} could not be run. {entry['reason']}")

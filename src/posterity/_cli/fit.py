@@ -1,19 +1,19 @@
 """`posterity fit`"""
 
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from posterity._cli import flags
 from posterity._cli.flags import option
-from posterity._cli.terminal import show, show_json, show_table, tell
+from posterity._cli.terminal import tell
 from posterity._errors import PosterityError
 
 
 @flags.reads_table
+@flags.names_columns
 def fit(
     data: flags.Data,
     *,
-    target: flags.Targets,
+    columns: flags.Columns,
     out: Annotated[
         str | None, option("--out", "MODEL", "The model file. By default, named after DATA.")
     ] = None,
@@ -22,14 +22,8 @@ def fit(
     effort: flags.Effort = "default",
     seed: flags.Seed = 0,
     as_json: flags.Json = False,
-    task: flags.Task = None,
-    likelihood: flags.Likelihood = None,
-    column: flags.Columns = None,
-    drop: flags.Drop = None,
-    categorical: flags.Categorical = None,
-    weight: Annotated[
-        str | None, option("--weight", "COL", "Row weights: 2 counts a row twice.")
-    ] = None,
+    strict: flags.Strict = False,
+    weight: flags.Weight = None,
     conformal: Annotated[
         float | None,
         option("--conformal", "SHARE", "Hold back this share, such as 0.2, to guarantee coverage."),
@@ -40,7 +34,7 @@ def fit(
     ] = None,
     workers: flags.Workers = None,
     scheduler: flags.Scheduler = None,
-    reading: Any,
+    reading: flags.Reading,
 ) -> None:
     """Fit a model to a table, test it, and save it."""
     from posterity._cli import paths
@@ -52,73 +46,32 @@ def fit(
     if conformal is not None and weight is not None:
         raise PosterityError("--conformal needs rows that count alike. Drop it, or --weight.")
 
-    from posterity._cli import training
+    from dataclasses import replace
+
+    from posterity._cli import results, training
+    from posterity._estimators.fitting import fit_table
+    from posterity._estimators.settings import Settings
     from posterity._evaluation import summary
 
     training.check_names([method], effort)
-    table = training.read(
-        data,
-        reading,
-        targets=target,
-        columns=column,
-        drop=drop,
-        categorical=categorical,
-        task=task,
-        likelihood=likelihood,
-        weight=weight,
-    )
-    estimator = table.estimator(
-        method=method,
-        effort=effort,
-        random_state=seed,
-        likelihood=likelihood,
-        conformal=conformal,
-        workers=workers,
-    )
-    rows = table.rows
+    settings = Settings(method, effort, seed, conformal=conformal, workers=workers)
+    table = training.read(data, reading, columns, settings, weight)
     with training.executor_at(scheduler) as executor:
-        tell(f"Fitting {len(rows):,} rows.")
-        estimator.fit(rows.X, rows.target, rows.weight, checkpoint=checkpoint, executor=executor)
+        tell(f"Fitting {len(table.rows):,} rows.")
+        fitted = fit_table(table.settings, table.rows, checkpoint=checkpoint, executor=executor)
         if checkpoint is not None:  # It has just been removed, and the test can take a while.
-            estimator.save(out)
-        record, _ = summary.measured(
-            estimator._record,
-            rows,
+            fitted.save(out)
+        fitted, tested = summary.measured(
+            fitted,
+            table.rows,
             seed=seed,
             thorough=report is not None,
             announce=tell,
             executor=executor,
         )
-    found = dict(record.summary or {})
+    found = dict(fitted.summary or {})
     found["notes"] = list(dict.fromkeys([*table.notes, *found["notes"]]))
-    replace(record, summary=found).save(out)
+    found |= {"right_censored": columns.right_censored, "left_censored": columns.left_censored}
+    replace(fitted, summary=found).save(out)
     tell(f"Saved the model to {out}")
-    if report is not None:
-        from posterity import _report
-
-        _report.write(report, _report.fit_page(found))
-        tell(f"Wrote the report to {report}")
-    if as_json:
-        show_json({"model": out, "report": report, **found})
-    else:
-        _show(found)
-
-
-def _show(found: dict[str, Any]) -> None:
-    from posterity._report import wording
-
-    show()
-    if held_out := found["held_out"]:
-        show(f"Tested on {held_out['how']}:")
-        show()
-        show_table(wording.score_table(found), text_columns=1 + (len(found["targets"]) > 1))
-        show()
-        show(" ".join([*wording.against_baselines(held_out), *held_out["notes"]]))
-        for caution in held_out["cautions"]:
-            show(f"Take care: {caution}")
-    else:
-        show(found["untested"])
-    show()
-    show(f"Verdict: {found['verdict']}")
-    for reason in wording.reasons(found):
-        show(f"- {reason}")
+    results.conclude(found, tested, model=out, report=report, as_json=as_json, strict=strict)

@@ -21,13 +21,11 @@ def report(
     paths.check_outputs([model], {"--out": out})
 
     from posterity import _report
-    from posterity._estimators.fitted import record_of
+    from posterity._estimators.fitted import Fitted
     from posterity._evaluation import summary
-    from posterity._loading import load
+    from posterity._loading import load_record
 
-    loaded = load(model)
-    found = getattr(record_of(loaded), "summary", None) or summary.described(
-        record_of(loaded) or loaded
-    )
-    _report.write(out, _report.fit_page(found))
+    loaded = load_record(model)
+    saved = loaded.summary if isinstance(loaded, Fitted) else None
+    _report.write(out, _report.fit_page(saved or summary.described(loaded)))
     tell(f"Wrote the report to {out}")

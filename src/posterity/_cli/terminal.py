@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
+FAILED = 3
 # Control characters, lone surrogates, line separators, and the marks that reverse text.
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
 _REVERSING = frozenset(map(chr, [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]))
@@ -57,6 +58,12 @@ def show_table(lines: Sequence[Sequence[str]], *, text_columns: int = 1) -> None
             for index, (cell, width) in enumerate(zip(line, widths, strict=True))
         ]
         _send(sys.stdout, ("  " + "  ".join(padded)).rstrip())
+
+
+def finish(failed: bool) -> None:
+    """End a command, with the status that --strict promises for a failed verdict."""
+    if failed:
+        raise SystemExit(FAILED)
 
 
 def show_json(tree: Any) -> None:

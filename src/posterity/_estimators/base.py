@@ -47,14 +47,6 @@ class TableEstimator(BaseEstimator):
     def posterior_(self, posterior: Posterior) -> None:
         self._record = replace(self._record, posterior=posterior)
 
-    @property
-    def _encoder(self) -> Any:
-        return self._record.encoder
-
-    @property
-    def _target_names(self) -> Any:
-        return self._record.target_names
-
     def predict_dist(self, X: Any) -> Predictive:
         """The whole predictive distribution of each row, in the target's own units."""
         frame = self._new_rows(X)

@@ -70,9 +70,10 @@ class Fitted:
         """The logarithm of each row's exposure."""
         if self.roles.exposure is None:
             return None
-        by_name = self.encoder.named and column_names(frame)[1]
-        if not by_name and set(column_names(frame)[0]) != set(self.encoder.inputs):
-            frame = frame.set_axis(self.encoder.inputs, axis=1)
+        (names, named), inputs = column_names(frame), self.encoder.inputs
+        by_name = (named and self.encoder.named) or set(inputs) <= set(names)
+        if not by_name and len(names) == len(inputs):
+            frame = frame.set_axis(inputs, axis=1)
         return log_exposure(typed(frame, self.roles.exposure, self.encoder.conventions))
 
     def predict(self, frame: pd.DataFrame) -> Predictive:

@@ -13,6 +13,7 @@ from posterity._checks.support import Support
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import Dataset, Rows, float_dtype, numeric
 from posterity._engine.runner import Execution
+from posterity._errors import PosterityError
 from posterity._estimators import conformal, labels, recipe
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.labelled import Labelled
@@ -73,6 +74,11 @@ def _fit(
     features = encoder.transform(seen.X).astype(float_dtype(), copy=False)
     rows = Rows(features, y[~held], seen.weights.astype(float_dtype()), offset, seen.censoring)
     if seen.censoring is not None:
+        if (np.abs(seen.censoring.sum(axis=0)) == len(seen)).any():
+            raise PosterityError(
+                "Every target is censored, on one side, so nothing bounds the true values. Mark "
+                "only the rows whose true value was not seen."
+            )
         right, left = (int((seen.censoring == side).any(axis=1).sum()) for side in (1, -1))
         findings.append(note("censored", right=right, left=left, rows=len(seen)))
 

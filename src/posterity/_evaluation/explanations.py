@@ -62,6 +62,7 @@ def _effect(fitted: Fitted, rows: Labelled, column: str, target: str | None) -> 
     return {
         "column": column,
         "kind": kind,
+        "ordered": bool(getattr(fitted.encoder.coders[column], "order", None)),
         "grid": grid.tolist() if kind == "number" else list(map(str, grid)),
         "curves": [
             {"class": label, **{key: part[key].tolist() for key in ("mean", "lower", "upper")}}

@@ -165,7 +165,7 @@ def by_row(fitted: Fitted, table: Labelled, card: Scorecard) -> pd.DataFrame:
         "predicted": found.mean,
         "lower": lower,
         "upper": upper,
-        "censored": sides != 0,
+        "censored": sides,
         "surprise": np.where(sides == 0, np.abs(off), (sides * off).clip(0)),
     }
     return pd.concat(

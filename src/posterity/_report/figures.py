@@ -13,9 +13,11 @@ import matplotlib.style
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from posterity import plots
+from posterity._report.levels import natural_order
 from posterity._report.wording import Tree
 from posterity.plots import _style
 
@@ -29,6 +31,9 @@ _STYLE: dict[Any, Any] = {
     "ytick.color": "#555555",
     "axes.formatter.useoffset": False,
 }
+_MOST_POINTS = 800
+_MOST_TICKS = 6
+_MARKERS: dict[Any, str] = {0: "o", 1: "^", -1: "v"}
 _LONGEST_LEVEL = 18
 _LONGEST_AXIS_LABEL = 26
 
@@ -70,9 +75,35 @@ def _legend_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
         text.set_text(_style.plain(label))
 
 
-def _compact(value: float, position: float) -> str:
-    """2,500,000 as 2.5M, in place of Matplotlib's easily missed 1e6 in a corner."""
-    return f"{value / 1e6:,.10g}M" if value else "0"
+def _readable(axis: Axis) -> None:
+    """A few round ticks, written in full or as 2.5M, and no easily missed 1e6 in a corner."""
+    size = max(map(abs, axis.get_view_interval()))
+    unit, letter = (1e9, "bn") if size >= 1e9 else (1e6, "M") if size >= 1e6 else (1, "")
+    commas = "," * bool(size >= 1e4)  # Years have none.
+    axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if 1e-3 < size < 1e13:
+        axis.set_major_formatter(
+            lambda value, _: f"{round(value / unit, 12):{commas}.10g}{letter}" if value else "0"
+        )
+
+
+def against_actual(bins: Tree, rows: pd.DataFrame | None) -> str:
+    """One target's averages by bin of the prediction, over its rows if they are at hand."""
+    with _axes(5.0, 4.0) as ax:
+        if rows is not None:
+            rows = rows.iloc[:: -(-len(rows) // _MOST_POINTS)]
+            for side, part in rows.groupby("censored"):
+                style: dict[str, Any] = {"marker": _MARKERS[side], "mew": 0, "ms": 4, "alpha": 0.5}
+                ax.plot(part["predicted"], part["actual"], ls="", color=_style.GREY, **style)
+        ax.vlines(bins["predicted"], bins["lower"], bins["upper"], _style.BLUE, lw=1.5, zorder=3)
+        ax.plot(bins["predicted"], bins["actual"], "o", color=_style.BLUE, ms=5, zorder=3)
+        middle = sum(ax.get_xlim()) / 2
+        ax.axline((middle, middle), slope=1, color=_style.DARK, linestyle="--", linewidth=1)
+        name = _style.plain(_label(bins["target"]))
+        ax.set(xlabel=f"predicted {name}", ylabel=f"actual {name}")
+        _readable(ax.xaxis)
+        _readable(ax.yaxis)
+        return _address(ax)
 
 
 def calibration(curves: Mapping[str, Tree], classifies: bool) -> str:
@@ -118,15 +149,21 @@ def effects(records: Sequence[Tree], target: str) -> list[dict[str, str]]:
 
 def _effect(record: Tree, target: str, limits: tuple[float, float]) -> str:
     grid: Any = record["grid"]
+    order = list(range(len(grid)))
+    if record["kind"] == "category" and not record.get("ordered"):
+        order = natural_order(grid) or sorted(order, key=record["curves"][0]["mean"].__getitem__)
+    curved = record["kind"] == "number" and len(grid) > 2
     if record["kind"] == "date":
         grid = pd.to_datetime(grid, format="ISO8601")
-    elif record["kind"] != "number":
+    elif record["kind"] == "number" and not curved:
+        grid = [f"{value:g}" for value in grid]
+    elif not curved:
         grid = [_label(level, _LONGEST_LEVEL) for level in grid]
     frames = {
         # The position keeps apart labels that are shortened alike.
         _label(curve["class"] or "", _LONGEST_LEVEL) + " " * position: pd.DataFrame(
             curve, index=pd.Index(grid, name="")
-        )
+        ).iloc[order]
         for position, curve in enumerate(record["curves"])
     }
     with _axes(3.7, 2.7 if len(frames) == 1 else 3.1) as ax:
@@ -142,9 +179,9 @@ def _effect(record: Tree, target: str, limits: tuple[float, float]) -> str:
             ax.set_ylim(limits)
         ax.grid(axis="y", color=_style.LIGHT)
         ax.set_axisbelow(True)
-        if record["kind"] == "number":
-            ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-        for axis in (ax.xaxis, ax.yaxis):
-            if 1e6 <= max(map(abs, axis.get_view_interval())) < 1e11:
-                axis.set_major_formatter(_compact)
+        _readable(ax.yaxis)
+        if curved:
+            _readable(ax.xaxis)
+            if len(grid) <= _MOST_TICKS and all(value % 1 == 0 for value in grid):
+                ax.set_xticks(grid)
         return _address(ax)

@@ -4,14 +4,22 @@ import math
 import os
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
 import posterity
 from posterity._io import storage
 from posterity._report import wording
+from posterity._report.levels import natural_order
 from posterity._report.wording import Tree
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _MOST_BARS = 15
+_MOST_MISSES = 8
+_MOST_SEGMENTED = 6
 _CHAIN_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "chain": ("chain", str),
     "member": ("member", str),
@@ -24,15 +32,37 @@ _CHAIN_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def fit_page(summary: Tree) -> str:
-    """The report of one fit, from the tree of `_estimators.summary`."""
+def fit_page(summary: Tree, tested: "pd.DataFrame | None" = None, *, scored: bool = False) -> str:
+    """The report of one fit, from the tree of `_evaluation.summary` and perhaps its tested rows.
+
+    `scored` says that the rows are new ones, given to a saved model.
+    """
     from posterity._report import figures
 
-    held_out = summary["held_out"]
+    held_out = summary["held_out"] or {}
     classifies = summary["task"] == "classification"
+
+    def rows_of(target: str) -> "pd.DataFrame | None":
+        return None if tested is None else tested[tested["target"] == target]
+
     return _render(
         "fit.html",
         summary,
+        scored=scored,
+        has_rows=tested is not None,
+        findings=wording.findings(summary),
+        trust=summary.get("trust", []),
+        against_actual=[
+            {
+                "target": bins["target"],
+                "image": figures.against_actual(bins, rows_of(bins["target"])),
+            }
+            for bins in held_out.get("binned", [])
+        ],
+        censored=tested is not None and tested["censored"].any(),
+        confusion=_confusion_table(held_out.get("confusion")),
+        misses=None if tested is None else _misses_table(tested, summary),
+        segments=_by_column(held_out.get("segments", [])),
         calibration=figures.calibration(held_out["calibration"], classifies) if held_out else None,
         explanations=[
             {
@@ -49,12 +79,12 @@ def fit_page(summary: Tree) -> str:
 
 
 def compare_page(summary: Tree) -> str:
-    """The report of a comparison, from the tree of `_estimators.contest`."""
+    """The report of a comparison, from the tree of `_evaluation.contest`."""
     from posterity._report import figures
 
     curves = {entry["name"]: entry["calibration"] for entry in summary["candidates"]}
     calibration = figures.calibration(curves, summary["task"] == "classification")
-    return _render("compare.html", summary, calibration=calibration)
+    return _render("compare.html", summary, calibration=calibration, has_rows=False)
 
 
 def write(path: str | os.PathLike[str], page: str) -> None:
@@ -87,6 +117,15 @@ def _render(template: str, summary: Tree, **more: Any) -> str:
     )
 
 
+def _by_column(segments: Sequence[Tree]) -> dict[str, list[Tree]]:
+    columns = {}
+    for column, group in islice(groupby(segments, itemgetter("column")), _MOST_SEGMENTED):
+        parts = list(group)
+        order = natural_order([part["segment"] for part in parts])
+        columns[column] = parts if order is None else [parts[i] for i in order]
+    return columns
+
+
 def _bars(records: Sequence[Tree]) -> list[dict[str, Any]]:
     """Lengths as percentages of the longest. A point estimate has no interval."""
     keys = ("importance", "lower", "upper")
@@ -104,6 +143,33 @@ def _bars(records: Sequence[Tree]) -> list[dict[str, Any]]:
         }
         for record in records
     ]
+
+
+def _confusion_table(confusion: Tree | None) -> list[list[str]] | None:
+    if not confusion:
+        return None
+    classes = list(map(str, confusion["classes"]))
+    return [["actual", *classes]] + [
+        [label, *map("{:,.0f}".format, counts)]
+        for label, counts in zip(classes, confusion["counts"], strict=True)
+    ]
+
+
+def _misses_table(tested: "pd.DataFrame", summary: Tree) -> list[list[str]]:
+    worst = tested.nlargest(_MOST_MISSES, "surprise")
+    columns: dict[str, Any] = {"line": map(str, worst.index)}
+    if len(summary["targets"]) > 1:
+        columns["target"] = worst["target"]
+    if summary["task"] == "classification":
+        columns["actual"], columns["predicted"] = worst["actual"], worst["predicted"]
+        columns["probability of the actual"] = map(wording.chance, worst["probability"])
+    else:
+        sides = worst["censored"].map({0: "", 1: "over ", -1: "under "})
+        columns["actual"] = sides + worst["actual"].map(wording.number)
+        columns["predicted"] = map(wording.number, worst["predicted"])
+        lower, upper = (worst[end].map(wording.number) for end in ("lower", "upper"))
+        columns[f"{summary['held_out']['level']:.0%} interval"] = lower + " to " + upper
+    return [list(columns), *(list(map(str, line)) for line in zip(*columns.values(), strict=True))]
 
 
 def _chain_table(records: Sequence[Tree]) -> list[list[str]] | None:

@@ -7,29 +7,22 @@ from typing import Any
 Tree = Mapping[str, Any]
 
 VERDICTS = {
-    "converged": (
-        "The fit is sound",
-        "Several independent runs were made, and they agree on the predictions.",
-    ),
+    "converged": "Several independent runs were made, and they agree on the predictions.",
     "ensemble": (
-        "The fit is usable",
         "Several independent runs each found a good explanation of the data, and predictions "
-        "average over them. This is the usual result on a real table.",
+        "average over them. This is the usual result on a real table."
     ),
-    "approximate": (
-        "The fit is an approximation",
-        "The checks found no fault, but this method is a shortcut whose error bars may be off. "
-        "Held-out rows are the best guide to them.",
-    ),
-    "inconclusive": (
-        "It is too early to tell",
-        "The run was too short to show whether independent runs agree. Fit again with more effort.",
-    ),
-    "failed": (
-        "Do not rely on this fit",
-        "It failed a check, so its predictions or its error bars may mislead.",
-    ),
+    "approximate": "This method is a shortcut, so held-out rows are the best guide to it.",
+    "inconclusive": "The run was too short to show whether independent runs agree.",
+    "failed": "The fit failed a check, so its predictions or its error bars may mislead.",
 }
+TITLES = {
+    "fault": "Do not rely on this fit",
+    "warning": "Use this fit with care",
+    "note": "No fault was found",
+}
+USES = {"rows": "Single rows", "totals": "Totals", "groups": "New groups", "future": "The future"}
+_MOST_DRIFTED = 8
 _BASELINES = {"linear": "a linear model", "constant": "a constant"}
 _STANDINGS = {
     "better": "The network predicts better than",
@@ -57,6 +50,11 @@ def percent(value: float | None) -> str:
     if value is None or math.isnan(value):
         return "n/a"
     return f"{value:.1%}" if 0.985 <= value < 1 else f"{value:.0%}"
+
+
+def chance(value: float) -> str:
+    """A probability whose smallness matters."""
+    return "under 0.1%" if value < 0.001 else f"{value:.1%}"
 
 
 def _scores(level: float) -> dict[str, tuple[str, Any]]:
@@ -88,7 +86,13 @@ def score_table(summary: Tree) -> list[list[str]]:
 
 
 def difference(entry: Tree) -> str:
-    return f"{round(entry['difference'], 2) + 0.0:+.2f} ± {decimals(entry['difference_se'])}"
+    """With as many decimals as it takes to show the difference and its error."""
+    sizes = [abs(entry[key]) for key in ("difference", "difference_se")]
+    if max(sizes) < 5e-6:
+        return "all but equal"
+    least = next((size for size in reversed(sizes) if 0 < size < math.inf), 1)
+    places = min(6, max(2, -math.floor(math.log10(least))))
+    return f"{round(entry['difference'], places) + 0.0:+.{places}f} ± {decimals(sizes[1], places)}"
 
 
 def against_baselines(held_out: Tree, *, figures: bool = True) -> list[str]:
@@ -96,19 +100,40 @@ def against_baselines(held_out: Tree, *, figures: bool = True) -> list[str]:
     rivals: dict[str, list[str]] = {}
     for name, gain in held_out["gain"].items():
         if gain["standing"] and (name, gain["standing"]) != ("constant", "better"):
-            detail = f" (log density {difference(gain)} a row)" if figures else ""
+            detail = f" (log density a row: {difference(gain)})" if figures else ""
             rivals.setdefault(gain["standing"], []).append(_BASELINES[name] + detail)
     return [f"{_STANDINGS[standing]} {' or '.join(names)}." for standing, names in rivals.items()]
 
 
-def reasons(summary: Tree) -> list[str]:
-    """The diagnosis, less its advice to test on held-out rows where that has been done."""
-    if not summary["held_out"]:
-        return list(summary["reasons"])
+def findings(summary: Tree) -> list[Tree]:
+    """The gravest first. A summary of format 1 has only sentences, the decisive one first."""
+    if "findings" in summary:
+        return list(summary["findings"])
+    faults = int(summary["verdict"] == "failed")
+    texts = {
+        "fault": summary["reasons"][:faults],
+        "warning": (summary.get("held_out") or {}).get("cautions", []),
+        "note": summary["reasons"][faults:],
+    }
+    return [{"severity": severity, "text": text} for severity in texts for text in texts[severity]]
+
+
+def drift(summary: Tree) -> list[str]:
+    """How a saved model's new rows differ from its training rows."""
+    sentences = []
+    for line in [line for line in summary["drift"] if line["notable"]][:_MOST_DRIFTED]:
+        changes = []
+        if shift := round(line["shift"] or 0, 1):
+            way = "higher" if shift > 0 else "lower"
+            changes.append(f"its mean is {abs(shift):,.1f} training sds {way}")
+        if round(line["changed"] or 0, 2):
+            changes.append(f"its mix differs by {percent(line['changed'])} of the rows")
+        if round(line["outside"], 2):
+            changes.append(f"{percent(line['outside'])} of its values are unlike any in training")
+        sentences.append(f"“{line['column']}” has drifted: {', and '.join(changes)}.")
     return [
-        sentence.removesuffix(" Judge its intervals on held-out rows.")
-        for sentence in summary["reasons"]
-        if not sentence.endswith("Pass held-out rows to diagnose.")
+        *(sentences or ["No column has drifted from the training rows."]),
+        f"{percent(summary['outside'])} of the rows lie outside the training data.",
     ]
 
 

@@ -1,0 +1,68 @@
+"""A saved model, and the reading of new rows for it."""
+
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from posterity._cli.terminal import tell
+from posterity._errors import PosterityError
+from posterity._estimators.fitted import Fitted
+from posterity._io import tables
+from posterity._io.tables.names import find_columns
+from posterity._loading import load_record
+
+CHUNK_ROWS = 50_000
+_CHUNK_CELLS = 2_000_000
+
+
+def open_model(path: str) -> Fitted:
+    model = load_record(path)
+    if not isinstance(model, Fitted):
+        raise PosterityError(
+            f"{path} holds a posterior over arrays, which knows no columns. Use it from Python "
+            "with posterity.load, or give a model from `posterity fit` or an estimator."
+        )
+    if not model.encoder.named:
+        tell("The model was fitted without column names, so columns are taken in order.")
+    return model
+
+
+def warn_if_failed(model: Fitted) -> bool:
+    # The command line's verdict also knows the held-out test.
+    judged = model.summary or vars(model.diagnose())
+    if failed := judged["verdict"] == "failed":
+        tell(f"warning: This model failed its checks. {judged['reasons'][0]}")
+    return failed
+
+
+def read_chunks(
+    model: Fitted, data: str, reading: tables.ReadOptions, weight: str | None
+) -> Generator[tables.Table, None, None]:
+    width = max(len(model.encoder.inputs), len(model.encoder.feature_names))
+    rows = min(CHUNK_ROWS, max(100, _CHUNK_CELLS // width))
+    known = _known(model, [weight] if weight else [])
+    yield from tables.read_chunks(data, reading, rows=rows, **known)
+
+
+def read_whole(
+    model: Fitted, data: str, reading: tables.ReadOptions, typed: Sequence[str] = ()
+) -> tables.Table:
+    table = tables.read_table(data, reading, **_known(model, typed))
+    for note in table.notes:
+        tell(note)
+    return table
+
+
+def _known(model: Fitted, typed: Sequence[str]) -> dict[str, Any]:
+    """How the training file was read. Columns neither of the model nor in `typed` stay text."""
+    if not model.encoder.named:
+        return {}
+    return {"kinds": model.kinds, "columns": typed, "conventions": model.encoder.conventions}
+
+
+def inputs(model: Fitted, table: tables.Table, others: Sequence[str] = ()) -> pd.DataFrame:
+    """Indexed by line. `others` make way where the model takes its columns by position."""
+    frame = table.frame.set_axis(table.lines)
+    crowded = not model.encoder.named and frame.shape[1] > len(model.encoder.inputs)
+    return frame.drop(columns=find_columns(frame.columns, others)) if crowded else frame

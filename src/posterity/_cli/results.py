@@ -1,0 +1,55 @@
+"""What `fit` and `score` make of a summary: the report, the terminal or JSON, and the status."""
+
+from typing import TYPE_CHECKING
+
+from posterity._cli.terminal import finish, show, show_json, show_table, tell
+from posterity._report import fit_page, wording, write
+from posterity._report.wording import Tree
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def conclude(
+    summary: Tree,
+    tested: "pd.DataFrame | None",
+    *,
+    model: str,
+    report: str | None,
+    as_json: bool,
+    strict: bool,
+    scored: bool = False,
+) -> None:
+    if report is not None:
+        write(report, fit_page(summary, tested, scored=scored))
+        tell(f"Wrote the report to {report}")
+    if as_json:
+        show_json({"model": model, "report": report, **summary})
+    else:
+        _show(summary, scored)
+    finish(strict and summary["verdict"] == "failed")
+
+
+def _show(summary: Tree, scored: bool) -> None:
+    show()
+    show(summary["headline"])
+    show()
+    uses = [[wording.USES[entry["use"]], entry["status"]] for entry in summary["trust"]]
+    show_table(uses, text_columns=2)
+    show()
+    if held_out := summary["held_out"]:
+        show(f"Tested on {held_out['how']}:")
+        show()
+        show_table(wording.score_table(summary), text_columns=1 + (len(summary["targets"]) > 1))
+        if remarks := [*wording.against_baselines(held_out), *held_out["notes"]]:
+            show()
+            show(" ".join(remarks))
+    else:
+        show(summary["untested"])
+    if scored:
+        show()
+        show(" ".join(wording.drift(summary)))
+    show()
+    show(f"Verdict: {summary['verdict']}")
+    for reason in summary["reasons"]:
+        show(f"- {reason}")

@@ -1,0 +1,89 @@
+"""`posterity score`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+from posterity._cli import flags
+from posterity._cli.flags import option
+from posterity._cli.terminal import tell
+from posterity._errors import PosterityError
+
+if TYPE_CHECKING:
+    from posterity._estimators.fitted import Fitted
+
+
+@flags.reads_table
+def score(
+    model: flags.ModelFile,
+    data: flags.Data,
+    *,
+    target: Annotated[
+        list[str] | None,
+        option("--target", "COL", "The true values. By default, the column that was fitted."),
+    ] = None,
+    weight: flags.Weight = None,
+    right_censored: flags.RightCensored = None,
+    left_censored: flags.LeftCensored = None,
+    report: flags.Report = None,
+    seed: flags.Seed = 0,
+    as_json: flags.Json = False,
+    strict: flags.Strict = False,
+    reading: flags.Reading,
+) -> None:
+    """Test a saved model on new rows whose target is known."""
+    from posterity._cli import paths
+
+    paths.check_outputs([model, data], {"--report": report})
+
+    from dataclasses import replace
+
+    from posterity._cli import cells, models, results
+    from posterity._evaluation import summary
+    from posterity._io.tables.names import find_columns
+
+    fitted = models.open_model(model)
+    targets = _targets(fitted, target)
+    conditions = _conditions(fitted, right_censored, left_censored)
+    named = [*targets, *filter(None, [weight])]
+    table = models.read_whole(fitted, data, reading, named)
+    named = find_columns(table.frame.columns, named)
+    usable = cells.Usable.of(table, named[: len(targets)], weight)
+    for note in usable.notes:
+        tell(note)
+    inputs = list(models.inputs(fitted, table, named))
+    rows = usable.labelled(inputs, fitted.classes is not None, *conditions)
+    if fitted.classes is not None:
+        words = rows.target.unique().tolist()
+        labels = dict(zip(words, cells.spelt_as(words, fitted.classes.tolist()), strict=True))
+        rows = replace(rows, y=rows.target.map(labels).to_frame())
+    found, tested = summary.scored(fitted, rows, seed=seed)
+    found["notes"] = [*table.notes, *usable.notes, *found["notes"]]
+    results.conclude(
+        found, tested, model=model, report=report, as_json=as_json, strict=strict, scored=True
+    )
+
+
+def _targets(fitted: "Fitted", given: list[str] | None) -> list[str]:
+    targets = given or (fitted.summary or {}).get("targets") or fitted.target_names
+    count = 1 if fitted.scaling is None else len(fitted.scaling.factor)
+    if not targets or len(targets) != count:
+        raise PosterityError(
+            f"The model predicts {count} target(s). Name the true values with --target, once for "
+            "each and in the model's order."
+        )
+    return targets
+
+
+def _conditions(
+    fitted: "Fitted", right: str | None, left: str | None
+) -> tuple[str | None, str | None]:
+    """As given, or else as at the fit: a censored value taken as exact looks like a miss."""
+    saved = fitted.summary or {}
+    right, left = right or saved.get("right_censored"), left or saved.get("left_censored")
+    if right or left:
+        tell(f"Rows with {' or '.join(filter(None, [right, left]))} are censored.")
+    elif any(finding.code == "censored" for finding in fitted.findings):
+        tell(
+            "warning: The model was fitted on censored rows. If any of these are censored too, "
+            "mark them with --right-censored or --left-censored."
+        )
+    return right, left
