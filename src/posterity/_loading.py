@@ -5,10 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from posterity._errors import PosterityError
 from posterity._io import storage
-from posterity._model import (
-    hsgp,  # noqa: F401  # Each registers its network.
-    table_network,  # noqa: F401  # Each registers its network.
-)
+from posterity._model import first_table_network, hsgp  # noqa: F401  # They register networks.
 from posterity._model.model import OwnCode
 from posterity._posterior.facades import posterior_from_state
 from posterity._posterior.posterior import Posterior

@@ -22,7 +22,7 @@ START_SPREAD = 0.5
 WATCHED = 0.1
 """The last part of a stage, over which convergence is judged."""
 
-_RATE = 0.02
+RATE = 0.02
 _MOST_DRIFT, _LEAST_PULL = 0.5, 0.25
 _WARM_ROWS_AN_UNKNOWN = 30
 _MOST_WARM_DATA_WEIGHT = 100.0
@@ -100,11 +100,16 @@ class GradientProgram(Program):
 
     def state(self, spread: float, rng: np.random.Generator, own: Own) -> State[Own]:
         """At a random position about the origin. What the first stage holds fixed stays there."""
-        free, zeros = self.cuts[0][0].settings.get("free", 1.0), np.zeros(len(self.origin))
-        position = self.origin + spread * np.asarray(free) * rng.normal(size=len(zeros))
-        watch = Watch(zeros, zeros, np.int32(0))
-        state = State(position, self.origin, position, Moments(zeros, zeros), watch, own)
-        return jax.tree.map(self.typed, state)
+        free = np.asarray(self.cuts[0][0].settings.get("free", 1.0))
+        position = self.origin + spread * free * rng.normal(size=len(self.origin))
+        return state_at(self, position, self.origin, own)
+
+
+def state_at(program: Program, position: np.ndarray, origin: np.ndarray, own: Own) -> State[Own]:
+    zeros = np.zeros(len(position))
+    watch = Watch(zeros, zeros, np.int32(0))
+    state = State(position, origin, position, Moments(zeros, zeros), watch, own)
+    return jax.tree.map(program.typed, state)
 
 
 def start_spread(problem: Problem) -> float:
@@ -147,7 +152,7 @@ def _kernel(
         value, gradient = jax.value_and_grad(objective)(state.position, state.anchor, rows)
         sound, gradient = finite_or_zero(value, now["free"] * gradient)
         move, moments = state.moments.move(gradient, now["number"])
-        rate = _RATE * (1 - now["number"] / now["total"]) ** now["decay"]
+        rate = RATE * (1 - now["number"] / now["total"]) ** now["decay"]
         return state.moved(rate * move, gradient, sound, now)._replace(moments=moments), {}
 
     return loop(step, objective.density, state, inputs, data)

@@ -2,56 +2,51 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from posterity import _specs as specs
 from posterity._encoding.encoder import Encoder
-from posterity._encoding.rows import Rows
-from posterity._encoding.targets import resolution
+from posterity._encoding.rows import Dataset, Rows
+from posterity._engine.problem import Problem
+from posterity._engine.runner import Execution
 from posterity._errors import PosterityError
+from posterity._estimators import targets
 from posterity._estimators.roles import Roles
-from posterity._estimators.settings import Settings
+from posterity._estimators.settings import Settings, Straight
 from posterity._families import (
     Bernoulli,
     Categorical,
     Gaussian,
     Likelihood,
-    LocationScale,
+    Ordinal,
     as_likelihood,
 )
-from posterity._findings import Finding
+from posterity._findings import Finding, note, warning
 from posterity._methods.auto import Auto
 from posterity._methods.base import Method
 from posterity._methods.mclmc import MCLMC
-from posterity._methods.registry import as_method
-from posterity._model.model import Model
+from posterity._methods.registry import at_effort, traits_of
+from posterity._model.model import BoundModel, Model
 from posterity._model.networks import MLP, Linear
-from posterity._model.table_network import TableMLP
+from posterity._model.table.sizing import table_network
+from posterity._predictive import transform
+from posterity._predictive.scores import crps
 from posterity._priors import Normal
 
 EFFORTS = {"quick": 0, "default": 1, "thorough": 2}
 
-# For each method, the options that follow the effort.
-_BY_EFFORT: dict[str, dict[str, tuple[int, int, int]]] = {
-    "mclmc": {
-        "chains": (4, 8, 16),
-        "steps": (3000, 8000, 30_000),
-        "warm_start": (1000, 3000, 3000),
-    },
-    "nuts": {"draws": (100, 250, 1000), "warmup": (100, 250, 400)},
-    "sgmcmc": {"chains": (2, 4, 12)},
-    "advi": {"steps": (10_000, 30_000, 100_000)},
-    "fullrank_advi": {"steps": (10_000, 30_000, 100_000)},
-    "pathfinder": {"paths": (4, 8, 16)},
-    "map_ensemble": {"members": (5, 10, 20)},
-}
-_EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
-_FEW_ROWS, _MANY_ROWS = 100, 20_000
+_EXPLORING = {"explore": True, "energy_error": 0.002, "draws": 50}
+# The table network's chains, their steps and their Adam steps, by effort.
+_CHAINS, _STEPS, _WARM_START = (2, 4, 8), (2000, 4000, 16_000), (300, 500, 1000)
+_DRAWS = 200
+_ROWS_FOR_FEWER_CHAINS = 10_000
 _FIXED_SD = 1.5
-_COARSE = 0.5
+_LEAST_TRIAL_ROWS, _MOST_TRIAL_ROWS = 40, 4000
+_TRIAL = MCLMC(**_EXPLORING | {"chains": 1, "steps": 1200, "warm_start": 300, "draws": 30})
+# What a method that settles on one optimum fits in place of a mixture.
+_PLAIN = {"mixture": "gaussian", "positive_mixture": "gamma"}
 
 
 @dataclass(frozen=True)
@@ -67,6 +62,11 @@ class Choices:
     findings: tuple[Finding, ...] = ()
 
 
+def linear(settings: Settings) -> Settings:
+    """Those of a generalised linear model, to measure a network against."""
+    return replace(settings, network=Straight(), method="auto", effort="quick")
+
+
 def encoder(
     settings: Settings,
     frame: pd.DataFrame,
@@ -75,99 +75,110 @@ def encoder(
     keep: Collection[str],
 ) -> Encoder:
     """`frame` has no exposure column."""
-    return Encoder.fit(frame, categorical=[*categorical, *roles.groups], keep=list(keep))
+    named = {"groups": roles.groups, "time": roles.time}
+    lookups = not _own_network(settings)
+    return Encoder.fit(frame, categorical=categorical, keep=list(keep), lookups=lookups, **named)
 
 
 def choose(settings: Settings, rows: Rows, encoder: Encoder, classes: np.ndarray | None) -> Choices:
     """`rows` are encoded, with the target in its own units, or as places among `classes`."""
+    findings = []
+    if _own_network(settings) and (encoder.grouping or encoder.time):
+        findings.append(warning("roles_unmodelled"))
+    likelihood: Likelihood
     if classes is not None:
-        likelihood = Bernoulli() if len(classes) == 2 else Categorical(len(classes))
-        return Choices(likelihood, settings.method, len(rows))
-    likelihood = default_likelihood(
-        settings.likelihood, rows.y, len(rows), settings.method, settings.network
-    )
-    if likelihood._classifies:
-        raise PosterityError(
-            f"{type(likelihood).__name__} is a likelihood for classes. Use BayesianClassifier."
-        )
-    return Choices(likelihood, settings.method, len(rows))
+        kind = Categorical if settings.order is None else Ordinal
+        likelihood = Bernoulli() if len(classes) == 2 else kind(len(classes))
+    elif settings.likelihood != "auto":
+        likelihood = _likelihood(settings, settings.likelihood)
+        if likelihood._classifies:
+            raise PosterityError(
+                f"{type(likelihood).__name__} is a likelihood for classes. Use BayesianClassifier."
+            )
+    else:
+        names = _candidates(settings, rows)
+        name = names[0] if len(names) == 1 else _best_held_out(names, settings, rows, encoder)
+        findings.append(note("chose_likelihood", name=name, over=[n for n in names if n != name]))
+        coarse = name == "gaussian" and any(map(targets.is_coarse, rows.y.T))
+        likelihood = Gaussian() if coarse else _likelihood(settings, name)
+    return Choices(likelihood, settings.method, len(rows), tuple(findings))
 
 
 def model(
     settings: Settings, choices: Choices, likelihood: Likelihood, rows: Rows, encoder: Encoder
 ) -> Model:
-    """`likelihood` and `rows` are in the model's units."""
-    outputs = sum(likelihood._heads(rows.y.shape[1]).values())
-    network = settings.network or default_network(
-        choices.rows, rows.X.shape[1], outputs, choices.method
-    )
-    return Model(network, likelihood, default_prior(choices.method, network))
+    """`likelihood` and `rows` are in the model's units.
+
+    With learned scales, the mode often has whole layers at zero. So a method that settles on one
+    optimum gets fixed scales.
+    """
+    fixed, network = traits_of(choices.method).one_optimum, settings.network
+    if _own_network(settings):
+        prior = {"*": Normal(sd=_FIXED_SD, fan_in=isinstance(network, MLP))}
+        return Model(
+            network, likelihood, prior if fixed and isinstance(network, MLP | Linear) else None
+        )
+    heads = likelihood._heads(rows.y.shape[1])
+    form = {"straight": network is not None, "learns_scales": not fixed}
+    return Model(table_network(encoder, rows.X, heads, choices.rows, **form), likelihood)
 
 
 def method(settings: Settings, choices: Choices, rows: int) -> Method:
-    return default_method(choices.method, settings.effort, rows)
+    level, name = specs.choose("effort", settings.effort, EFFORTS), choices.method
+    if isinstance(name, Method):
+        return name
+    if name not in ("auto", "mclmc"):
+        return at_effort(name, level)
+    if _own_network(settings):
+        exploring = replace(at_effort("mclmc", level), **_EXPLORING)  # type: ignore[type-var]
+        return exploring if name == "mclmc" else Auto(exploring, (2, 4, 12)[level])
+    # Many rows leave chains less to disagree about, and take each of them longer to fit.
+    chains, steps = _CHAINS[level], _STEPS[level]
+    if choices.rows > _ROWS_FOR_FEWER_CHAINS:
+        chains, steps = max(2, chains // 2), steps * 5 // 4
+    work = {"chains": chains, "steps": steps, "warm_start": _WARM_START[level]}
+    return MCLMC(**_EXPLORING | work | {"draws": max(50, _DRAWS // chains)})
 
 
-def default_network(rows: int, features: int, outputs: int, method: Method | str) -> MLP:
-    """Two tanh layers of 16 units; wider for many rows, and for many outputs if rows allow."""
-    width = 32 if rows > _MANY_ROWS else 16
-    for_outputs = min(2 * outputs, rows // 100, 64)
-    width = max(width, int(np.ceil(for_outputs / 16)) * 16)
-    # An optimum does not average over what the data leave open, so it must not be left much.
-    while at_one_optimum(method) and width > 4 and (features + width + outputs) * width > rows / 3:
-        width //= 2
-    return TableMLP((width, width))
+def _own_network(settings: Settings) -> bool:
+    return not (settings.network is None or isinstance(settings.network, Straight))
 
 
-def default_method(method: Method | str, effort: str, rows: int) -> Method:
-    level = specs.choose("effort", effort, EFFORTS)
-
-    def options(name: str) -> dict[str, Any]:
-        return {option: values[level] for option, values in _BY_EFFORT.get(name, {}).items()}
-
-    if isinstance(method, Method):
-        return method
-    # Long steps heat a chain, and few rows cannot hold it: it would forget them for the prior.
-    share = float(np.clip(rows / _FEW_ROWS, 0.2, 1)) ** 2
-    exploring = replace(_EXPLORING, energy_error=share * _EXPLORING.energy_error)
-    if method == "auto":
-        return Auto(replace(exploring, **options("mclmc")), options("sgmcmc")["chains"])
-    plain: Any = exploring if method == "mclmc" else as_method(method)
-    return replace(plain, **options(method))
+def _likelihood(settings: Settings, choice: Likelihood | str) -> Likelihood:
+    """An object is taken as it is. By name, noise follows the input where that can be afforded."""
+    plain = traits_of(settings.method).one_optimum or isinstance(settings.network, Linear)
+    if isinstance(choice, Likelihood) or plain:
+        return as_likelihood(choice)
+    return as_likelihood(choice)._flexible()
 
 
-def default_likelihood(
-    choice: Likelihood | str, y: np.ndarray, rows: int, method: Method | str, network: Any
-) -> Likelihood:
-    """An object is taken as it is. A name gets a noise head, where one can be afforded.
-
-    A flexible noise sd learns which training rows are outliers rather than that outliers happen,
-    and a Gaussian then misses new ones by hundreds of sds. So "auto" gives it Student-t tails,
-    unless the target is a coarse score: either freedom would let the mean snap to its steps.
-    """
-    if isinstance(choice, Likelihood):
-        return choice
-    plain = at_one_optimum(method) or isinstance(network, Linear)
-    if choice == "auto":
-        coarse = all(resolution(column) > _COARSE * column.std() for column in y.T)
-        if coarse or at_one_optimum(method):
-            return Gaussian()
-        # Among many rows no outlier can be singled out, and a Gaussian keeps the mean unbiased.
-        choice = "gaussian" if rows > _MANY_ROWS else "student_t"
-    likelihood = as_likelihood(choice)
-    if isinstance(likelihood, LocationScale) and not plain:
-        return replace(likelihood, noise_sd="input")
-    return likelihood
+def _candidates(settings: Settings, rows: Rows) -> tuple[str, ...]:
+    names, one_optimum = targets.candidates(rows), traits_of(settings.method).one_optimum
+    if _own_network(settings) and rows.offset is None and rows.censoring is None:
+        # The user's module has a fixed number of outputs: a mean and a log sd, or a mean alone.
+        return (
+            "gaussian" if one_optimum or all(map(targets.is_coarse, rows.y.T)) else "student_t",
+        )
+    if one_optimum or _own_network(settings):
+        return (_PLAIN.get(names[0], names[0]),)
+    return names if len(rows) >= _LEAST_TRIAL_ROWS else names[:1]
 
 
-def default_prior(method: Method | str, network: Any) -> dict[str, Normal] | None:
-    """None is the model's own prior, with learned scales. Its mode often has whole layers at zero,
-    so methods that stay at one optimum get fixed scales."""
-    if at_one_optimum(method) and isinstance(network, MLP | Linear):
-        return {"*": Normal(sd=_FIXED_SD, fan_in=isinstance(network, MLP))}
-    return None
+def _best_held_out(names: tuple[str, ...], settings: Settings, rows: Rows, encoder: Encoder) -> str:
+    """The first of two, unless a short fit of the second has a clearly better held-out CRPS."""
+    order = np.random.default_rng(settings.seed).permutation(len(rows))[:_MOST_TRIAL_ROWS]
+    test, train = rows.take(order[: len(order) // 3]), rows.take(order[len(order) // 3 :])
 
+    def scores(name: str) -> np.ndarray:
+        likelihood, scaling, _ = _likelihood(settings, name)._prepared(rows)
+        dataset = Dataset.holding(replace(train, y=scaling.forward(train.y)))
+        network = table_network(encoder, train.X, likelihood._heads(rows.y.shape[1]), len(train))
+        problem = Problem(
+            BoundModel.to(Model(network, likelihood), dataset), dataset, settings.seed
+        )
+        belief = _TRIAL._run(problem, Execution(progress=False)).belief
+        pred = transform(belief.predict_rows(test), scaling.back)
+        return np.ravel(crps(pred, test.y, pointwise=True))
 
-def at_one_optimum(method: Method | str) -> bool:
-    name = method._name if isinstance(method, Method) else method
-    return name in ("map", "map_ensemble", "laplace", "pathfinder")
+    gains = scores(names[0]) - scores(names[1])
+    return names[int(gains.mean() > gains.std() / np.sqrt(len(gains)))]

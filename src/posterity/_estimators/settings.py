@@ -20,6 +20,12 @@ Column = str | int
 _LISTS = ("categorical", "groups", "order")
 
 
+@specs.saved_as("network.Table.Straight")
+@dataclass(frozen=True)
+class Straight:
+    """In place of a network: the table network with straight lines and no hidden units."""
+
+
 @dataclass(frozen=True, eq=False)
 class Settings:
     """The estimators' arguments as they were given, with `random_state` settled as a seed."""

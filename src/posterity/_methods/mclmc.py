@@ -4,31 +4,30 @@ The velocity has unit length, and a gradient turns it rather than speeding it up
 accept step: the step size is tuned so that the energy error, and with it the bias, is small.
 """
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._beliefs.draws import Draws
 from posterity._beliefs.thinning import thin
 from posterity._checks.run import Run
 from posterity._engine import adam
-from posterity._engine.jax_backend import Now, loop, select
+from posterity._engine.jax_backend import JaxBackend
 from posterity._engine.minibatch import Feeder
 from posterity._engine.problem import Problem
-from posterity._engine.program import Inputs, Record, Stage
-from posterity._engine.runner import Execution, run_chains
-from posterity._findings import fault, note
+from posterity._engine.program import Backend, Program, Stage
+from posterity._engine.runner import Execution, available_cores, run_chains
+from posterity._findings import Finding, fault, note
+from posterity._methods import leapfrog, native_steps
 from posterity._methods.base import Inference, Method, Traits
+from posterity._methods.leapfrog import BLOCK, Dynamics, State
 from posterity._methods.preconditioner import Curvature
 from posterity._methods.thermometer import drift_from_prior
-from posterity._model.density import Data, Density
+from posterity._native import library
+from posterity._native.kernel import Kernel, can_fit
 from posterity._specs import check_count, check_positive
 
-BLOCK = 20
 # The dynamics divide by d − 1 and mix badly in few dimensions, so small models get extra
 # standard normal coordinates.
 _LEAST_DIMENSION = 16
@@ -43,129 +42,52 @@ _MOST_RECORDED_VALUES = 2**24
 _MOST_BLOCKS_A_SEGMENT = 250
 
 
-class _Dynamics(NamedTuple):
-    velocity: Any
-    gradient: Any
-    lp: Any
-    curvature: Curvature
-    step_size: Any = 0.01
-    caution: Any = 1.0
-    """The share of the step size that is in use, below one after a block was undone."""
-    undone: Any = np.int32(0)
-    """Blocks after warm-up."""
-
-
-_State = adam.State[_Dynamics]
-
-
-def _turn(velocity: Array, force: Array, time: Array, split: Array) -> tuple[Array, Array, Array]:
-    """The velocity after `time`, and the kinetic energy gained before and after `split`."""
-    spare = velocity.size - 1
-    strength = jnp.sqrt(jnp.sum(force**2)) + 1e-30
-    along = jnp.sum(velocity * force) / strength
-
-    def gained(time: Array) -> Array:
-        angle = time * strength / spare
-        return spare * (angle + jnp.log1p((1 - along) / 2 * jnp.expm1(-2 * angle)))
-
-    turned = -jnp.expm1(-time * strength / spare)
-    norm = 2 - (1 - along) * turned * (2 - turned)
-    toward = turned * (2 - turned + along * turned) / strength
-    before = gained(split)
-    return (toward * force + 2 * (1 - turned) * velocity) / norm, before, gained(time) - before
-
-
-def _kernel(density: Density, state: _State, inputs: Inputs, data: Data) -> tuple[_State, Record]:
-    size, dimension = density.size, state.position.size
-
-    def log_density(position: Array) -> Array:
-        if size == dimension:
-            return density.log_density(position, data)
-        return density.log_density(position[:size], data) - jnp.sum(position[size:] ** 2) / 2
-
-    def block(state: _State, now: Now, _: Data) -> tuple[_State, Record]:
-        own = state.own
-        metric = own.curvature.preconditioner()
-        step = own.step_size * own.caution * now["jitter"]
-        velocity = now["memory"] * own.velocity + now["noise"]
-        velocity = velocity * jax.lax.rsqrt(jnp.sum(velocity**2))
-
-        def leapfrog(carry: Any, kick: Any) -> tuple[Any, Any]:
-            position, velocity, energy = carry
-            position = position + step * metric.move(velocity)
-            lp, gradient = jax.value_and_grad(log_density)(position)
-            # One turn closes this step and opens the next; the energy is read between the two.
-            velocity, before, after = _turn(velocity, metric.force(gradient), kick * step, step / 2)
-            return (position, velocity, lp + after), (
-                jnp.stack([energy + before - lp, lp]),
-                gradient,
-            )
-
-        turned, opened, _ = _turn(velocity, metric.force(own.gradient), step / 2, step / 2)
-        carry = (state.position, turned, own.lp + opened)
-        kicks = np.append(np.ones(BLOCK - 1), 0.5).astype(step.dtype)
-        (position, turned, _), (trail, gradients) = jax.lax.scan(leapfrog, carry, kicks)
-        errors, lp = trail[:, 0], trail[-1, 1]
-
-        # The first block has a step of zero, and serves only to evaluate the starting point.
-        error = jnp.where(now["jitter"] == 0, 0.0, jnp.mean(errors**2))
-        # Below this the measured error is the rounding of the log density, not the integrator's.
-        rounding = (8 * jnp.finfo(lp.dtype).eps * lp) ** 2
-        ratio = error / (now["target"] * dimension + rounding)
-        curvature = own.curvature.learn(gradients, now["scale_rate"], now["direction_rate"])
-        moved = own._replace(velocity=turned, gradient=gradients[-1], lp=lp, curvature=curvature)
-        finite = jnp.isfinite(sum(jnp.sum(leaf) for leaf in jax.tree.leaves((position, moved))))
-        sound = finite & (ratio < now["tolerance"])
-        undone = (state.position, own._replace(velocity=-velocity))
-        position, own = select(sound, (position, moved), undone)
-        # Far from the target its logarithm leads there fastest; near it, the ratio itself makes
-        # the mean error, rare spikes included, meet the target.
-        miss = jnp.where(now["searching"], jnp.log(ratio).clip(-4, 4), jnp.minimum(ratio - 1, 10))
-        miss = jnp.where(sound, miss * (own.caution == 1), 10.0)
-        own = own._replace(
-            step_size=own.step_size * jnp.exp(-now["step_rate"] * miss / 6),
-            # A chain in a stiff corner would fail for ever at the tuned step, so it edges out.
-            caution=jnp.clip(own.caution * jnp.where(sound, 1.25, 0.5), 1e-3, 1),
-            undone=own.undone + (~sound & now["sampling"]),
-        )
-        record = {"position": position[:size], "lp": own.lp, "diverging": ~sound}
-        return state._replace(position=position, own=own), record
-
-    return loop(block, density, state, inputs, data)
-
-
-class _Chains(adam.GradientProgram):
+class _Chains(Program):
     label = "Sampling (MCLMC)"
 
-    def __init__(self, options: "MCLMC", problem: Problem) -> None:
-        size, feeder = problem.density.size, Feeder.of_all_rows(problem)
-        self.options, self.dimension = options, max(size, _LEAST_DIMENSION)
+    def __init__(self, options: "MCLMC", problem: Problem, kernel: Kernel | None) -> None:
+        density, size = problem.density, problem.density.size
+        self.options = options
+        self.dimension = max(size, _LEAST_DIMENSION) if kernel is None else kernel.size
         steps = options.steps or int(np.clip(3e10 / problem.cost, 10_000, 100_000))
         blocks = -(-steps // BLOCK)
         self.warmup = min(blocks // 2, max(250, blocks // 5))
         self.sampling = blocks - self.warmup
         wanted = max(options.draws, min(1000, _MOST_RECORDED_VALUES // (options.chains * size)))
         spare = self.dimension - size
-        stages = [
-            adam.warm_start(problem, feeder, options.warm_start, anchored=True, spare=spare),
-            Stage(
-                _kernel,
-                problem.density,
-                blocks,
-                capacity=int(np.clip(feeder.capacity // BLOCK, 1, _MOST_BLOCKS_A_SEGMENT)),
-                settings={"memory": np.exp(-BLOCK / options.decoherence)},
-                schedule=self._schedule,
-                recorded=self.warmup + thin(self.sampling, wanted),
-            ),
-        ]
-        super().__init__(problem, feeder, stages)
-        self.origin = np.pad(self.origin, (0, spare))
+        self.origin = np.pad(problem.bound.origin(), (0, spare))
+        self.scattered = np.append(density.scattered_at_start(), np.ones(spare))
 
-    def start(self, rng: np.random.Generator) -> _State:
+        backend: Backend
+        data: object
+        if kernel is None:
+            feeder = Feeder.of_all_rows(problem)
+            backend, data = JaxBackend(), feeder.data
+            warm = adam.warm_start(problem, feeder, options.warm_start, anchored=True, spare=spare)
+            sample = Stage(leapfrog.kernel, density, blocks, 0)
+        else:
+            backend, data = native_steps.NativeBackend(), kernel
+            warm = native_steps.warm_start(problem, kernel, options.warm_start)
+            sample = Stage(native_steps.blocks, size, blocks, 0)
+        whitened = density.network._whitened and density.prior is None
+        sample = replace(
+            sample,
+            capacity=int(np.clip(warm.capacity // BLOCK, 1, _MOST_BLOCKS_A_SEGMENT)),
+            settings={
+                "memory": np.exp(-BLOCK / options.decoherence),
+                "least_curvature": 1.0 if whitened else 1e-20,
+            },
+            schedule=self._schedule,
+            recorded=self.warmup + thin(self.sampling, wanted),
+        )
+        super().__init__(backend, data, [warm, sample])
+
+    def start(self, rng: np.random.Generator) -> State:
         size = self.dimension
         curvature = Curvature.unknown(size, min(_RANK, size // 4) * self.options.explore, rng)
-        own = _Dynamics(rng.normal(size=size) / np.sqrt(size), np.zeros(size), -np.inf, curvature)
-        return self.state(1.0, rng, own)
+        own = Dynamics(rng.normal(size=size) / np.sqrt(size), np.zeros(size), -np.inf, curvature)
+        position = self.origin + self.scattered * rng.normal(size=size)
+        return adam.state_at(self, position, self.origin, own)
 
     def _schedule(self, numbers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         fraction, explore = numbers / self.warmup, self.options.explore
@@ -234,12 +156,13 @@ class MCLMC(Method):
             check_count("steps", self.steps, least=10 * BLOCK)
 
     def _run(self, problem: Problem, execution: Execution) -> Inference:
-        program = _Chains(self, problem)
+        kernel, findings = _kernel_for(problem, execution, self.chains)
+        program = _Chains(self, problem, kernel)
         state, records = run_chains(program, self.chains, problem.seed, execution)
         positions = records.pop("position")
         kept = thin(positions.shape[1], self.draws)
         blocks, undone = program.sampling, state.own.undone.astype(int)
-        findings = [*drift_from_prior(problem, positions[:, kept])]
+        findings += drift_from_prior(problem, positions[:, kept])
         if undone.any():
             # An exploring chain claims no exact posterior, so undoing matters only if it traps it.
             most = blocks * (_MOST_UNDONE_EXPLORING if self.explore else _MOST_UNDONE)
@@ -251,6 +174,7 @@ class MCLMC(Method):
         run = Run(
             self._name,
             markov=True,
+            backend=program.backend.name,
             findings=tuple(findings),
             by_draw={name: values[:, kept] for name, values in records.items()},
             by_chain={
@@ -261,3 +185,15 @@ class MCLMC(Method):
         )
         trace = Draws.of(problem.bound, positions)
         return Inference(Draws.of(problem.bound, positions[:, kept]), run, trace)
+
+
+def _kernel_for(
+    problem: Problem, execution: Execution, chains: int
+) -> tuple[Kernel | None, list[Finding]]:
+    """None where JAX must run the chains. Cores that no chain takes share a chain's rows."""
+    if not (problem.dataset.in_memory and can_fit(problem.bound, rows := problem.dataset.whole())):
+        return None, []
+    if not library.installed():
+        return None, [note("no_native_kernel")]
+    cores = 1 if execution.executor is not None else execution.workers or available_cores()
+    return Kernel.of(problem.bound, rows, threads=max(1, cores // chains)), []

@@ -9,6 +9,7 @@ gradients themselves also hold the prior's slowly turning pull toward zero. A ch
 from them would damp the very force that holds it in place, and drift away.
 """
 
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -55,21 +56,24 @@ class Curvature(NamedTuple):
         directions = np.linalg.qr(rng.normal(size=(dimension, rank)))[0].T
         return cls(np.ones(dimension), directions, np.ones(rank))
 
-    def preconditioner(self) -> Preconditioner:
+    def preconditioner(self, xp: ModuleType, least: Any) -> Preconditioner:
+        """`least` is added to the curvature: a prior's own, where that is known."""
         # Scales have a geometric mean of one, so that learning them leaves the step size apt.
-        logs = jnp.log(self.squares + 1e-20)
-        scale = jnp.exp((jnp.mean(logs) - logs) / 2)
+        logs = xp.log(self.squares + least)
+        scale = xp.exp((logs.mean() - logs) / 2)
         if self.directions is None:
             return Preconditioner(scale, None, None)
-        damping = 1 - jnp.sqrt(self.stiffness.min() / self.stiffness)
+        damping = 1 - xp.sqrt(self.stiffness.min() / self.stiffness)
         return Preconditioner(scale, self.directions, damping)
 
-    def learn(self, gradients: Array, scale_rate: Array, direction_rate: Array) -> "Curvature":
+    def learn(
+        self, gradients: Array, scale_rate: Array, direction_rate: Array, least: Array
+    ) -> "Curvature":
         """Moved toward these successive gradients, shaped (steps, dimension)."""
         squares = (1 - scale_rate) * self.squares + scale_rate * jnp.mean(gradients**2, axis=0)
         if self.directions is None:
             return Curvature(squares)
-        changes = jnp.diff(gradients, axis=0) * self.preconditioner().scale[None]
+        changes = jnp.diff(gradients, axis=0) * self.preconditioner(jnp, least).scale[None]
         new = (self.directions @ changes.T) @ changes / len(changes)
         old = self.stiffness[:, None] * self.directions
         images = old + direction_rate * (new - old)

@@ -4,7 +4,30 @@ from posterity._checks.sentences.remedies import ByReader, Wording, by_option
 
 _CENSOR = "For a limit of measurement, mark those rows with {}."
 
+_TARGETS = {
+    "mixture": "a measurement",
+    "student_t": "a measurement",
+    "gaussian": "a measurement or a score",
+    "positive_mixture": "an amount above zero",
+    "gamma": "an amount above zero",
+    "hurdle": "an amount that may be zero",
+    "negative_binomial": "a count",
+    "beta": "a share",
+}
+
 SENTENCES: dict[str, Wording] = {
+    "chose_likelihood": lambda name, over: (
+        f"The target was fitted as {_TARGETS[name]}, with the {name} likelihood."
+        + "".join(f" On held-out rows, {other} was not clearly better." for other in over)
+    ),
+    "roles_unmodelled": (
+        "Only the default network gives new groups and later times their extra uncertainty.",
+        "Leave out `network` to get it.",
+    ),
+    "no_native_kernel": (
+        "This install has no native kernel, so the fit ran on JAX, several times slower.",
+        "Install a C compiler (gcc or clang), then install posterity again.",
+    ),
     "point_mass": (
         "The target is exactly {value:g} in {share:.0%} of the rows, so intervals near that value "
         "are unreliable.",
