@@ -69,6 +69,22 @@ def test_a_formula_needs_its_saved_value_if_its_column_is_used(workbook, tmp_pat
             read_table(path)
 
 
+def test_a_sheet_of_notes_or_without_the_models_columns_is_passed_over(workbook):
+    book = workbook.sheet.parent
+    for title, header in (("Prices", ["x", "y"]), ("Stock", ["x", "count"])):
+        sheet = book.create_sheet(title)
+        sheet.append(header)
+        sheet.append([1, 2])
+    path = workbook(["Exported on Monday"], ["by the shop"])
+    assert list(read_table(path).frame) == ["x", "y"]
+    assert list(read_table(path, kinds={"Count": "number"}).frame) == ["x", "count"]
+
+
+def test_a_sheets_number_for_a_date_is_named():
+    with pytest.raises(PosterityError, match="format as a date"):
+        typed([45268], kind="date")
+
+
 def test_a_sheets_durations_are_seconds_and_its_errors_are_empty(workbook):
     spans = [dt.timedelta(hours=26, minutes=30), dt.timedelta(minutes=5), dt.timedelta(0)]
     path = workbook(
@@ -92,6 +108,8 @@ def test_a_sheets_durations_are_seconds_and_its_errors_are_empty(workbook):
         (["3M", "6M", "12M"], ["3M", "6M", "12M"]),
         (["26:30", "0:05", "1:00"], [95_400, 300, 3600]),
         (["1 days 02:30:00", "-1 days +23:00:00"], [95_400, -3600]),
+        (["37:30", "8:00"] * 2, [135_000, 28_800] * 2),
+        (["08:30:45", "12:00:00"] * 2, ["08:30:45", "12:00:00"] * 2),
         (["08:00", "12:00"] * 2, ["08:00", "12:00"] * 2),
         (["59:30", "1:02:10", "58:00"], ["59:30", "1:02:10", "58:00"]),
         (["2024Q1", "2024Q2"] * 2, ["2024Q1", "2024Q2"] * 2),

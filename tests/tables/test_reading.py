@@ -67,6 +67,7 @@ SAVED_AS = {
     "empty last column": CLEAN.replace("\n", ",\n"),
     "delimiter ends data rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "total and footnote": CLEAN + "Total,1254.25,3419\n\nSource: our books\n",
+    "markdown": f"{HEADER}\n:--,--:,:-:\n{BODY}".replace(",", " | "),
     "code fence": f"```csv\n{CLEAN}```\n",
     "joined files": CLEAN.replace("Bern", HEADER + "\nBern"),
     "R": '"city" "price" "km"\n"1" "Zürich" 1234.5 12\n"2" "Oslo" -0.25 3400\n"3" "Bern" 20 7\n',
@@ -203,6 +204,8 @@ def test_words_codes_and_scales_stay_categories(read):
     [
         ("x\n1,5\n2,25\n", {"x": [1.5, 2.25]}),
         ("x\n1.5\n", {"x": [1.5]}),
+        ("# a b\n1.0e+00 2.5\n3 4\n", {"a": [1, 3], "b": [2.5, 4]}),
+        ('"a" "b"\n"Fiat" "u" "x"\n"Audi" "v" "y"\n', {"a": ["u", "v"], "b": ["x", "y"]}),
         ("town\nNew York\nOslo\n", {"town": ["New York", "Oslo"]}),
         ("a,b\nx,y\nz,w\n", {"a": ["x", "z"], "b": ["y", "w"]}),
         (",x\n0,5\n1,6\n", {"Unnamed: 0": [0, 1], "x": [5, 6]}),
@@ -378,6 +381,10 @@ def test_any_bytes_give_finite_features_or_our_own_error(read, content):
     ("encoding", "words"),
     [
         *(("cp1252", [word]) for word in ("España", "Århus", "café", "area m²", "O’Brien")),
+        *(("cp1252", [word]) for word in ("Bogotá", "SÃO JOÃO", "£", "ß")),
+        ("gb18030", ["男", "女"]),
+        ("cp949", ["남", "여"]),
+        ("cp1251", ["София"]),
         ("cp1251", ["Москва", "Санкт-Петербург", "Казань"]),
         ("cp932", ["東京", "大阪", "さいたま"]),
         ("utf-16", ["東京大阪" * 40]),
@@ -389,6 +396,11 @@ def test_a_few_words_among_many_numbers_tell_the_encoding(read, encoding, words)
     words = ["plain"] * 300 + words * 20
     text = "x,word\n" + "".join(f"{i / 8},{word}\n" for i, word in enumerate(words))
     assert read(text.encode(encoding)).frame["word"].tolist() == words
+
+
+def test_wide_text_with_hardly_a_latin_letter_is_told_by_its_mark(read):
+    words = ["東京大阪" * 40, "さいたま" * 40]
+    assert read("\n".join(["町", *words]).encode("utf-16")).frame["町"].tolist() == words
 
 
 def test_text_that_is_not_in_the_stated_encoding_is_refused(read):

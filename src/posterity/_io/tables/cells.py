@@ -1,5 +1,6 @@
 """Giving each column a kind (number, category, boolean or date) and values of that kind."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -28,6 +29,7 @@ _LOOSE_TRUTH = {
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
 }
 _FEW_LEVELS = 12
+_SERIAL = re.compile(r"\s*9{5}([.,]9+)?\s*")  # the shape of a count of days since 1900
 
 Locate = Callable[[int], str]
 
@@ -157,7 +159,8 @@ class CellTyper:
         # Beside 1:02:10, 59:30 may be minutes. A few times of day serve better as levels.
         if len({s.count(":") for s in column.shapes} - {0}) != 1 or (~spans & ~column.blank).any():
             return None
-        if not (spans.any() and (forced or "day" in column.original or column.is_varied())):
+        beyond_a_day = re.search(r"day|(?<![\d:])(2[5-9]|[3-9]\d|\d{3}):", column.original)
+        if not (spans.any() and (forced or beyond_a_day or column.is_varied())):
             return None
         values = np.full(len(spans), np.nan)
         values[spans] = seconds(column.cells[spans])
@@ -291,6 +294,8 @@ class CellTyper:
             expected = f"a {order} date (--date-order)"
             self._decided["date_order"][name] = order
             self.notes.append(f"The dates in {shown(name)} were read {order}.")
+        if forced and column.where(_SERIAL.fullmatch).any():
+            expected += ", though it may be a spreadsheet's number for one, to format as a date"
         _refuse_strays(name, column, np.isnat(values), expected, locate, forced)
         if not scan.zone:
             return values

@@ -22,6 +22,8 @@ def text_rows(text: IO[str], options: ReadOptions, notes: list[str]) -> tuple[st
     head = list(islice(lines, SAMPLE))
     if head and (stated := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', head[0], re.IGNORECASE)):
         delimiter, head[0] = delimiter or stated[1], "\n"
+    if head and _is_numpy_header(head[0], head[-1]):
+        head[0] = head[0].removeprefix("# ")
     if delimiter is None:
         delimiter = _detect_delimiter(head)
         if delimiter not in ",\x1f":
@@ -35,9 +37,17 @@ def text_rows(text: IO[str], options: ReadOptions, notes: list[str]) -> tuple[st
     return delimiter, rows
 
 
+def _is_numpy_header(first: str, last: str) -> bool:
+    """Whether a comment names the columns of numbers that spaces separate, as `savetxt` has it."""
+    cells = last.split()
+    names_each = first.startswith("# ") and len(first.split()) - 1 == len(cells) > 1
+    return names_each and "\t" not in last and all(map(is_value, cells))
+
+
 def _has_row_names(head: list[str], delimiter: str) -> bool:
     """Whether the header is one cell short of rows that each start with a label of their own."""
     header, *rows = _trial(head, delimiter) or [[]]
+    quoted = all(line.startswith('"') for line in head)
     # Unquoted, the extra comma could as well be within "1,5" or "Smith, J".
     if delimiter == "," and all(
         re.match(r'(?!")((.*,)?-?\d+,\d+\s*(,|$)|.*, )', x) for x in head[1:]
@@ -48,7 +58,8 @@ def _has_row_names(head: list[str], delimiter: str) -> bool:
         and len({row[0] for row in rows}) == len(rows)
         and any(row[-1].strip() for row in rows)
         and not any(map(is_value, header))
-        and any(map(is_value, rows[0]))  # or else it is the header, under a title
+        # A row of words above rows of numbers is the header, under a title.
+        and (any(map(is_value, rows[0])) or (quoted and not any(map(is_value, rows[-1]))))
         and (len(header) > 1 or rows[0][0] == "1")
     )
 

@@ -137,7 +137,7 @@ def _refuse_headerless(line: int, values: list[str], columns: int) -> None:
 
 def _is_units_row(cells: list[str], numeric: list[int]) -> bool:
     given = {i: cell.strip() for i, cell in enumerate(cells) if cell.strip()}
-    if len(given) > 1 and all(not cell.strip("-=") for cell in given.values()):
+    if len(given) > 1 and all(not cell.strip("-=:") for cell in given.values()):
         return True
     if any(map(is_value, given.values())) or not any(map(_is_word, given.values())):
         return False

@@ -177,7 +177,7 @@ def _blocks(
     if source.format == "parquet":
         return None, parquet_blocks(source, rows)
     if source.format == "xlsx":
-        delimiter, records = None, sheet_rows(source, options, notes)
+        delimiter, records = None, sheet_rows(source, options, known, notes)
     else:
         delimiter, records = text_rows(source.text, options, notes)
     names, body = find_table(records, options.header_row, known, notes)

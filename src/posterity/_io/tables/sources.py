@@ -29,6 +29,8 @@ _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251"),
     *("koi8-r", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5"),
 )
+# chardet takes no prior. These words tip it to cp1252 where one accent is all the evidence.
+_WESTERN = b"price,city name,count\n"
 _UNPACKERS = {"application/gzip": gzip, "application/x-bzip2": bz2, "application/x-xz": lzma}
 _FORMATS = {
     "application/vnd.apache.parquet": "parquet",
@@ -115,9 +117,8 @@ def _detected_encoding(file: IO[bytes]) -> str | None:
     while not wide and len(lines) < 1000 and (block := file.read(_BLOCK) + file.readline(_BLOCK)):
         words = [] if block.isascii() else block.translate(None, b"0123456789").splitlines()
         lines.update((line + b"\n", None) for line in words if not line.isascii())
-    found = chardet.detect(wide or b"".join(lines), include_encodings=_ENCODINGS)
-    # A guess this weak rests on one or two accents.
-    return "cp1252" if found["confidence"] < 0.05 else found["encoding"]
+    sample = wide or b"".join([*lines, _WESTERN] if lines else [])
+    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
 
 
 def _unpacked(file: IO[bytes], name: str) -> AbstractContextManager[IO[bytes]]:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import timedelta
 from typing import Any
 from xml.etree.ElementTree import iterparse
@@ -18,15 +18,19 @@ from posterity._io.tables.sources import Source
 from posterity._io.tables.text import UNCALCULATED
 
 
-def sheet_rows(source: Source, options: ReadOptions, notes: list[str]) -> Iterator[Row]:
+def sheet_rows(
+    source: Source, options: ReadOptions, known: Collection[str], notes: list[str]
+) -> Iterator[Row]:
+    """`known` are names that the header is expected to hold."""
     openpyxl = require("openpyxl", extra="xlsx", purpose="Reading a workbook")
     decimal = options.decimal_mark or "."
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which are not read
             book = openpyxl.load_workbook(source.file, read_only=True, data_only=True)
-        sheet = _choose(book.worksheets, options.sheet, notes)
-        sheet.reset_dimensions()  # Some programs record a wrong size, which would cut the table.
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # Some programs record a size that would cut the table.
+        sheet = _choose(book.worksheets, options.sheet, known, notes)
         merged, uncalculated = _survey(book, sheet)
         above: dict[int, str] = {}
         width = 0
@@ -77,7 +81,9 @@ def _survey(book: Any, sheet: Any) -> tuple[dict[int, list[int]], dict[int, list
     return merged, uncalculated
 
 
-def _choose(sheets: list[Any], wanted: str | int | None, notes: list[str]) -> Any:
+def _choose(
+    sheets: list[Any], wanted: str | int | None, known: Collection[str], notes: list[str]
+) -> Any:
     titles = [sheet.title for sheet in sheets]
     if wanted is not None:
         for labels in (titles, range(1, len(sheets) + 1)):
@@ -87,18 +93,23 @@ def _choose(sheets: list[Any], wanted: str | int | None, notes: list[str]) -> An
         raise PosterityError(
             f"The workbook has no sheet {shown(wanted)}. Give --sheet one of {listed(titles, 20)}."
         )
-    used = [
-        sheet
-        for sheet in sheets
-        if sheet.sheet_state == "visible"
-        and any(
-            v is not None for row in sheet.iter_rows(max_row=100, values_only=True) for v in row
+    keys = set(map(name_key, known))
+    merits = {sheet: _merit(sheet, keys) for sheet in sheets if sheet.sheet_state == "visible"}
+    chosen = max(merits, key=merits.__getitem__, default=sheets[0])
+    if others := [sheet.title for sheet in merits if sheet is not chosen and any(merits[sheet])]:
+        notes.append(
+            f"Read the sheet {shown(chosen.title)}, not {listed(others)}; --sheet chooses."
         )
-    ] or sheets
-    if len(used) > 1:
-        others = listed([sheet.title for sheet in used[1:]])
-        notes.append(f"Read the sheet {shown(used[0].title)}, not {others}; --sheet chooses.")
-    return used[0]
+    return chosen
+
+
+def _merit(sheet: Any, keys: set[str]) -> tuple[bool, bool]:
+    """Whether a sheet has the wanted columns, or else is more than notes; whether it has cells."""
+    top = sheet.iter_rows(max_row=100, values_only=True)
+    rows = [cells for row in top if (cells := [name_key(v) for v in row if v is not None])]
+    if keys:
+        return any(keys <= set(row) for row in rows), bool(rows)
+    return sum(len(row) > 1 for row in rows) > 1, bool(rows)
 
 
 def _text(value: object, decimal: str) -> str:
