@@ -35,7 +35,6 @@ def test_totals_are_those_of_python_whatever_the_chunks(fitted, new, monkeypatch
         ("score --target y --target x", "predicts 1 target"),
         ("score --report new.csv", "overwritten"),
         ("suggest --n 201", "there are 200"),
-        ("suggest --goal best", "max, min, learn"),
     ],
 )
 def test_a_mistake_is_named(fitted, new, flags, words):

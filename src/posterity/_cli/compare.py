@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from posterity._cli import flags
 from posterity._cli.flags import option
-from posterity._cli.terminal import finish, show, show_json, show_table, tell
+from posterity._cli.terminal import announce, finish, show, show_json, show_table
 
 if TYPE_CHECKING:
     from posterity._report.wording import Tree
@@ -60,11 +60,11 @@ def compare(
         split = splits.where(table.usable.meeting(holdout), holdout, trial.labels_of(table.rows))
     with training.executor_at(scheduler) as executor:
         entrants = contest.candidates(table.settings, methods)
-        found = contest.run(entrants, table.rows, split, announce=tell, executor=executor)
+        found = contest.run(entrants, table.rows, split, announce=announce, executor=executor)
     found |= {"columns": table.encoder.summary(), "notes": [*table.notes, *table.encoder.notes]}
     if report is not None:
         _report.write(report, _report.compare_page(found))
-        tell(f"Wrote the report to {report}")
+        announce(f"Wrote the report to {report}")
     if as_json:
         show_json({"report": report, **found})
     else:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from posterity._cli import flags
 from posterity._cli.flags import option
-from posterity._cli.terminal import tell
+from posterity._cli.terminal import announce
 from posterity._errors import PosterityError
 
 
@@ -57,7 +57,7 @@ def fit(
     settings = Settings(method, effort, seed, conformal=conformal, workers=workers)
     table = training.read(data, reading, columns, settings, weight)
     with training.executor_at(scheduler) as executor:
-        tell(f"Fitting {len(table.rows):,} rows.")
+        announce(f"Fitting {len(table.rows):,} rows.")
         fitted = fit_table(table.settings, table.rows, checkpoint=checkpoint, executor=executor)
         if checkpoint is not None:  # It has just been removed, and the test can take a while.
             fitted.save(out)
@@ -66,12 +66,12 @@ def fit(
             table.rows,
             seed=seed,
             thorough=report is not None,
-            announce=tell,
+            announce=announce,
             executor=executor,
         )
     found = dict(fitted.summary or {})
     found["notes"] = list(dict.fromkeys([*table.notes, *found["notes"]]))
     found |= {"right_censored": columns.right_censored, "left_censored": columns.left_censored}
     replace(fitted, summary=found).save(out)
-    tell(f"Saved the model to {out}")
+    announce(f"Saved the model to {out}")
     results.conclude(found, tested, model=out, report=report, as_json=as_json, strict=strict)

@@ -17,10 +17,7 @@ else:  # Importing it would bring pandas, and slow down help.
     Reading = object
 
 METHOD_NAMES = ", ".join(METHODS)
-_LIKELIHOOD_NAMES = (
-    "auto, mixture, student_t, gaussian, lognormal, gamma, hurdle, beta, poisson or "
-    "negative_binomial"
-)
+_LIKELIHOODS = "mixture, gaussian, student_t, lognormal, gamma, hurdle, beta, poisson"
 
 
 def option(name: str, metavar: str, text: str, **more: Any) -> Any:
@@ -74,7 +71,12 @@ class Columns:
         option("--task", "TASK", "regression or classification. By default, told from the target."),
     ] = None
     likelihood: Annotated[
-        str | None, option("--likelihood", "NAME", f"For numbers: {_LIKELIHOOD_NAMES}.")
+        str | None,
+        option(
+            "--likelihood",
+            "NAME",
+            f"Such as {_LIKELIHOODS} or negative_binomial. By default, told from the target.",
+        ),
     ] = None
     order: Annotated[
         list[str] | None, option("--order", "LIST", "Ordered classes, such as low,mid,high.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from posterity._cli.terminal import tell
+from posterity._cli.terminal import announce
 from posterity._errors import PosterityError
 from posterity._estimators.fitted import Fitted
 from posterity._io import tables
@@ -24,7 +24,7 @@ def open_model(path: str) -> Fitted:
             "with posterity.load, or give a model from `posterity fit` or an estimator."
         )
     if not model.encoder.named:
-        tell("The model was fitted without column names, so columns are taken in order.")
+        announce("The model was fitted without column names, so columns are taken in order.")
     return model
 
 
@@ -32,7 +32,7 @@ def warn_if_failed(model: Fitted) -> bool:
     # The command line's verdict also knows the held-out test.
     judged = model.summary or vars(model.diagnose())
     if failed := judged["verdict"] == "failed":
-        tell(f"warning: This model failed its checks. {judged['reasons'][0]}")
+        announce(f"warning: This model failed its checks. {judged['reasons'][0]}")
     return failed
 
 
@@ -50,7 +50,7 @@ def read_whole(
 ) -> tables.Table:
     table = tables.read_table(data, reading, **_known(model, typed))
     for note in table.notes:
-        tell(note)
+        announce(note)
     return table
 
 

@@ -12,7 +12,7 @@ from typer import Option
 
 from posterity._cli import flags
 from posterity._cli.flags import option
-from posterity._cli.terminal import finish, tell
+from posterity._cli.terminal import announce, finish
 from posterity._errors import PosterityError, PosterityWarning
 
 if TYPE_CHECKING:
@@ -58,8 +58,6 @@ def predict(
     paths.check_outputs([model, data], {"--out": None if out == "-" else out})
     writer = tables.TableWriter(out, "json" if as_json else None)
 
-    import numpy as np
-
     from posterity._cli import models
 
     fitted = models.open_model(model)
@@ -71,10 +69,12 @@ def predict(
     def batches(chunks: Iterable["Table"]) -> Generator[tuple["Table", "Predictive"]]:
         for table in chunks:
             for note in table.notes:
-                tell(note)
+                announce(note)
             with _each_subject_once(warned):
                 pred = fitted.predict(models.inputs(fitted, table, others))
-                counts.update(rows=len(pred), outside=int(np.sum(pred.outside)))
+                counts.update(
+                    rows=len(pred), outside=0 if pred.outside is None else int(pred.outside.sum())
+                )
                 yield table, pred
 
     chunks = models.read_chunks(fitted, data, reading, weight)
@@ -85,11 +85,13 @@ def predict(
             for table, pred in predicted:
                 writer.write(_by_row(table, pred, ids or [], level))
     if any(count > 1 for count in warned.values()):
-        tell("Each warning counts only the first block of rows that had it; later rows had more.")
+        announce(
+            "Each warning counts only the first block of rows that had it; later rows had more."
+        )
     done = f"Predicted {'the total of ' * total}{counted(counts['rows'], 'row')}"
-    tell(done + (f" into {writer.path}" if writer.path else "."))
+    announce(done + (f" into {writer.path}" if writer.path else "."))
     if counts["outside"]:
-        tell(
+        announce(
             f"warning: {counts['outside']:,} of {counts['rows']:,} lie outside the training data, "
             f"where the error bars are less sure.{'' if total else _MARKED}"
         )
@@ -101,7 +103,9 @@ def _by_row(table: "Table", pred: "Predictive", ids: list[str], level: float) ->
 
     from posterity._io.tables.names import find_columns
 
-    more = {name: table.text(name) for name in find_columns(table.frame.columns, ids)}
+    more: dict[str, object] = {
+        name: table.text(name) for name in find_columns(table.frame.columns, ids)
+    }
     if (classes := pred.classes) is not None:
         more["prediction_set"] = [
             "|".join(map(str, classes[s])) for s in pred.prediction_set(level)
@@ -140,4 +144,4 @@ def _each_subject_once(warned: Counter[str]) -> Iterator[None]:
     for subject, message in {_SUBJECT.findall(text)[0]: text for text in messages}.items():
         warned[subject] += 1
         if warned[subject] == 1:
-            tell(f"warning: {message}")
+            announce(f"warning: {message}")

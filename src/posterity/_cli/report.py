@@ -4,7 +4,7 @@ from typing import Annotated
 
 from posterity._cli import flags
 from posterity._cli.flags import option
-from posterity._cli.terminal import tell
+from posterity._cli.terminal import announce
 
 
 def report(
@@ -28,4 +28,4 @@ def report(
     loaded = load_record(model)
     saved = loaded.summary if isinstance(loaded, Fitted) else None
     _report.write(out, _report.fit_page(saved or summary.described(loaded)))
-    tell(f"Wrote the report to {out}")
+    announce(f"Wrote the report to {out}")

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from posterity._cli.terminal import finish, show, show_json, show_table, tell
+from posterity._cli.terminal import announce, finish, show, show_json, show_table
 from posterity._report import fit_page, wording, write
 from posterity._report.wording import Tree
 
@@ -22,7 +22,7 @@ def conclude(
 ) -> None:
     if report is not None:
         write(report, fit_page(summary, tested, scored=scored))
-        tell(f"Wrote the report to {report}")
+        announce(f"Wrote the report to {report}")
     if as_json:
         show_json({"model": model, "report": report, **summary})
     else:

@@ -12,7 +12,7 @@ from typing import Any
 
 import typer
 
-from posterity._cli.terminal import tell
+from posterity._cli.terminal import announce
 from posterity._errors import PosterityError, PosterityWarning
 
 MISTAKE, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
@@ -43,7 +43,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             status, message = MISTAKE, f"error: {error}"
         except MemoryError:
             status, message = 1, "error: Out of memory. Use fewer rows, columns or --workers."
-        tell(message)
+        announce(message)
         raise typer.Exit(status)
 
     return run
@@ -58,7 +58,7 @@ def _show_once(seen: set[str], message: Warning | str, *_: Any, **__: Any) -> No
             return
     if str(message) not in seen:
         seen.add(str(message))
-        tell(f"warning: {message}")
+        announce(f"warning: {message}")
 
 
 def _discard_output() -> None:

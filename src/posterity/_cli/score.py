@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from posterity._cli import flags
 from posterity._cli.flags import option
-from posterity._cli.terminal import tell
+from posterity._cli.terminal import announce
 from posterity._errors import PosterityError
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def score(
     named = find_columns(table.frame.columns, named)
     usable = cells.Usable.of(table, named[: len(targets)], weight)
     for note in usable.notes:
-        tell(note)
+        announce(note)
     inputs = list(models.inputs(fitted, table, named))
     rows = usable.labelled(inputs, fitted.classes is not None, *conditions)
     if fitted.classes is not None:
@@ -80,9 +80,9 @@ def _conditions(
     saved = fitted.summary or {}
     right, left = right or saved.get("right_censored"), left or saved.get("left_censored")
     if right or left:
-        tell(f"Rows with {' or '.join(filter(None, [right, left]))} are censored.")
+        announce(f"Rows with {' or '.join(filter(None, [right, left]))} are censored.")
     elif any(finding.code == "censored" for finding in fitted.findings):
-        tell(
+        announce(
             "warning: The model was fitted on censored rows. If any of these are censored too, "
             "mark them with --right-censored or --left-censored."
         )

@@ -1,12 +1,12 @@
 """`posterity suggest`"""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from posterity._cli import flags
 from posterity._cli.flags import option
-from posterity._cli.terminal import finish, tell
+from posterity._cli.terminal import announce, finish
 
 
 @flags.reads_table
@@ -18,7 +18,8 @@ def suggest(
     *,
     n: Annotated[int, Option("--n", "-n", metavar="N", help="How many rows.", min=1)] = 1,
     goal: Annotated[
-        str, option("--goal", "GOAL", "max or min of the target, or learn to improve the model.")
+        Literal["max", "min", "learn"],
+        option("--goal", "GOAL", "max or min of the target, or learn to improve the model."),
     ] = "max",
     target: Annotated[
         str | None, option("--target", "COL", "Which target, if the model has several.")
@@ -52,5 +53,5 @@ def suggest(
     with writer:
         writer.write(chosen.reset_index(drop=True))
     done = f"Chose {n:,} of {counted(len(table.frame), 'candidate')}"
-    tell(done + (f" into {writer.path}" if writer.path else "."))
+    announce(done + (f" into {writer.path}" if writer.path else "."))
     finish(failed and strict)

@@ -38,7 +38,7 @@ def _wrapped(stream: TextIO, text: str, indent: str) -> None:
     _send(stream, text)
 
 
-def tell(text: str) -> None:
+def announce(text: str) -> None:
     """Progress, a note, a warning or an error."""
     _wrapped(sys.stderr, text, "  ")
 

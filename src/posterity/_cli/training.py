@@ -9,7 +9,7 @@ import pandas as pd
 
 from posterity._cli.cells import Usable, spelt_as
 from posterity._cli.flags import Columns
-from posterity._cli.terminal import tell
+from posterity._cli.terminal import announce
 from posterity._encoding.encoder import Encoder
 from posterity._encoding.targets import target_kind
 from posterity._engine import remote
@@ -108,9 +108,9 @@ def read(
         _check_support(settings.likelihood, rows.y)
     encoder = learn_columns(settings, rows.X, Roles.of(settings, rows.X))
 
-    tell(f"Read {counted(len(table.frame), 'row')} and {counted(len(header), 'column')}.")
+    announce(f"Read {counted(len(table.frame), 'row')} and {counted(len(header), 'column')}.")
     for note in [*notes, why, encoder.summary()]:
-        tell(note)
+        announce(note)
     return Training(rows, settings, encoder, usable, notes)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from posterity._encoding.encoder import column_names
 from posterity._errors import PosterityError
@@ -54,13 +55,14 @@ class Roles:
 
 def resolved(role: str, given: Column | Sequence[Column] | None, names: list[str]) -> list[str]:
     """The columns that a user means by names or positions."""
-    items: Any = () if given is None else [given] if np.ndim(given) == 0 else given
+    several = is_list_like(given)
+    items: Any = given if several else () if given is None else [given]
     by_position = {i: name for i, name in enumerate(names) if str(i) not in names}
     try:
         found = [find_column(names, by_position.get(item, str(item))) for item in items]
     except (PosterityError, TypeError) as error:
         raise PosterityError(f"{role} takes the name of a column of the table. {error}") from None
-    if np.ndim(given) and len(set(found)) < len(found) and role != "categorical":
+    if several and len(set(found)) < len(found) and role != "categorical":
         raise PosterityError(f"{role} takes the names of columns, each once, and not their values.")
     return list(dict.fromkeys(found))
 

@@ -54,7 +54,7 @@ class StackedFitted(Fitted):
     ) -> "StackedFitted":
         plain = tuple(replace(record, conformal_scores=None, summary=None) for record in records)
         posterior = Posterior(_Members(plain, weights), run, diagnosis)
-        return cls(**vars(plain[0]) | {"posterior": posterior, "findings": (), "choices": None})
+        return cls(**vars(replace(plain[0], posterior=posterior, findings=(), choices=None)))
 
     @property
     def _members(self) -> _Members:
