@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+KERNEL := $(wildcard src/posterity/_native/c/*)
+PACKAGE := pyproject.toml setup.py $(KERNEL)
+# An install goes on if the kernel does not compile, and must not then leave an older one in use.
+INSTALL := rm -f src/posterity/_native/*.so && $(BIN)/python -m pip install --quiet --editable
 
-.PHONY: demo test test-torch sweeps lint docs dist studies sbc
+.PHONY: demo test test-torch sweeps lint format docs dist check-install studies sbc
 
 demo: .venv/.runtime  ## Fit the concrete table and predict from the saved model.
 	mkdir -p build
@@ -24,12 +28,24 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(KERNEL)
+	mkdir -p build
+	$(CC) -O2 -std=gnu11 -Wall -Wextra -Werror -Wno-psabi -fPIC -shared -pthread \
+		$(filter %.c,$(KERNEL)) -lm -o build/lint.so
+
+format: .venv/.dev
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(KERNEL)
 
 docs: .venv/.dev  ## Build the manual into site/.
 	$(BIN)/mkdocs build --strict
 
 dist: .venv/.dev  ## Build the sdist, and the wheel from it, into dist/.
+	rm -rf dist
 	$(BIN)/python -m build
+
+check-install: dist  ## Install in every way, outside the checkout, and fit. Needs uv.
+	.ci/check-install
 
 studies: .venv/.dev  ## Rewrite the studies' tables and figures in docs/studies.
 	$(BIN)/python examples/motorcycle.py
@@ -37,21 +53,27 @@ studies: .venv/.dev  ## Rewrite the studies' tables and figures in docs/studies.
 	$(BIN)/python examples/sine_laplace.py
 	$(BIN)/python examples/digits_laplace.py --out docs/studies
 
-sbc: .venv/.runtime  ## Simulation-based calibration of both samplers.
-	$(BIN)/python -m benchmarks.sbc
+sbc: bench-sbc  ## Simulation-based calibration of the samplers.
+
+bench-%: .venv/.bench  ## Run benchmarks/%.py, as in: make bench-tables ARGS="--data DIR"
+	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("posterity needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-.venv/.runtime: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+.venv/.runtime: $(PACKAGE) | $(BIN)/python
+	$(INSTALL) .
 	touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+.venv/.dev: $(PACKAGE) | $(BIN)/python
+	$(INSTALL) ".[dev]"
 	touch $@ .venv/.runtime
 
 .venv/.torch: .venv/.dev
 	$(BIN)/python -m pip install --quiet torch==2.13.0
+	touch $@
+
+.venv/.bench: .venv/.dev
+	$(BIN)/python -m pip install --quiet "catboost==1.2.*"
 	touch $@
