@@ -79,6 +79,33 @@ def test_a_condition_does_not_test_classes_that_training_lacks():
     assert "1 row of classes" in split.notes[0]
 
 
+@pytest.mark.parametrize(("count", "fits", "tested"), [(4, 4, 4), (18, 5, 18), (300, 1, 60)])
+def test_no_group_is_on_both_sides_and_enough_are_tested(count, fits, tested):
+    groups = np.random.default_rng(0).permutation(np.arange(count * 6) % count)
+    split = splits.by_groups(groups, "site", None, 0)
+    assert (len(split.pairs), len(set(groups[split.tested]))) == (fits, tested)
+    assert len(split.tested) == 6 * tested
+    assert all(not set(groups[train]) & set(groups[test]) for train, test in split.pairs)
+
+
+@pytest.mark.parametrize("count", [40, 1000, 100_000])
+def test_each_origin_is_tested_on_strictly_later_rows(count):
+    times = np.random.default_rng(0).integers(count // 2, size=count).astype("datetime64[D]")
+    split = splits.by_time(times, "date", None)
+    assert len(split.pairs) == 3
+    assert len(set(split.tested)) == len(split.tested)
+    for train, test in split.pairs:
+        assert times[train].max() < times[test].min()
+        assert len(train) < 21_000
+
+
+def test_two_groups_or_two_times_cannot_be_tested():
+    with pytest.raises(PosterityError, match="only 2 groups"):
+        splits.by_groups(np.arange(50) % 2, "site", None, 0)
+    with pytest.raises(PosterityError, match="too few distinct times"):
+        splits.by_time(np.arange(50) % 2, "year", None)
+
+
 def gaussian(mean, sd):
     return Predictive(lambda rows: [Normal(mean[None, rows, None], sd)], len(mean), [1.0])
 

@@ -137,7 +137,9 @@ def _of_totals(found: Measurements, training: bool) -> Iterator[Finding]:
         at = int(np.argmax(np.abs(predicted - actual) - 1e-9 * actual))
     values = {
         "target": found.named(at),
-        "label": at if found.pit is None else None,
+        "classes": found.pit is None,
+        # The fit itself knows classes by their places, which need not be the user's labels.
+        "label": found.classes[at] if found.classes and not training else None,
         "amount": bool(amount[at]),
         "bias": float(bias[at]),
         "error": float(error[at] / unit[at]) if unit[at] else 0.0,

@@ -10,7 +10,7 @@ from posterity._checks.seen import SeenRows
 from posterity._checks.sentences import sentence
 from posterity._checks.sentences.headline import headline
 from posterity._checks.sentences.remedies import Reader
-from posterity._checks.trust import Status, Use, trust
+from posterity._checks.trust import WITHOUT_ROLE, Status, Use, trust
 from posterity._findings import Finding, Severity, saved
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ class Diagnosis:
         divergences: Sampler moves after warm-up that broke down numerically and were discarded.
         figures: The method's own numbers, such as `pareto_k` and `elbo`.
         findings: What was found, as `code`, `severity` and `values`; the gravest first.
+        backend: What computed the fit: `"native"` for the compiled kernel, or else the framework.
     """
 
     verdict: Verdict
@@ -54,6 +55,7 @@ class Diagnosis:
     divergences: int = 0
     figures: Mapping[str, float] = field(default_factory=dict)
     findings: tuple[Finding, ...] = field(default=(), repr=False)
+    backend: str = field(default="jax", repr=False)
     _reader: Reader = field(default="model", repr=False)
     _by_chain: Table = field(default_factory=dict, repr=False)
     _mixing: Table = field(default_factory=dict, repr=False)
@@ -101,8 +103,10 @@ class Diagnosis:
         return _by_quantity(self._divergent, ("divergent", "other", "difference"))
 
     def __str__(self) -> str:
-        lines = [self.headline] if self.findings else []
-        return "\n".join([f"Verdict: {self.verdict}", *lines, *(f"- {r}" for r in self.reasons)])
+        lines = [f"- {reason}" for reason in self.reasons]
+        if self.findings:
+            lines = [self.headline, *lines, f"Backend: {self.backend}"]
+        return "\n".join([f"Verdict: {self.verdict}", *lines])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """IPython's hook: a notebook shows the sentences rather than the fields."""
@@ -137,8 +141,9 @@ def findings_of_format_1(verdict: str, reasons: Iterable[str]) -> tuple[Finding,
 def judged(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:
     """The diagnosis with these findings and no others, and the verdict and words that follow."""
     findings = list(findings)
-    if any(finding.values.get("on", "training") != "training" for finding in findings):
-        findings = [finding for finding in findings if finding.code != "modes_untested"]
+    if tested := {finding.values.get("on", "training") for finding in findings} - {"training"}:
+        answered = {"modes_untested", *(code for code, on in WITHOUT_ROLE.items() if on in tested)}
+        findings = [finding for finding in findings if finding.code not in answered]
     basis = [finding for finding in findings if finding.code in _BASES][-1:]
     verdict = _BASES[basis[0].code] if basis else "approximate"
     if any(finding.severity == "fault" for finding in findings):

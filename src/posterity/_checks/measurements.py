@@ -50,6 +50,7 @@ class Measurements:
     second simulated one. The two columns have the same distribution if the prediction is right."""
     cluster: np.ndarray | None = None
     """(rows,): a number shared by rows whose errors go together, such as one group's."""
+    classes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.y)
@@ -120,7 +121,8 @@ def gather(
     if classes is not None:
         mean, spread = np.moveaxis(by_chunk(pred, _class_moments), -1, 0)
         one_hot = 1.0 * (values == np.arange(len(classes)))
-        return Measurements(one_hot, weight, log_density, mean, spread)
+        labels = tuple(map(str, classes))
+        return Measurements(one_hot, weight, log_density, mean, spread, classes=labels)
     # Rows share a stream with no user's seed, so data simulated from seed 0 are independent of it.
     uniform = np.random.default_rng([0, 0x917]).random(values.shape)
 

@@ -11,6 +11,7 @@ from posterity._checks.measurements import LEVEL, Measurements
 from posterity._findings import Finding, warning
 
 _MOST_COLUMNS = 8
+_MOST_NUMBERED = 100
 _MOST_LEVELS = 8
 _BINS = 4
 _LEAST_ROWS = 10
@@ -29,6 +30,13 @@ class Segment(NamedTuple):
     expected: float
     low: bool
     """Whether coverage is plainly short of what is expected, and beyond chance."""
+
+
+def numbered(X: object) -> Columns:
+    """The columns of a plain table of numbers. Images, tokens and the like have none."""
+    if isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.ndim == 2:
+        return {f"X[:, {i}]": X[:, i] for i in range(X.shape[1] * (X.shape[1] <= _MOST_NUMBERED))}
+    return {}
 
 
 def by_segment(found: Measurements, columns: Columns) -> list[Segment]:

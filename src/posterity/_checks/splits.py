@@ -35,6 +35,8 @@ class Split:
     on: str = "held_out"
     cluster: np.ndarray | None = None
     """For each row of the table, a number shared by rows whose errors go together."""
+    by: str | None = None
+    """The column whose groups are held out."""
 
     @property
     def tested(self) -> np.ndarray:
@@ -111,7 +113,7 @@ def by_groups(
         f"{len(tested):,} rows in {len(np.unique(units[tested])):,} whole groups of "
         f"{shown(column)}, each predicted by a fit on other groups"
     )
-    return Split(pairs, how, notes + [_SAMPLED] * (parts > reach), "groups", units)
+    return Split(pairs, how, notes + [_SAMPLED] * (parts > reach), "groups", units, column)
 
 
 def by_time(

@@ -39,6 +39,7 @@ def of_members(named: Mapping[str, Diagnosis], weights: np.ndarray) -> Diagnosis
         "approximate",
         (),
         divergences=sum(one.divergences for one in named.values()),
+        backend=" and ".join(dict.fromkeys(one.backend for one in named.values())),
         _reader=next(iter(named.values()))._reader,
         _by_chain={"member": list(named), "weight": weights, "verdict": verdicts},
     )

@@ -13,17 +13,44 @@ _LEAST_ROWS = 20
 _COPY_CORRELATION = 0.9999
 _COPY_ROUGHNESS = 0.01
 _SORTED_ROUGHNESS = 0.5
-_MANY_LEVELS = 20
+_ROWS_A_TERM = 5
+_EXACT = 1e-3
+_FEW_LEVELS, _MANY_LEVELS = 5, 20
+_TIMES = re.compile(r"year|date|timestamp", re.I)
 _UNITS = re.compile(
     r"(subject|patient|participant|person|user|customer|household|school|store|site|firm)s?", re.I
 )
 
 
-def leaks(columns: Columns, y: np.ndarray, classifies: bool, rows: int) -> Iterator[Finding]:
-    """Columns that copy the target, or that count the rows of a file sorted by it.
+def leaks(columns: Columns, y: np.ndarray, classifies: bool, rows: int) -> list[Finding]:
+    """Columns that copy the target, add up to it, or count the rows of a file sorted by it.
 
     `y` is one target: numbers, or the codes of classes. The whole table has `rows` rows.
     """
+    alone = list(_alone(columns, y, classifies, rows))
+    return alone if alone or classifies else _summed(columns, y)
+
+
+def _summed(columns: Columns, y: np.ndarray) -> list[Finding]:
+    numbers = {
+        name: values
+        for name, values in columns.items()
+        if values.dtype.kind == "f" and np.isfinite(values).all() and np.ptp(values) > 0
+    }
+    if not 1 < len(numbers) <= len(y) / _ROWS_A_TERM or len(np.unique(y)) < _LEAST_ROWS:
+        return []
+    X = np.column_stack([*numbers.values(), y])
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    slopes = np.linalg.lstsq(X[:, :-1], X[:, -1])[0]
+    # One huge row could be matched alone, and would hide the errors of all the others.
+    spread = np.median(np.abs(X[:, -1] - np.median(X[:, -1])))
+    if np.std(X[:, -1] - X[:, :-1] @ slopes) >= _EXACT * spread:
+        return []
+    terms = [name for name, slope in zip(numbers, slopes, strict=True) if abs(slope) > 10 * _EXACT]
+    return [warning("leak_by_sum", columns=terms)]
+
+
+def _alone(columns: Columns, y: np.ndarray, classifies: bool, rows: int) -> Iterator[Finding]:
     for name, values in columns.items():
         levels = values.dtype == object
         known = np.ones(len(y), bool) if levels else ~np.isnan(values)
@@ -65,21 +92,31 @@ def _roughness(codes: np.ndarray, y: np.ndarray, *, levels: bool, classifies: bo
     return float(changes / pairs.sum() / (1 - np.sum(shares**2)))
 
 
-def without_roles(columns: Columns, groups: Collection[str], time: str | None) -> Iterator[Finding]:
-    """At most one date and one repeated id that a test on random rows would ignore."""
-    dates = [name for name, values in columns.items() if values.dtype.kind == "M"]
-    if dates and time is None:
-        yield warning("date_without_role", column=dates[0])
-    if groups:
-        return
-    many = []
+def without_roles(
+    columns: Columns, groups: Collection[str], time: str | None, rows: int
+) -> list[Finding]:
+    """At most one date and one repeated id that a test on random rows would ignore.
+
+    What may as well be an ordinary column gets only a note. The whole table has `rows` rows.
+    """
+    dates, ids = [], []
     for name, values in columns.items():
-        named = is_id_name(name) or _UNITS.fullmatch(name)
-        if values.dtype == object or (named and name != time and values.dtype.kind == "f"):
-            count = len(np.unique(values))
-            if named and 5 <= count <= len(values) / 1.5:
-                yield warning("id_without_role", column=name)
-                return
-            many += [name] * (values.dtype == object and _MANY_LEVELS < count <= len(values) / 1.5)
-    if many:  # It may as well be an ordinary category, so this stays out of the headline.
-        yield note("id_without_role", column=many[0])
+        if name == time or name in groups:
+            continue
+        if values.dtype.kind == "M":
+            dates.append(warning("date_without_role", column=name))
+        elif _TIMES.fullmatch(name) and values.dtype != object:
+            dates.append(note("date_without_role", column=name))
+        elif is_id_name(name) or _UNITS.fullmatch(name):
+            ids += [warning("id_without_role", column=name)] * _repeats(values, _FEW_LEVELS, rows)
+        elif values.dtype == object:
+            ids += [note("id_without_role", column=name)] * _repeats(values, _MANY_LEVELS, rows)
+    kinds = [dates * (time is None), ids * (not groups)]
+    return [min(found, key=lambda one: one.severity == "note") for found in kinds if found]
+
+
+def _repeats(values: np.ndarray, least_levels: int, rows: int) -> bool:
+    """Whether a row of the whole table shares its value with half another row, on average."""
+    counts = np.unique(values, return_counts=True, equal_nan=False)[1]
+    others = counts @ (counts - 1) / len(values) * rows / len(values)
+    return bool(len(counts) >= least_levels and others >= 0.5)

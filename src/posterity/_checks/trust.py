@@ -15,7 +15,7 @@ _ROWS = {
     *("other_levels", "point_mass"),
     *("error_rate", "overconfident_classes", "underconfident", "overconfident_density"),
 }
-_WITHOUT_ROLE: dict[str, Use] = {"id_without_role": "groups", "date_without_role": "future"}
+WITHOUT_ROLE: dict[str, Use] = {"id_without_role": "groups", "date_without_role": "future"}
 
 
 def trust(findings: Sequence[Finding]) -> dict[Use, tuple[Status, Finding | None]]:
@@ -28,8 +28,8 @@ def trust(findings: Sequence[Finding]) -> dict[Use, tuple[Status, Finding | None
 
 
 def _uses(finding: Finding) -> list[Use]:
-    if finding.code in _WITHOUT_ROLE:
-        return [_WITHOUT_ROLE[finding.code]]
+    if finding.code in WITHOUT_ROLE:
+        return [WITHOUT_ROLE[finding.code]]
     if finding.code in ("untested", "training_rows"):
         return []
     on = finding.values.get("on")
@@ -40,11 +40,9 @@ def _uses(finding: Finding) -> list[Use]:
 
 
 def _status(findings: list[Finding]) -> tuple[Status, Finding | None]:
-    if not findings:
-        return "untested", None
-    first = findings[0]
-    if first.severity == "fault":
-        return "fails", first
-    if first.severity == "warning" and first.code not in _WITHOUT_ROLE:
-        return "doubtful", first
-    return "holds" if first.code in _PASSED else "untested", first
+    for finding in findings:
+        if finding.severity != "note" and finding.code not in WITHOUT_ROLE:
+            return "fails" if finding.severity == "fault" else "doubtful", finding
+    if passed := [finding for finding in findings if finding.code in _PASSED]:
+        return "holds", passed[0]
+    return "untested", next(iter(findings), None)

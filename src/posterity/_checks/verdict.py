@@ -29,7 +29,10 @@ _ROWS_WITHOUT_DRAWS = 500
 _MOST_GIVEN_INPUTS = 1000
 _MOST_MEAN_WEIGHT = 2.0
 # What is wrong with the data themselves is worth an interruption, as a failed fit is.
-_ANNOUNCED = {"noise_collapsed", "weight_scale", "leak", "row_counter", "point_mass", "far_targets"}
+_ANNOUNCED = {
+    *("noise_collapsed", "weight_scale", "point_mass", "far_targets"),
+    *("leak", "leak_by_sum", "row_counter"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,8 @@ class Given:
     """For each feature, the levels that it numbers; 0 if it is a quantity."""
     columns: segments.Columns | None = None
     cluster: np.ndarray | None = None
+    by: str | None = None
+    """The column whose groups were held out."""
 
 
 _UNKNOWN = Given()
@@ -101,6 +106,7 @@ def at_fit(belief: Belief, run: Run, dataset: Dataset, trace: Draws | None = Non
         mixed.ess,
         divergences,
         dict(run.figures),
+        backend=run.backend,
         _by_chain={**scores, **run.by_chain},
         _mixing=mixed.table,
         _divergent=divergent,
@@ -118,6 +124,7 @@ def on_held_out(diagnosis: Diagnosis, belief: Belief, run: Run, rows: Rows) -> D
         rows.y,
         weight=rows.weight,
         censoring=rows.censoring,
+        given=Given(columns=segments.numbered(rows.X)),
         fitted_units=True,
     )
     if any(finding.code == "training_rows" for finding in result.findings):
@@ -182,7 +189,8 @@ def of_test(
         some = np.random.default_rng(0).permutation(len(found))[: signal.MOST_ROWS]
         found = found.take(some)
         findings += signal.of_fit(signal.References(X[some], found, given.levels), found, given.on)
-    return findings
+    named = {} if given.by is None else {"by": given.by}
+    return [replace(one, values={**one.values, **named}) for one in findings]
 
 
 def at_inputs(diagnosis: Diagnosis, belief: Belief, run: Run, X: np.ndarray) -> Diagnosis:

@@ -9,12 +9,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from posterity._checks import measurements, splits, verdict
+from posterity._checks import measurements, segments, signal, splits, verdict
 from posterity._checks import table as table_checks
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.measurements import Measurements
 from posterity._checks.segments import Columns
 from posterity._checks.splits import Split
+from posterity._checks.trust import WITHOUT_ROLE
 from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError, PosterityWarning
 from posterity._estimators.fitted import Fitted
@@ -27,15 +28,35 @@ from posterity._io.tables.text import levels_of
 from posterity._predictive import Predictive
 
 _MOST_ROWS = 2000
+_SEGMENT_DRAWS = 24
 
 
 def with_tests(fitted: Fitted, table: Labelled, *, executor: Executor | None = None) -> Fitted:
     """With what its training table shows, and the tests that its groups and its time call for."""
     table = counted_rows(table)
     findings = list(of_table(fitted, table))
-    for split in by_roles(fitted.roles, table, fitted.settings.seed):
+    tests = list(by_roles(fitted.roles, table, fitted.settings.seed))
+    for split in tests:
         findings += of_split(fitted, table, split, executor)
+    if not tests:
+        findings += _of_training_segments(fitted, table)
     return replace(fitted, findings=(*fitted.findings, *findings))
+
+
+def _of_training_segments(fitted: Fitted, table: Labelled) -> list[Finding]:
+    """The posterior's own checks know nothing of the table's columns."""
+    if fitted.conformal_scores is not None or fitted.diagnose().verdict == "failed":
+        return []
+    rng = np.random.default_rng(0)
+    some = table.take(rng.permutation(len(table))[: signal.MOST_ROWS])
+    if (draws := fitted.posterior._belief.as_draws()) is not None:
+        fitted = fitted.with_belief(draws.at_most(_SEGMENT_DRAWS, rng))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PosterityWarning)  # Fitting them has said it.
+        found = measurements.gather(
+            fitted.predict(some.X), some.target, some.weight, some.censoring
+        )
+    return segments.check(found, columns_of(fitted.encoder, some.X), "training")
 
 
 def counted_rows(table: Labelled) -> Labelled:
@@ -49,11 +70,11 @@ def labels_of(table: Labelled) -> np.ndarray | None:
 def by_roles(
     roles: Roles, table: Labelled, seed: int, folds: int | None = None
 ) -> Iterator[Callable[[], Split]]:
-    """The test on later rows, then that on whole groups. Either may refuse when it is called."""
+    """The test on later rows, then on the groups of each column. Any may refuse when called."""
     if roles.time is not None:
         times = _values(typed(table.X, roles.time))
         yield partial(splits.by_time, times, roles.time, labels_of(table), folds)
-    for name in roles.groups[:1]:
+    for name in roles.groups:
         groups = _values(typed(table.X, name))
         yield partial(splits.by_groups, groups, name, labels_of(table), seed, folds)
 
@@ -85,15 +106,17 @@ def of_split(
     except PosterityError as error:
         return [warning("untested", cause=str(error))]
     found = replace(measurements.joined(parts), cluster=split.tested_clusters)
-    return of_rows(fitted.encoder, table.X.iloc[split.tested], found, split.on)
+    return of_rows(fitted.encoder, table.X.iloc[split.tested], found, split)
 
 
-def of_rows(encoder: Encoder, frame: pd.DataFrame, found: Measurements, on: str) -> list[Finding]:
+def of_rows(
+    encoder: Encoder, frame: pd.DataFrame, found: Measurements, split: Split
+) -> list[Finding]:
     """Every check of the predictions of these rows."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PosterityWarning)  # Predicting them has said it.
         features = encoder.transform(frame)
-    given = verdict.Given(on, encoder.levels, columns_of(encoder, frame))
+    given = verdict.Given(split.on, encoder.levels, columns_of(encoder, frame), by=split.by)
     return verdict.of_test(found, features, given)
 
 
@@ -114,16 +137,20 @@ def diagnose(fitted: Fitted, table: Labelled) -> Diagnosis:
 def given_rows(fitted: Fitted, frame: pd.DataFrame, features: np.ndarray) -> verdict.Given:
     """How a user's own rows stand to the training rows."""
     encoder, roles = fitted.encoder, fitted.roles
-    columns, on, cluster = columns_of(encoder, frame), "held_out", None
-    for name in [name for name in roles.groups[:1] if name in columns]:
-        cluster = pd.factorize(columns[name])[0]
-        if np.all(features[:, encoder.groups[name][0]] < 0):
-            on = "groups"
-    if roles.time in columns:
-        trend = encoder.groups[roles.time][0]
+    columns = columns_of(encoder, frame)
+    given = verdict.Given("held_out", encoder.levels, columns)
+    # A column that looked like a time or an id may be tested as one, though it has no role.
+    alike = {one.code: one.values["column"] for one in fitted.findings if one.code in WITHOUT_ROLE}
+    if (time := roles.time or alike.get("date_without_role")) in columns:
+        trend = encoder.groups[time][0]
         if features[:, trend].min() > fitted.support.stretches[trend][-1]:
-            on, cluster = "future", splits.spells(columns[roles.time])
-    return verdict.Given(on, encoder.levels, columns, cluster)
+            return replace(given, on="future", cluster=splits.spells(columns[time]))
+    ids = [name for name in [*roles.groups, alike.get("id_without_role")] if name in columns]
+    for name in ids:
+        first = encoder.groups[name][0]
+        if encoder.levels[first] and (features[:, first] < 0).all():
+            return replace(given, on="groups", cluster=pd.factorize(columns[name])[0], by=name)
+    return replace(given, cluster=pd.factorize(columns[ids[0]])[0]) if roles.groups else given
 
 
 def of_table(fitted: Fitted, table: Labelled) -> Iterator[Finding]:
@@ -132,7 +159,7 @@ def of_table(fitted: Fitted, table: Labelled) -> Iterator[Finding]:
     some = table.take(runs % -(-len(table) // _MOST_ROWS) == 0)
     columns = columns_of(fitted.encoder, some.X)
     roles = fitted.roles
-    yield from table_checks.without_roles(columns, roles.groups, roles.time)
+    yield from table_checks.without_roles(columns, roles.groups, roles.time, len(table))
     inputs = {name: values for name, values in columns.items() if name != roles.time}
     for _, column in some.y.items():
         y = pd.factorize(column)[0] if table.classifies else column.to_numpy(float)

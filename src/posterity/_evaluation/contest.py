@@ -64,7 +64,7 @@ def run(
         method = last.posterior.method
         if name == "network, auto" and f"network, {method}" not in entrants:
             name = f"network, {method}"
-        findings = trial.of_rows(last.encoder, tested.X, card.found, split.on)
+        findings = trial.of_rows(last.encoder, tested.X, card.found, split)
         cards[name] = card.with_findings([*findings, *trial.of_table(last, table)])
         curve = calibration.curve(card.found)
         details[name] = {"method": method, "calibration": curve, "warnings": warned}

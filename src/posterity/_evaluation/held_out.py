@@ -69,7 +69,7 @@ def against_baselines(
     if (found := card.found) is None:
         raise PosterityError(card.diagnosis.reasons[0])
     tested, notes = table.take(split.tested), list(split.notes)
-    findings = trial.of_rows(fitted.encoder, tested.X, found, split.on)
+    findings = trial.of_rows(fitted.encoder, tested.X, found, split)
     if card.diagnosis.verdict == "failed" != fitted.diagnose().verdict:
         reason = sentence(card.diagnosis.findings[0], remedy=False)
         findings.append(note("test_fit_failed", reason=reason))

@@ -39,7 +39,6 @@ def described(model: Fitted | Posterior) -> Tree:
         "targets": (record and record.target_names) or [],
         "rows": None,
         "method": posterior.method,
-        "backend": posterior._run.backend,
         "seconds": posterior.seconds,
         **_diagnosed(model.diagnose()),
         "columns": record and record.encoder.summary(),
@@ -96,7 +95,8 @@ def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.Dat
     kept = [
         f
         for f in saved.findings
-        if f.severity != "note" or f.values.get("on", "training") == "training"
+        if f.code != "untested"
+        and (f.severity != "note" or f.values.get("on", "training") == "training")
     ]
     targets = table.target, table.weight, table.censoring
     card = Scorecard.of(
@@ -141,6 +141,7 @@ def said(diagnosis: Diagnosis) -> Tree:
 
 def _diagnosed(diagnosis: Diagnosis) -> Tree:
     return said(diagnosis) | {
+        "backend": diagnosis.backend,
         "rhat": float(diagnosis.rhat),
         "ess": float(diagnosis.ess),
         "divergences": int(diagnosis.divergences),

@@ -1,4 +1,4 @@
-"""The one line that a reader must not miss."""
+"""The lines that a reader must not miss."""
 
 from collections.abc import Sequence
 
@@ -13,17 +13,28 @@ USES = {
     "groups": "new groups",
     "future": "the future",
 }
+_OPENINGS = {
+    "fault": "Do not rely on this fit.",
+    "warning": "Use this fit with care.",
+    "note": "No fault was found.",
+}
+_STATUSES = {
+    "fails": "fails",
+    "doubtful": "is in doubt",
+    "holds": "held in a test",
+    "untested": "is untested",
+}
 
 
 def headline(findings: Sequence[Finding], reader: Reader) -> str:
-    """`findings` has the gravest first."""
+    """What holds and what does not, and then why. `findings` has the gravest first."""
     grave = [finding for finding in findings if finding.severity != "note"]
-    facts = " ".join(sentence(finding, reader, remedy=False) for finding in grave)
-    if grave and grave[0].severity == "fault":
-        return f"Do not rely on this fit. {facts}"
-    held = [USES[use] for use, (status, _) in trust(findings).items() if status == "holds"]
-    listed = " and ".join(filter(None, [", ".join(held[:-1]), *held[-1:]]))
-    passed = f"It held in a test for {listed}." if held else ""
-    if grave:
-        return f"Use this fit with care. {facts} {passed}".strip()
-    return f"No fault was found. {passed or 'It has not been tested on new rows.'}"
+    statuses = trust(findings)
+    clauses = []
+    for status, words in _STATUSES.items():
+        if uses := [USES[use] for use, (own, _) in statuses.items() if own == status]:
+            listed = " and ".join(filter(None, [", ".join(uses[:-1]), uses[-1]]))
+            clauses.append(f"{words} for {listed}")
+    opening = _OPENINGS[grave[0].severity if grave else "note"]
+    facts = (sentence(finding, reader, remedy=False) for finding in grave)
+    return " ".join([opening, f"It {'; it '.join(clauses)}.", *facts])

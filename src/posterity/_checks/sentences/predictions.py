@@ -8,7 +8,7 @@ from posterity._checks.sentences.remedies import RESCALE, USE_SAMPLER, ByReader,
 _ROWS = {
     "training": "training rows",
     "held_out": "held-out rows",
-    "groups": "rows of held-out groups",
+    "groups": "rows in held-out groups",
     "future": "later rows",
 }
 
@@ -20,12 +20,19 @@ def behind(other: str, target: int | None, fit: float, rival: float, **_: object
     return f"explains {max(fit, 0):.0%} of the variance of {what}, and {other} {rival:.0%}"
 
 
-def _bias(bias: float, error: float, amount: bool, label: object, **_: object) -> str:
+def _bias(
+    bias: float, error: float, amount: bool, classes: bool, label: object, **_: object
+) -> str:
     how = "high" if bias > 0 else "low"
     if not amount:
         return f"the mean is {abs(bias):.2f} ± {error:.2f} sds of y too {how}"
-    what = "total" if label is None else f"count of class {label!r}"
+    what = "count of one class" if label is None else f"count of class {label!r}"
+    what = what if classes else "total"
     return f"the predicted {what} is {bias:+.0%} ± {error:.0%} from the actual one"
+
+
+def _these(rows: int, on: str, by: str | None = None, **_: object) -> str:
+    return f"{rows:,} {_ROWS[on]}{'' if by is None else f' of {by!r}'}"
 
 
 def _on_rows(text: str) -> Callable[..., str]:
@@ -34,7 +41,7 @@ def _on_rows(text: str) -> Callable[..., str]:
     def words(**values: Any) -> str:
         target = values.get("target")
         return text.format(
-            these=f"{values['rows']:,} {_ROWS[values['on']]}",
+            these=_these(**values),
             which="" if target is None else f" for target {target}",
             behind=behind("nearest neighbours", **values) if "rival" in values else "",
             off=_bias(**values) if "bias" in values else "",
@@ -71,12 +78,12 @@ _COVER = "{level:.0%} intervals{which} cover {coverage:.0%} of {these}"
 _WRONG = "wrong on {wrong:.0%} of {these}, and expects {expected:.0%}"
 
 
-def _segment(classes: bool, on: str, **values: Any) -> str:
+def _segment(classes: bool, **values: Any) -> str:
     fact = "the fit is right on" if classes else "intervals cover"
     return (
-        "Where {column!r} is {segment}, {0} only {coverage:.0%} of {rows:,} {1}, not the "
+        "Where {column!r} is {segment}, {0} only {coverage:.0%} of {1}, not the "
         "{expected:.0%} that they should."
-    ).format(fact, _ROWS[on], **values)
+    ).format(fact, _these(**values), **values)
 
 
 def _point_mass(target: int | None, share: float, place: str | None) -> str:
@@ -223,6 +230,16 @@ SENTENCES: dict[str, Wording] = {
     "leak": (
         "The column {column!r} alone gives the target almost exactly, so it may be a leak.",
         _leave_out("If it is not known before the target is"),
+    ),
+    "leak_by_sum": (
+        lambda columns: (
+            f"A weighted sum of {', '.join(map(repr, columns))} gives the target almost exactly, "
+            "so they may be a leak."
+        ),
+        ByReader(
+            *["If they are not known before the target is, leave them out of X."] * 2,
+            "If they are not known before the target is, leave them out with --drop.",
+        ),
     ),
     "row_counter": (
         "The column {column!r} counts the rows, and predicts the target, as in a sorted file.",
