@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import posterity as po
 from posterity._encoding.targets import point_mass, resolution, target_kind
 from posterity._errors import PosterityError
 
@@ -71,3 +72,12 @@ def test_many_exact_zeros_are_a_point_mass_and_integer_scores_are_not():
     assert point_mass(np.append(NORMAL, np.zeros(50))) == (0, 0.2)
     for y in (NORMAL, np.round(NORMAL), NORMAL[:3]):
         assert point_mass(y) is None
+
+
+def test_the_classifier_refuses_a_class_a_row_and_points_out_near_copies():
+    X = np.random.default_rng(0).normal(size=(60, 1))
+    classifier = po.BayesianClassifier(effort="quick")
+    with pytest.raises(PosterityError, match="60 different labels"):
+        classifier.fit(X, [f"${i}.5M" for i in range(60)])
+    notes = classifier.fit(X, np.repeat(["North", "north", "South"], 20)).notes_
+    assert sum("'North', 'north'" in note for note in notes) == 1

@@ -12,6 +12,7 @@ from posterity._checks.sentences import sentence
 from posterity._checks.support import Support
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import Dataset, Rows, float_dtype, numeric
+from posterity._encoding.targets import check_classes
 from posterity._engine.runner import Execution
 from posterity._errors import PosterityError
 from posterity._estimators import conformal, labels, recipe
@@ -37,7 +38,9 @@ def fit_table(
 ) -> Fitted:
     """Check the table, settle every choice, and fit. What is found is recorded, not warned of."""
     classes = labels.classes_of(table, settings.order) if table.classifies else None
-    return _fit(settings, table, classes, None, checkpoint, executor)
+    remarks = check_classes(table.target) if table.classifies and settings.order is None else []
+    fitted = _fit(settings, table, classes, None, checkpoint, executor)
+    return replace(fitted, notes=(*fitted.notes, *remarks))
 
 
 def refit(fitted: Fitted, table: Labelled, *, executor: Executor | None = None) -> Fitted:
