@@ -14,7 +14,7 @@ import safetensors.numpy
 from posterity._errors import PosterityError
 from posterity._io.storage.outputs import PathLike, atomic_output
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_HEADER_BYTES = 64 * 2**20
 
 
