@@ -30,25 +30,28 @@ plugins:
               warn_unknown_params: false
 nav:
   - Getting started: index.md
-  - Tables:
+  - How do I fit a table?:
       - estimators.md
+      - structure.md
       - tables.md
       - command-line.md
-  - Models:
+  - Can I trust it?:
+      - verdict.md
+      - comparing.md
+  - What does it tell me?:
+      - predictions.md
+      - decisions.md
+      - interpreting.md
+  - What if my network is trained?:
+      - laplace.md
+      - laplace-stages.md
+      - laplax.md
+  - How do I build my own model?:
       - priors.md
       - methods.md
       - baselines.md
       - scale.md
-  - Laplace:
-      - laplace.md
-      - laplace-stages.md
-      - laplax.md
-  - Results:
-      - verdict.md
-      - predictions.md
-      - comparing.md
-      - interpreting.md
-  - Evidence:
+  - How well does it work?:
       - benchmarks.md
       - studies/motorcycle.md
       - studies/concrete.md
