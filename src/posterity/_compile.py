@@ -5,8 +5,7 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any
 
-import jax
-from jax.sharding import NamedSharding
+from posterity._jax import jax
 
 # XLA stays at 256-bit vectors unless told; where the CPU has 512, gradients are a third faster.
 _CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
@@ -26,10 +25,12 @@ def _slot(key: Hashable) -> _Slot:
 
 def _kind(leaf: Any) -> Hashable:
     sharding = getattr(leaf, "sharding", None)
-    return jax.typeof(leaf), sharding if isinstance(sharding, NamedSharding) else None
+    return jax.typeof(leaf), sharding if isinstance(sharding, jax.NamedSharding) else None
 
 
-def lowered(function: Callable[..., Any], static: Hashable, *arguments: Any) -> jax.stages.Lowered:
+def lowered(
+    function: Callable[..., Any], static: Hashable, *arguments: Any
+) -> "jax.stages.Lowered":
     # Accelerators otherwise multiply matrices with 10 bits or fewer, which spoils a sampler's
     # energy and small variances.
     with jax.default_matmul_precision("highest"):

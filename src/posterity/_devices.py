@@ -2,20 +2,16 @@
 
 from typing import Any
 
-import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from posterity._jax import jax
 
 AXIS = "devices"
 
 
-def on_accelerator() -> bool:
-    return jax.default_backend() != "cpu"
-
-
-def mesh(most: int | None = None) -> Mesh:
+def mesh(most: int | None = None) -> "jax.sharding.Mesh":
     """The local devices, or the first `most` of them, along one axis."""
-    return Mesh(np.array(jax.local_devices()[:most]), (AXIS,))
+    return jax.sharding.Mesh(np.array(jax.local_devices()[:most]), (AXIS,))
 
 
 def shardable(rows: int) -> int:
@@ -36,7 +32,7 @@ def shard_rows(arrays: Any) -> Any:
         return arrays
 
     def place(array: Any) -> jax.Array:
-        spec = PartitionSpec() if len(array) % devices else PartitionSpec(AXIS)
-        return jax.device_put(array, NamedSharding(mesh(), spec))
+        spec = jax.P() if len(array) % devices else jax.P(AXIS)
+        return jax.device_put(array, jax.NamedSharding(mesh(), spec))
 
     return jax.tree.map(place, arrays)

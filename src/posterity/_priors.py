@@ -5,11 +5,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._errors import PosterityError
+from posterity._jax import Array, jnp
 from posterity._specs import check_positive, saved_as
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)

@@ -4,8 +4,8 @@ import pytest
 from scale.scale_cases import METHOD, Walk, X, ctrl_c, draws, fit, python, unbroken, y
 
 import posterity as po
-from posterity import _devices
 from posterity._compile import lowered
+from posterity._engine import runner
 from posterity._engine.runner import Execution, run_chains
 
 NEW = np.linspace(-3, 3, 700)[:, None]
@@ -14,7 +14,7 @@ COVARIANCE = np.linalg.inv(DESIGN.T @ DESIGN / 0.09 + np.eye(2))
 ON_THREE_DEVICES = """
 import jax
 from posterity import _devices
-from posterity._engine import sharded
+from posterity._engine import runner, sharded
 assert jax.local_device_count() == 3
 
 spans, compiled = set(), sharded.compiled
@@ -24,7 +24,7 @@ def watching(function, plan, states, *rest):
 sharded.compiled = watching
 
 posterior = fit()
-_devices.on_accelerator = lambda: True
+runner.on_accelerator = lambda: True
 even, odd = (_devices.shard_rows(np.arange(rows)) for rows in (_devices.shardable(256), 256))
 np.savez(
     os.environ["RESULT"],
@@ -51,7 +51,7 @@ def three(tmp_path_factory):
 
 @pytest.fixture
 def vectorised(monkeypatch):
-    monkeypatch.setattr(_devices, "on_accelerator", lambda: True)
+    monkeypatch.setattr(runner, "on_accelerator", lambda: True)
 
 
 def assert_exact_posterior(positions):
@@ -97,7 +97,7 @@ def test_vectorised_chains_sample_the_exact_posterior(vectorised):
 
 def test_vectorised_chains_follow_their_own_random_numbers(monkeypatch):
     local = run_chains(Walk(), 3, 0, Execution())
-    monkeypatch.setattr(_devices, "on_accelerator", lambda: True)
+    monkeypatch.setattr(runner, "on_accelerator", lambda: True)
     jax.tree.map(np.testing.assert_allclose, run_chains(Walk(), 3, 0, Execution()), local)
 
 
@@ -106,7 +106,7 @@ def test_vectorised_chains_take_over_uneven_progress_from_threads(tmp_path, monk
     with ctrl_c():
         fit(checkpoint=path, workers=1)
     first_chain = unbroken()[0]
-    monkeypatch.setattr(_devices, "on_accelerator", lambda: True)
+    monkeypatch.setattr(runner, "on_accelerator", lambda: True)
     with pytest.warns(po.PosterityWarning, match="Resuming"):
         resumed = draws(checkpoint=path)
     np.testing.assert_array_equal(resumed[0], first_chain)

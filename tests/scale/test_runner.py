@@ -7,7 +7,7 @@ import pytest
 from compilations import compilations
 from scale.scale_cases import PlainPython, Walk, ctrl_c, draws, segments_run, unbroken
 
-from posterity import _devices
+from posterity._engine import runner
 from posterity._engine.runner import Execution, run_chains
 
 
@@ -26,7 +26,7 @@ def test_ctrl_c_stops_the_chains_and_leaves_no_thread():
 
 def test_another_backend_runs_on_threads_without_compiling_even_beside_an_accelerator(monkeypatch):
     expected = run_chains(Walk(), 2, 0, Execution()).records["position"]
-    monkeypatch.setattr(_devices, "on_accelerator", lambda: True)
+    monkeypatch.setattr(runner, "on_accelerator", lambda: True)
     with compilations() as compiled, segments_run() as seen:
         found = run_chains(Walk(backend=PlainPython()), 2, 0, Execution()).records["position"]
     np.testing.assert_allclose(found, expected, rtol=1e-6)

@@ -6,12 +6,11 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._encoding.rows import Rows, float_dtype
 from posterity._errors import PosterityError
+from posterity._jax import Array, jnp
 from posterity._model.model import OwnCode
 from posterity._predictive import Component, Predictive, transform
 from posterity._specs import choose

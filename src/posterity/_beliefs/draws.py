@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
-import jax
 import numpy as np
-from jax import Array
 
 from posterity._beliefs.base import Belief
 from posterity._compile import compiled
 from posterity._devices import shard_rows, shardable
 from posterity._encoding.rows import float_dtype, pad_rows
+from posterity._jax import Array, jax
 from posterity._model.density import Density
 from posterity._model.model import BoundModel, OwnCode
 from posterity._native.kernel import Predictor, predictor
@@ -126,7 +125,7 @@ class Draws(Belief):
     def values(self) -> dict[str, np.ndarray]:
         """Every unknown by name, in its own units, shaped (chains, draws, ...)."""
         keys = jax.random.split(jax.random.key(0), len(self.flat))
-        values = _values(self.bound.density, self.flat, keys)
+        values = jax.jit(_values, static_argnums=0)(self.bound.density, self.flat, keys)
         lead = self.positions.shape[:2]
         return {name: np.asarray(v).reshape(*lead, *v.shape[1:]) for name, v in values.items()}
 
@@ -155,6 +154,5 @@ class Draws(Belief):
         return cls(bound, state["positions"], state["chain_weights"])
 
 
-@partial(jax.jit, static_argnums=0)
 def _values(density: Density, positions: Array, keys: Array) -> dict[str, Array]:
     return jax.vmap(density.layout.values_with_scales)(positions, keys)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from jax import Array
 
 from posterity._beliefs.base import Belief
+from posterity._jax import Array
 from posterity._model.model import OwnCode
 from posterity._predictive import Predictive, chosen_draws, mix
 

@@ -1,19 +1,19 @@
 """Training data, checked: arrays, or batches from a loader."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
 from posterity._errors import PosterityError
+from posterity._jax import uses_float64
 from posterity._predictive import censoring_of
 
 
 def float_dtype() -> np.dtype:
     """float32, or float64 where the user enabled it in JAX."""
-    return np.dtype(jax.dtypes.canonicalize_dtype(np.float64))
+    return np.dtype(np.float64 if uses_float64() else np.float32)
 
 
 def padded_size(rows: int) -> int:
@@ -65,7 +65,6 @@ def inputs(X: Any, input_shape: tuple[int, ...]) -> np.ndarray:
     return array
 
 
-@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Rows:
     """What every model, method and score is handed."""
@@ -112,8 +111,11 @@ class Rows:
         """The fields that are present."""
         return {name: array for name, array in vars(self).items() if array is not None}
 
+    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Rows":
+        return Rows(**{name: change(array) for name, array in self.arrays().items()})
+
     def take(self, rows: Any) -> "Rows":
-        return Rows(**{name: array[rows] for name, array in self.arrays().items()})
+        return self.map(lambda array: array[rows])
 
     def padded(self, size: int) -> "Rows":
         """Filled up to `size` with rows of weight zero."""

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._encoding.rows import Rows
 from posterity._engine.jax_backend import JaxBackend, Now, loop
 from posterity._engine.minibatch import Feeder
 from posterity._engine.problem import Problem
 from posterity._engine.program import Inputs, Program, Record, Stage
+from posterity._jax import Array, jax, jnp, tree_map
 from posterity._model.density import Data, Density
 
 Own = TypeVar("Own")
@@ -109,7 +107,7 @@ def state_at(program: Program, position: np.ndarray, origin: np.ndarray, own: Ow
     zeros = np.zeros(len(position))
     watch = Watch(zeros, zeros, np.int32(0))
     state = State(position, origin, position, Moments(zeros, zeros), watch, own)
-    return jax.tree.map(program.typed, state)
+    return tree_map(program.typed, state)
 
 
 def start_spread(problem: Problem) -> float:

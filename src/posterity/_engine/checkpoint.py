@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from posterity._encoding.rows import Dataset
@@ -18,6 +17,7 @@ from posterity._engine import identity
 from posterity._engine.program import Chain, Program, join
 from posterity._errors import PosterityError, warn
 from posterity._io import storage
+from posterity._jax import jax
 from posterity._model.model import BoundModel
 
 SECONDS_BETWEEN_SAVES = 30.0

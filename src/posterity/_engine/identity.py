@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-import jax
 import numpy as np
 
 import posterity
 from posterity._checks.seen import labelled_hashes
 from posterity._encoding.rows import Dataset, float_dtype
 from posterity._engine.program import Program, Tree, segment_of
+from posterity._jax import jax
 from posterity._model.model import BoundModel
 
 

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._compile import compiled, lowered
-from posterity._encoding.rows import float_dtype
+from posterity._encoding.rows import Rows, float_dtype
 from posterity._engine.minibatch import rows_at
 from posterity._engine.program import Backend, Inputs, Record, Segment, Tree
+from posterity._jax import Array, jax, jnp
 from posterity._model.density import Data, Density
 
 S = TypeVar("S")
@@ -53,11 +51,12 @@ def loop(
     `step(state, now, rows)` gives the next state and its record. `slots` is the room for records,
     where fewer than a full segment's are ever kept.
     """
+    batches = None if inputs.batches is None else Rows(**inputs.batches)
 
     def take(state: S, index: Array) -> tuple[S, Record]:
         now = inputs.settings | {name: values[index] for name, values in inputs.schedule.items()}
         now |= {"number": inputs.first + index, "total": inputs.total}
-        return step(state, now, rows_at(density, inputs.batches, data, index))
+        return step(state, now, rows_at(density, batches, data, index))
 
     zero = np.int32(0)
     if inputs.keep is None:

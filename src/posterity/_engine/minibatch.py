@@ -5,16 +5,14 @@ call steps through them. They come in shuffled passes over all the rows, whateve
 has: within a pass the batches' errors cancel, which independent batches' would not.
 """
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._compile import compiled
 from posterity._encoding.rows import Rows, float_dtype
 from posterity._engine.problem import Problem
 from posterity._engine.spool import Spool, row_type
 from posterity._findings import Finding, note
+from posterity._jax import Array, jnp
 from posterity._model.density import Data, Density
 
 BATCH_SIZE = 256
@@ -39,8 +37,8 @@ class _Table:
 
     def __init__(self, problem: Problem) -> None:
         rows, dtype = problem.dataset.whole(), float_dtype()
-        self.rows = jax.tree.map(
-            lambda part: np.ascontiguousarray(part, dtype if part.dtype.kind == "f" else None), rows
+        self.rows = rows.map(
+            lambda part: np.ascontiguousarray(part, dtype if part.dtype.kind == "f" else None)
         )
         weight = rows.weight
         self.total = float(weight.sum(dtype=float))
@@ -57,7 +55,7 @@ class _Table:
         rows = len(self.rows)
         passes = [self._pass(min(rows, count - done), rng) for done in range(0, count, rows)]
         picked = np.concatenate(passes)
-        return jax.tree.map(lambda part: part.take(picked, axis=0), self.rows)
+        return self.rows.map(lambda part: part.take(picked, axis=0))
 
 
 class Feeder:
@@ -127,7 +125,7 @@ class Feeder:
                 part = np.pad(part, [(0, self.capacity - count)] + [(0, 0)] * (part.ndim - 1))
             return np.ascontiguousarray(part)
 
-        return jax.tree.map(by_step, self.source.sample(count * self.size, rng))
+        return self.source.sample(count * self.size, rng).map(by_step)
 
 
 def rows_at(density: Density, batches: Rows | None, data: Data, step: Array) -> Data:

@@ -33,8 +33,8 @@ class Inputs(NamedTuple):
     """(capacity, ...) each"""
     keep: Any
     """(capacity,), or None: the steps to write, in order, at the head of the record."""
-    batches: Rows | None
-    """(capacity, batch size, ...) each; None where every step sees all of the rows."""
+    batches: dict[str, Any] | None
+    """`Rows.arrays()`, (capacity, batch size, ...) each; None where steps see all the rows."""
 
 
 Kernel = Callable[[Any, Tree, Inputs, Any], tuple[Tree, Record]]
@@ -100,6 +100,7 @@ class Program(ABC):
         stage, first = self.cuts[index]
         numbers, steps = first + np.arange(stage.capacity), min(stage.capacity, stage.steps - first)
         schedule = {} if stage.schedule is None else stage.schedule(numbers, rng)
+        batches = self.batches(steps, rng)
         inputs = Inputs(
             np.int32(first),
             np.int32(steps),
@@ -107,7 +108,7 @@ class Program(ABC):
             {name: self.typed(value) for name, value in stage.settings.items()},
             {name: self.typed(values) for name, values in schedule.items()},
             None if stage.recorded is None else np.isin(numbers, stage.recorded),
-            self.batches(steps, rng),
+            None if batches is None else batches.arrays(),
         )
         return Segment(stage.kernel, stage.static, inputs)
 

@@ -17,12 +17,12 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
 import posterity
 from posterity._engine.program import Chain, Program, advance
 from posterity._errors import PosterityError, require, warn
+from posterity._jax import jax
 
 TASK_SECONDS = 1.0
 _CONNECT_SECONDS = 10

@@ -4,15 +4,14 @@ import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from posterity import _devices
 from posterity._engine import remote, sharded, threads
 from posterity._engine.checkpoint import Checkpoint
 from posterity._engine.jax_backend import JaxBackend
 from posterity._engine.program import Program, Record, Tree, join, new_chain
 from posterity._engine.progress import progress_bar
+from posterity._jax import on_accelerator, tree_map
 from posterity._specs import check_count
 
 
@@ -67,7 +66,7 @@ def run_chains(program: Program, count: int, seed: int, execution: Execution) ->
             # Each of these replaces the items of `chains` as they advance, and ticks in between.
             if execution.executor is not None:
                 remote.run(program, seed, chains, tick, workers, execution.executor)
-            elif isinstance(program.backend, JaxBackend) and _devices.on_accelerator():
+            elif isinstance(program.backend, JaxBackend) and on_accelerator():
                 sharded.run(program, seed, chains, tick)
             else:
                 workers = min(workers, execution.workers or available_cores())
@@ -76,4 +75,4 @@ def run_chains(program: Program, count: int, seed: int, execution: Execution) ->
 
 
 def _stack(trees: list[Tree]) -> Tree:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+    return tree_map(lambda *leaves: np.stack(leaves), *trees)

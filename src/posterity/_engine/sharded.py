@@ -8,15 +8,12 @@ from collections.abc import Callable, Hashable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from posterity import _devices
 from posterity._compile import compiled
 from posterity._engine.program import Chain, Kernel, Program, Record, Tree, segment_of
-
-_SPLIT, _WHOLE = PartitionSpec(_devices.AXIS), PartitionSpec()
+from posterity._jax import jax
 
 
 class _Plan(NamedTuple):
@@ -24,7 +21,7 @@ class _Plan(NamedTuple):
     static: Hashable
     structure: Any
     """That of one chain's inputs."""
-    mesh: Mesh
+    mesh: "jax.sharding.Mesh"
 
 
 def _all_chains(plan: _Plan, states: Tree, own: Any, common: Any, data: Any) -> Any:
@@ -39,8 +36,8 @@ def _all_chains(plan: _Plan, states: Tree, own: Any, common: Any, data: Any) -> 
     return jax.shard_map(
         on_one_device,
         mesh=plan.mesh,
-        in_specs=(_SPLIT, _SPLIT, _WHOLE, _WHOLE),
-        out_specs=_SPLIT,
+        in_specs=(jax.P(_devices.AXIS), jax.P(_devices.AXIS), jax.P(), jax.P()),
+        out_specs=jax.P(_devices.AXIS),
         check_vma=False,
     )(states, own, common, data)
 
@@ -63,7 +60,7 @@ def _split_inputs(inputs: list[Any]) -> tuple[list[Any], list[Any]]:
 def run(program: Program, seed: int, chains: list[Chain], tick: Callable[[], None]) -> None:
     mesh = _devices.mesh(len(chains))
     slots = -(-len(chains) // mesh.size) * mesh.size
-    data = jax.device_put(program.data, NamedSharding(mesh, _WHOLE))
+    data = jax.device_put(program.data, jax.NamedSharding(mesh, jax.P()))
     while (index := min(chain.done for chain in chains)) < program.length:
         # Chains resumed from a run on threads may be ahead. Spare slots repeat the first chain.
         due = [chain for chain in chains if chain.done == index]
@@ -73,7 +70,8 @@ def run(program: Program, seed: int, chains: list[Chain], tick: Callable[[], Non
         own, common = _split_inputs([segment.inputs for segment in segments] + [first] * spare)
         states = [chain.state for chain in due + due[:1] * spare]
         stacked = jax.tree.map(lambda *values: np.stack(values), *states)
-        arguments = (*jax.device_put((stacked, own), NamedSharding(mesh, _SPLIT)), common, data)
+        split = jax.NamedSharding(mesh, jax.P(_devices.AXIS))
+        arguments = (*jax.device_put((stacked, own), split), common, data)
         plan = _Plan(kernel, static, jax.tree.structure(first), mesh)
         results = jax.device_get(compiled(_all_chains, plan, *arguments)(*arguments))
         for slot, chain in enumerate(due):

@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._encoding.rows import Dataset, Rows
 from posterity._errors import PosterityError
 from posterity._families.heads import Heads
 from posterity._families.scaling import Scaling
 from posterity._findings import Finding
+from posterity._jax import Array, jnp
 from posterity._predictive import Component
 from posterity._priors import Positive
 from posterity._specs import check_positive, choose, saved_as

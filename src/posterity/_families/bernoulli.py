@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy.special import log_expit
 
 from posterity import _predictive
 from posterity._families.base import Likelihood, Link, Params, Support, register
 from posterity._families.categorical import check_labels
 from posterity._families.heads import Head, Heads
+from posterity._jax import Array, jax, jnp
 
 
 @register("bernoulli", "likelihood.Bernoulli")

@@ -3,11 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.nn import log_sigmoid, sigmoid
-from jax.scipy.special import logit
 from scipy.special import expit
 
 from posterity import _predictive
@@ -28,6 +24,7 @@ from posterity._families.heads import Head, Heads, Role
 from posterity._families.scaling import Scaling, check_continuous, steps
 from posterity._families.special import excess, log_concave_tail, stirling_error, trigamma_excess
 from posterity._findings import note
+from posterity._jax import Array, jax, jnp
 from posterity._priors import LOG_ROOT_2PI, LogNormal
 
 # Half of this step below 1 is still told from 1 in single precision.
@@ -104,33 +101,36 @@ class Beta(Likelihood):
     ) -> tuple[Callable[[Array], Array], Array, Array]:
         """The log density of u = logit y − logit μ, which peaks at zero; u; and logit y."""
         centre, total = self._logit_concentration(outputs, params)
-        a, b = total * sigmoid(centre), total * sigmoid(-centre)
+        a, b = total * jax.nn.sigmoid(centre), total * jax.nn.sigmoid(-centre)
         errors = stirling_error(total) - stirling_error(a) - stirling_error(b)
-        log_mean, log_rest = log_sigmoid(centre), log_sigmoid(-centre)
+        log_mean, log_rest = jax.nn.log_sigmoid(centre), jax.nn.log_sigmoid(-centre)
         peak = errors + (jnp.log(total) + log_mean + log_rest) / 2 - LOG_ROOT_2PI
 
         def log_density(u: Array) -> Array:
-            low, high = log_sigmoid(centre + u) - log_mean, log_sigmoid(-centre - u) - log_rest
+            low, high = (
+                jax.nn.log_sigmoid(centre + u) - log_mean,
+                jax.nn.log_sigmoid(-centre - u) - log_rest,
+            )
             return peak - a * excess(low) - b * excess(high)
 
-        end = logit(column(params, "resolution") / 2)
-        odds = jnp.where(y == 0, end, jnp.where(y == 1, -end, logit(y)))
+        end = jax.scipy.special.logit(column(params, "resolution") / 2)
+        odds = jnp.where(y == 0, end, jnp.where(y == 1, -end, jax.scipy.special.logit(y)))
         return log_density, odds - centre, odds
 
     def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         log_density, u, odds = self._of_logit(outputs, y, params)
-        return log_density(u) - log_sigmoid(odds) - log_sigmoid(-odds)
+        return log_density(u) - jax.nn.log_sigmoid(odds) - jax.nn.log_sigmoid(-odds)
 
     def _log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
         log_density, u, _ = self._of_logit(outputs, y, params)
         return log_concave_tail(log_density, u, upper)
 
     def _mean(self, outputs: Array, params: Params) -> Array:
-        return sigmoid(self._logit_concentration(outputs, params)[0])
+        return jax.nn.sigmoid(self._logit_concentration(outputs, params)[0])
 
     def _fisher_root(self, outputs: Array, params: Params) -> Array:
         centre, total = (x[:, 0] for x in self._logit_concentration(outputs[:, None], params))
-        a, b = total * sigmoid(centre), total * sigmoid(-centre)
+        a, b = total * jax.nn.sigmoid(centre), total * jax.nn.sigmoid(-centre)
         slope, of_a, of_b = a * b / total, trigamma_excess(a), trigamma_excess(b)
         first = slope * jnp.sqrt(of_a + of_b + 1 / a + 1 / b)
         if not self._noise_varies:

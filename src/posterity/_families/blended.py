@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._families.base import Likelihood, Params
 from posterity._families.heads import Head, Role
+from posterity._jax import Array, jax, jnp
 
 Values = Array | np.ndarray
 Named = dict[str, Values]

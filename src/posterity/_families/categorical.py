@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy.special import log_softmax
 
 from posterity import _predictive
@@ -13,6 +10,7 @@ from posterity._encoding.rows import Dataset
 from posterity._errors import PosterityError
 from posterity._families.base import Likelihood, Link, Params, Support, refuse_rows, register
 from posterity._families.heads import Head, Heads
+from posterity._jax import Array, jax, jnp
 from posterity._specs import check_count
 
 

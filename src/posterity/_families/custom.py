@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity import _predictive
 from posterity._errors import PosterityError
 from posterity._families.base import Likelihood, Link, Params
 from posterity._families.heads import Head, Heads, Role
+from posterity._jax import Array, jax, jnp
 
 # Simulated observations a row, spread over the posterior draws.
 _SIMULATIONS = 4096
@@ -90,18 +87,19 @@ class Custom(Likelihood):
 
         def log_prob(y: np.ndarray) -> np.ndarray:
             y = np.pad(y, padding[1:], mode="edge").T
-            return np.asarray(_log_probs(self, padded, y), float)[:, :rows]
+            return np.asarray(jax.jit(_log_probs, static_argnums=0)(self, padded, y), float)[
+                :, :rows
+            ]
 
-        samples = np.asarray(_simulate(self, padded, max(2, -(-_SIMULATIONS // draws))), float)
+        simulate = jax.jit(_simulate, static_argnums=(0, 2))
+        samples = np.asarray(simulate(self, padded, max(2, -(-_SIMULATIONS // draws))), float)
         return _predictive.Custom(log_prob, samples.transpose(1, 0, 3, 2)[:, :, :rows])
 
 
-@partial(jax.jit, static_argnums=0)
 def _log_probs(likelihood: Custom, outputs: Array, y: Array) -> Array:
     return jax.vmap(lambda one: likelihood._log_prob(one, y, {}))(outputs)
 
 
-@partial(jax.jit, static_argnums=(0, 2))
 def _simulate(likelihood: Custom, outputs: Array, count: int) -> Array:
     keys = jax.random.split(jax.random.key(0), len(outputs))
     return jax.vmap(lambda key, one: likelihood._simulations(key, one, count))(keys, outputs)

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity import _predictive
 from posterity._encoding.rows import Rows
@@ -28,6 +26,7 @@ from posterity._families.scaling import (
     steps,
 )
 from posterity._families.special import excess, log_concave_tail, stirling_error, trigamma_excess
+from posterity._jax import Array, jnp
 from posterity._priors import LOG_ROOT_2PI, LogNormal
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jax import Array
 
 from posterity import _predictive
 from posterity._families.base import Params, register
 from posterity._families.location_scale import LocationScale
 from posterity._families.special import normal_log_density, normal_log_tail
+from posterity._jax import Array
 
 
 @register("gaussian", "likelihood.Gaussian")

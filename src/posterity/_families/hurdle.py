@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity import _predictive
 from posterity._encoding.rows import Rows
@@ -14,6 +11,7 @@ from posterity._families.base import Params, Prepared, Support, register
 from posterity._families.blended import Named
 from posterity._families.heads import Head, Heads
 from posterity._families.positive_mixture import PositiveMixture
+from posterity._jax import Array, jax, jnp
 
 
 @register("hurdle", "likelihood.Hurdle")

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity import _priors as priors
 from posterity._encoding.rows import Rows
@@ -19,6 +17,7 @@ from posterity._families.scaling import (
     standardising,
     steps,
 )
+from posterity._jax import Array, jnp
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity import _predictive
 from posterity._encoding.rows import Rows
@@ -14,6 +12,7 @@ from posterity._families.heads import Head, Heads
 from posterity._families.location_scale import LocationScale
 from posterity._families.scaling import Scaling, check_continuous, standardising, steps
 from posterity._families.special import normal_log_density, normal_log_tail
+from posterity._jax import Array, jnp
 from posterity._specs import saved_as
 
 # Where log y has less than this sd, no noise under the ceiling can move a mean far.

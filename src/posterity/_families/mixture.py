@@ -3,10 +3,7 @@
 from dataclasses import dataclass, replace
 from types import ModuleType
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity import _predictive
 from posterity._encoding.rows import Rows
@@ -30,6 +27,7 @@ from posterity._families.scaling import (
     steps,
 )
 from posterity._families.special import student_log_density, student_log_tail
+from posterity._jax import Array, jax, jnp
 from posterity._priors import LogNormal
 
 # In noise scales. Without a bound, one stray draw would ruin the spread.

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity import _predictive
 from posterity._families.base import Params, column, register
 from posterity._families.poisson import Counts
 from posterity._families.special import excess, stirling_error
+from posterity._jax import Array, jax, jnp
 from posterity._priors import LOG_ROOT_2PI, LogNormal, Positive
 
 

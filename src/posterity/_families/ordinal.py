@@ -3,16 +3,14 @@
 import math
 from dataclasses import dataclass
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.nn import log_sigmoid
 from scipy.special import log_expit
 
 from posterity import _predictive
 from posterity._families.base import Link, Params, Setting, register
 from posterity._families.categorical import Classes
 from posterity._families.heads import Head, Heads
+from posterity._jax import Array, jax, jnp
 from posterity._priors import LogNormal
 
 
@@ -48,7 +46,7 @@ class Ordinal(Classes):
         gaps = jnp.asarray(params.get("gaps", np.zeros(0)))
         above = (self._cuts_from_gaps * gaps[None]).sum(1)[:, None] - score
         widths = jnp.pad(jnp.log(-jnp.expm1(-gaps)), 1)[:, None]
-        upper, lower = log_sigmoid(above), log_sigmoid(-above)
+        upper, lower = jax.nn.log_sigmoid(above), jax.nn.log_sigmoid(-above)
         return jnp.pad(upper, ((0, 1), (0, 0))) + jnp.pad(lower, ((1, 0), (0, 0))) + widths
 
     def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:

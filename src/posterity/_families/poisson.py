@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity import _predictive
 from posterity._encoding.rows import Rows
@@ -14,6 +12,7 @@ from posterity._families.base import Likelihood, Link, Params, Prepared, Support
 from posterity._families.heads import Head, Heads
 from posterity._families.scaling import mean_rate
 from posterity._families.special import excess, stirling_error
+from posterity._jax import Array, jnp
 from posterity._priors import LOG_ROOT_2PI
 
 

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from types import ModuleType
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity import _predictive
 from posterity._encoding.rows import Rows
@@ -31,6 +28,7 @@ from posterity._families.scaling import (
     steps,
 )
 from posterity._families.special import normal_log_density, normal_log_tail
+from posterity._jax import Array, jax, jnp
 from posterity._priors import LogNormal
 
 # Of log y. They bound how much of the mean can hide in a tail that no row has shown.

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.special import gammaln, log_ndtr
 
+from posterity._jax import Array, jax, jnp
 from posterity._priors import LOG_ROOT_2PI
 
 # Gauss–Legendre on [0, 1], squared to crowd the nodes where the integrand is largest.
@@ -24,7 +21,9 @@ def excess(x: Array) -> Array:
 def stirling_error(x: Array) -> Array:
     """log Γ(x) less Stirling's (x − ½) log x − x + log √2π."""
     small, u = jnp.where(x < 8, x, 8), 1 / jnp.where(x < 8, 8, x)
-    direct = gammaln(small) - (small - 0.5) * jnp.log(small) + small - LOG_ROOT_2PI
+    direct = (
+        jax.scipy.special.gammaln(small) - (small - 0.5) * jnp.log(small) + small - LOG_ROOT_2PI
+    )
     return jnp.where(x < 8, direct, u * (1 / 12 - u**2 * (1 / 360 - u**2 / 1260)))
 
 
@@ -58,7 +57,7 @@ def normal_log_tail(z: Array, upper: Array) -> Array:
     # Far out, log_ndtr's gradient is the exponential of a difference of two huge numbers.
     far = jnp.maximum(x, 5.0)
     fraction = far + 1 / (far + 2 / (far + 3 / (far + 4 / (far + 5 / (far + 6 / (far + 1))))))
-    near = log_ndtr(-jnp.where(x > 5, 5.0, x))
+    near = jax.scipy.special.log_ndtr(-jnp.where(x > 5, 5.0, x))
     return jnp.where(x > 5, normal_log_density(far) - jnp.log(fraction), near)
 
 

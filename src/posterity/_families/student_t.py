@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity import _predictive
 from posterity._errors import PosterityError
 from posterity._families.base import Params, Setting, column, register
 from posterity._families.location_scale import LocationScale
 from posterity._families.special import student_log_density, student_log_tail
+from posterity._jax import Array, jnp
 from posterity._priors import InverseGamma, Positive
 
 

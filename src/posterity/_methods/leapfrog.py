@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._engine import adam
 from posterity._engine.jax_backend import Now, loop, select
 from posterity._engine.program import Inputs, Record
+from posterity._jax import Array, jax, jnp
 from posterity._methods.preconditioner import Curvature
 from posterity._model.density import Data, Density
 

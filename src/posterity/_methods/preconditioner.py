@@ -12,10 +12,9 @@ from them would damp the very force that holds it in place, and drift away.
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+
+from posterity._jax import Array, jax, jnp
 
 
 class Preconditioner(NamedTuple):

@@ -12,8 +12,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from posterity._beliefs.draws import Draws
@@ -26,6 +24,7 @@ from posterity._engine.problem import Problem
 from posterity._engine.program import Inputs, Record, Stage
 from posterity._engine.runner import Execution, run_chains
 from posterity._findings import Finding, fault, note, warning
+from posterity._jax import jax, jnp
 from posterity._methods.base import Inference, Method, Traits, check_memory, check_optional
 from posterity._methods.thermometer import drift_from_prior
 from posterity._model.density import Data, Density

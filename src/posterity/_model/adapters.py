@@ -8,13 +8,11 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._encoding.rows import float_dtype
 from posterity._errors import PosterityError, warn
+from posterity._jax import Array, jax, jnp
 from posterity._model import frameworks
 from posterity._model.frameworks import Caller, Same
 from posterity._model.networks import Heads, Network, Weights, WeightSpec

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._families import Heads, Likelihood
+from posterity._jax import Array, jnp
 from posterity._model.layout import Layout, Site
 from posterity._model.networks import Network, WeightSpec
 from posterity._priors import Prior

@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import jax.numpy as jnp
-from jax import Array
-
 from posterity._families import Heads
+from posterity._jax import Array, jnp
 from posterity._model.networks import MLP, Weights, WeightSpec, dense
 from posterity._priors import GammaPrecision, HalfNormal, Normal, Prior
 from posterity._specs import saved_as

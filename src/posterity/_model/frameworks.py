@@ -6,10 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-import jax
-from jax import Array
-
 from posterity._errors import PosterityError
+from posterity._jax import Array, jax
 
 _INFERENCE = {
     "train": False,

@@ -6,13 +6,12 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._encoding.rows import Dataset, numeric
 from posterity._errors import PosterityError, warn
 from posterity._families import Heads
+from posterity._jax import Array, jnp
 from posterity._model.networks import Network, Weights, WeightSpec, _count_columns, dense
 from posterity._model.spectral import KERNELS, widest_inverse_gamma
 from posterity._priors import HalfNormal, InverseGamma, Normal, Positive, Prior

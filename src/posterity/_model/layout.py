@@ -10,12 +10,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._errors import PosterityError
+from posterity._jax import Array, jax, jnp
 from posterity._model.networks import Network, WeightSpec
 from posterity._model.patterns import first_matches
 from posterity._priors import LOG_ROOT_2PI, GammaPrecision, Normal, Positive, Prior

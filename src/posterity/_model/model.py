@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 
 from posterity import _specs as specs
 from posterity._encoding.rows import Dataset, Rows, float_dtype
 from posterity._errors import PosterityError
 from posterity._families import Likelihood, as_likelihood
+from posterity._jax import jax
 from posterity._model import adapters
 from posterity._model.density import Data, Density
 from posterity._model.networks import Network

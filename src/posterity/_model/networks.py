@@ -1,18 +1,16 @@
 """Functions of weights: the interface, the MLP and the linear model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from posterity._encoding.rows import Dataset
 from posterity._errors import PosterityError
 from posterity._families import Heads, Role
+from posterity._jax import Array, jax, jnp
 from posterity._priors import GammaPrecision, Normal, Prior
 from posterity._specs import check_count, choose, saved_as
 
@@ -122,12 +120,7 @@ _NOISE_PRIOR = {
     "bias": Normal(sd=3, centered=True),
 }
 
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "tanh": jnp.tanh,
-    "relu": jax.nn.relu,
-    "gelu": jax.nn.gelu,
-    "silu": jax.nn.silu,
-}
+_ACTIVATIONS = ("tanh", "relu", "gelu", "silu")
 
 
 def dense(weight: Array, bias: Array | None, inputs: Array) -> Array:
@@ -181,7 +174,7 @@ class MLP(Network):
         for width in hidden:
             check_count("Each width in hidden", width)
         object.__setattr__(self, "hidden", hidden)
-        choose("activation", self.activation, ACTIVATIONS)
+        choose("activation", self.activation, dict.fromkeys(_ACTIVATIONS))
 
     def _specs(self, input_shape: tuple[int, ...], heads: Heads) -> dict[str, WeightSpec]:
         inputs, specs = _count_columns(input_shape), {}
@@ -193,7 +186,7 @@ class MLP(Network):
         return specs
 
     def _forward(self, weights: Weights, features: Array, heads: Heads) -> Array:
-        activation = ACTIVATIONS[self.activation]
+        activation = getattr(jax.nn, self.activation)
         for layer in range(len(self.hidden)):
             name = f"hidden.{layer}"
             features = activation(

@@ -4,10 +4,9 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
 from scipy import special
 
+from posterity._jax import Array, jnp
 from posterity._priors import InverseGamma
 
 

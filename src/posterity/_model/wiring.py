@@ -10,9 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
-from jax import Array
-from jax.extend.core import Literal
+from posterity._jax import Array, jax
 
 _PRODUCTS = ("dot_general", "conv_general_dilated")
 
@@ -51,7 +49,7 @@ class Wiring:
         cls,
         function: Callable[[Mapping[str, Array], Array], Array],
         weights: Mapping[str, Any],
-        example: jax.ShapeDtypeStruct,
+        example: "jax.ShapeDtypeStruct",
     ) -> "Wiring":
         """`function(weights, example)` gives one array. Only the weights' shapes are read."""
         paths = tuple(weights)
@@ -77,7 +75,7 @@ class Wiring:
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], arguments, strict=True))
 
         def read(variable: Any) -> Any:
-            return variable.val if isinstance(variable, Literal) else values[variable]
+            return variable.val if _is_literal(variable) else values[variable]
 
         seen = {}
         for index, equation in enumerate(jaxpr.eqns):
@@ -91,7 +89,7 @@ class Wiring:
 
 
 def _variables(operands: Any) -> list[Any]:
-    return [operand for operand in operands if not isinstance(operand, Literal)]
+    return [operand for operand in operands if not _is_literal(operand)]
 
 
 def _dense_layers(jaxpr: Any, paths: tuple[str, ...]) -> dict[str, DenseLayer]:
@@ -106,8 +104,7 @@ def _dense_layers(jaxpr: Any, paths: tuple[str, ...]) -> dict[str, DenseLayer]:
     for index, equation in enumerate(jaxpr.eqns):
         name, params = equation.primitive.name, equation.params
         given: list[Any] = [
-            None if isinstance(v, Literal) or uses[v] != 1 else views.get(v)
-            for v in equation.invars
+            None if _is_literal(v) or uses[v] != 1 else views.get(v) for v in equation.invars
         ]
         if not any(given):
             continue
@@ -151,3 +148,9 @@ def _flow(jaxpr: Any, paths: tuple[str, ...]) -> tuple[frozenset[str], int]:
     return frozenset[str]().union(
         *(live.get(v, ()) for v in _variables(jaxpr.outvars))
     ), activations
+
+
+def _is_literal(operand: Any) -> bool:
+    from jax.extend.core import Literal
+
+    return isinstance(operand, Literal)

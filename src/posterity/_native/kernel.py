@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 
 from posterity._encoding.rows import Rows, float_dtype, pad_rows
 from posterity._errors import PosterityError
+from posterity._jax import on_accelerator
 from posterity._model.density import Density
 from posterity._model.model import BoundModel
 from posterity._model.table.network import TableNetwork
@@ -35,7 +35,7 @@ def can_fit(bound: BoundModel, rows: Rows) -> bool:
     """Whether the kernel has this model's density, wherever it is installed."""
     native = native_form(bound.model.likelihood)
     has_density = native is not None and (native.censors or rows.censoring is None)
-    return has_density and plan_for(bound) is not None and jax.default_backend() == "cpu"
+    return has_density and plan_for(bound) is not None and not on_accelerator()
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from jax import Array
 
 from posterity._beliefs.base import Belief, at_exposure, on_rows_or_one
 from posterity._checks import verdict
@@ -15,6 +14,7 @@ from posterity._checks.run import Run
 from posterity._encoding.rows import Dataset, Rows, inputs, log_exposure
 from posterity._errors import PosterityError, warn
 from posterity._io import storage
+from posterity._jax import Array
 from posterity._posterior.arviz import data_tree
 from posterity._predictive import Predictive
 

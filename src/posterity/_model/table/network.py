@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy import special
 
 from posterity._errors import PosterityError
 from posterity._families import Head, Heads, Role
+from posterity._jax import Array, jnp
 from posterity._model.networks import Network, Weights, WeightSpec, dense
 from posterity._model.table.columns import Column, Curve
 from posterity._model.table.plan import FIRST, SCALE, Plan

@@ -10,9 +10,9 @@ from types import ModuleType
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from jax import Array
 
 from posterity._families import Heads, Role
+from posterity._jax import Array
 from posterity._model.table.columns import Column, Curve, Levels
 
 Values = TypeVar("Values", Array, np.ndarray)
