@@ -44,7 +44,7 @@ class _Structure(ctypes.Structure):
 
 
 def address(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and value.ndim:  # With no axis it is a number.
         assert value.flags.c_contiguous
         return value.ctypes.data
     return ctypes.addressof(value) if isinstance(value, _Structure) else value
