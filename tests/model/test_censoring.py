@@ -92,12 +92,9 @@ def test_exposure_multiplies_the_mean(name):
     outputs = np.random.default_rng(0).normal(size=(likelihood._heads(2).width, 3))
     exposure = np.array([1, 2, 0.1])
 
-    @jax.jit
-    def ratio(outputs):
-        exposed = likelihood._exposed(outputs, np.log(exposure), 2)
-        return likelihood._mean(exposed, params) / likelihood._mean(outputs, params)
-
-    np.testing.assert_allclose(ratio(outputs), [exposure] * 2, rtol=1e-5)
+    law = likelihood._component(outputs.T[None], {k: v[None, None] for k, v in params.items()})
+    ratio = law.shifted(np.log(exposure)[None, :, None]).expectation() / law.expectation()
+    np.testing.assert_allclose(ratio[0].T, [exposure] * 2)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ class Beta(Likelihood):
         return self
 
     def _scaled(self, rows: Rows) -> Prepared:
-        findings, ends = check_continuous(rows.y), _at_an_end(rows.y)
+        findings, ends = check_continuous(rows), _at_an_end(rows.y)
         if ends.all(axis=0).any():
             raise PosterityError("The target is only ever 0 or 1. Use BayesianClassifier.")
         step = self._constants(rows.y.shape[1])["resolution"]

@@ -55,7 +55,7 @@ class Gamma(Likelihood):
         return Heads(mean, noise) if self._noise_varies else Heads(mean)
 
     def _scaled(self, rows: Rows) -> Prepared:
-        findings = check_continuous(rows.y)
+        findings = check_continuous(rows)
         step = np.maximum(steps(rows.y) / np.median(rows.y, axis=0), LEAST_RESOLUTION)
         floored = self if np.any(self.resolution) else replace(self, resolution=step.tolist())
         return Prepared(floored, Scaling.by(mean_rate(rows.y, rows.weight, rows.offset)), findings)

@@ -1,13 +1,14 @@
 """Amounts that are often exactly zero, such as claims."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from posterity import _predictive
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
-from posterity._families.base import Params, Prepared, Support, register
+from posterity._families.base import Params, Prepared, Support, column, register
 from posterity._families.blended import Named
 from posterity._families.heads import Head, Heads
 from posterity._families.positive_mixture import PositiveMixture
@@ -17,11 +18,22 @@ from posterity._jax import Array, jax, jnp
 @register("hurdle", "likelihood.Hurdle")
 @dataclass(frozen=True)
 class Hurdle(PositiveMixture):
-    """Zero with a probability that depends on the input, and otherwise a `PositiveMixture`.
+    """Zero with a probability that depends on the input, and otherwise a mixture of three
+    log-normals whose mean is a head, so that totals do not hang on the shape of a tail.
 
-    The arguments are those of `PositiveMixture`. An exposure multiplies the positive amounts.
+    An exposure multiplies the odds of an amount, and the amounts grow by as much as then keeps the
+    mean in proportion. So rare claims come more often, and everyday costs get larger.
+
+    Args:
+        resolution: The step in which y is recorded, as a share of a typical y.
+        spread: About how far log y varies, which is the unit of the network's outputs.
+        bend: How effects combine: near zero they multiply the mean, and when large they add to it.
+        typical_exposure: The exposure that the heads describe. The estimators set it.
     """
 
+    typical_exposure: float | Sequence[float] = field(default=1.0, kw_only=True)
+
+    _quantities = (*PositiveMixture._quantities, "typical_exposure")
     _support = Support.NON_NEGATIVE
     _remedy = 'With negative values, use likelihood="mixture".'
 
@@ -35,9 +47,24 @@ class Hurdle(PositiveMixture):
                 "The hurdle likelihood needs at least two different amounts above zero. To predict "
                 "whether the target is zero, use BayesianClassifier."
             )
-        prepared = super()._scaled(rows)
+        typical = 1.0 if rows.offset is None else float(np.exp(rows.offset).mean())
+        prepared = PositiveMixture._scaled(replace(self, typical_exposure=typical), rows)
         at_zero = [f for f in prepared.findings if f.code == "point_mass" and not f.values["value"]]
         return prepared._replace(findings=[f for f in prepared.findings if f not in at_zero])
+
+    def _typical_stretch(self, rows: Rows) -> np.ndarray | float:
+        odds = (rows.y == 0).sum(axis=0) / (rows.y > 0).sum(axis=0)
+        return (super()._typical_stretch(rows) / np.array(self.typical_exposure) + odds) / (
+            1 + odds
+        )
+
+    def _at_exposure(
+        self, outputs: Array, params: Params, offset: Array | None
+    ) -> tuple[Array, Array]:
+        logit = self._zero_logit(outputs, params)
+        more = (0 if offset is None else offset[None]) - jnp.log(column(params, "typical_exposure"))
+        moved = jnp.asarray(outputs).at[self._heads(len(logit)).slices["zero_logit"]]
+        return moved.set(logit - more), jnp.logaddexp(logit, more) - jax.nn.softplus(logit)
 
     def _zero_logit(self, outputs: Array, params: Params) -> Array:
         return jnp.asarray(self._named(outputs, params)["zero_logit"])
@@ -54,7 +81,8 @@ class Hurdle(PositiveMixture):
         return jnp.where(upper, jnp.where(y > 0, tail, 0), below) - jax.nn.softplus(logit)
 
     def _mean(self, outputs: Array, params: Params) -> Array:
-        return jax.nn.sigmoid(-self._zero_logit(outputs, params)) * super()._mean(outputs, params)
+        chance = jax.nn.sigmoid(-self._zero_logit(outputs, params))
+        return chance * super()._mean(outputs, params) / column(params, "typical_exposure")
 
     def _outcomes(self, named: Named) -> tuple[Array, Array]:
         (y, weight), zero = super()._outcomes(named), jax.nn.sigmoid(named["zero_logit"])
@@ -62,4 +90,5 @@ class Hurdle(PositiveMixture):
 
     def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         logit = self._named_by_draw(outputs, params)["zero_logit"]
-        return _predictive.ZeroInflated(logit, super()._component(outputs, params))
+        typical = _predictive.ZeroInflated(logit, super()._component(outputs, params))
+        return typical.shifted(-np.log(params["typical_exposure"]))

@@ -36,7 +36,7 @@ class LocationScale(Likelihood):
         return Heads(location, noise) if self._noise_varies else Heads(location)
 
     def _scaled(self, rows: Rows) -> Prepared:
-        findings = check_continuous(rows.y) + name_far_targets(rows.y)
+        findings = check_continuous(rows) + name_far_targets(rows.y)
         # Without heavy tails, a noise head must reach every row from under its ceiling.
         robust = not (self._normal and self._noise_varies)
         scaling = standardising(rows.y, rows.weight, robust=robust)

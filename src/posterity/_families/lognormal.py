@@ -34,7 +34,7 @@ class LogNormal(LocationScale):
         return self._with_noise(Head("mean", targets, exposed=True))
 
     def _scaled(self, rows: Rows) -> Prepared:
-        findings = check_continuous(rows.y)
+        findings = check_continuous(rows)
         step = steps(rows.y) / np.median(rows.y, axis=0)
         logs = np.log(rows.y) - (0 if rows.offset is None else rows.offset[:, None])
         scaling = standardising(logs, rows.weight, robust=False)

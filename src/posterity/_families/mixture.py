@@ -55,7 +55,7 @@ class Mixture(Blended):
         return Heads(Head("mean", targets), noise, *shape_heads(targets))
 
     def _scaled(self, rows: Rows) -> Prepared:
-        findings = check_continuous(rows.y) + name_far_targets(rows.y)
+        findings = check_continuous(rows) + name_far_targets(rows.y)
         scaling = standardising(rows.y, rows.weight)
         step = self._constants(rows.y.shape[1])["resolution"]
         step = (step if step.any() else steps(rows.y)) / scaling.factor

@@ -24,6 +24,7 @@ from posterity._families.scaling import (
     LEAST_RESOLUTION,
     Scaling,
     check_continuous,
+    far_targets,
     name_far_targets,
     steps,
 )
@@ -60,11 +61,15 @@ class PositiveMixture(Blended):
         return Heads(Head("log_mean", targets), noise, *shape_heads(targets))
 
     def _scaled(self, rows: Rows) -> Prepared:
-        findings = check_continuous(rows.y) + name_far_targets(rows.y)
+        findings = check_continuous(rows) + name_far_targets(rows.y)
         positive = np.where(rows.y > 0, rows.y, np.nan)
-        rates = positive / (1 if rows.offset is None else np.exp(rows.offset)[:, None])
+        rates = positive / self._typical_stretch(rows)
+        for own in rates.T:
+            above = np.flatnonzero(own > 0)
+            own[above[far_targets(own[above, None])[:, 0]]] = np.nan
         factor = np.nanmean(rates, axis=0)
         spread = np.minimum(np.nanstd(np.log(rates), axis=0), np.nanstd(rates, axis=0) / factor)
+        spread = np.maximum(spread, LEAST_RESOLUTION)  # y may be an exact multiple of the exposure.
         step = self._constants(rows.y.shape[1])["resolution"]
         step = step if step.any() else steps(rows.y) / np.nanmedian(positive, axis=0)
         resolution = np.maximum(step, LEAST_RESOLUTION * spread).tolist()
@@ -83,12 +88,22 @@ class PositiveMixture(Blended):
         offset: Array | None = None,
         censoring: Array | None = None,
     ) -> Array:
-        """An exposure multiplies y itself, so it does not pass through the link."""
-        if offset is None:
+        outputs, log_stretch = self._at_exposure(outputs, params, offset)
+        if log_stretch is None:
             return super()._log_prob(outputs, y, params, None, censoring)
         stretched = y > 0 if censoring is None else (y > 0) & (censoring == 0)
-        at_one = super()._log_prob(outputs, y * jnp.exp(-offset)[None], params, None, censoring)
-        return at_one - stretched.sum(0) * offset
+        shrunk = super()._log_prob(outputs, y * jnp.exp(-log_stretch), params, None, censoring)
+        return shrunk - (stretched * log_stretch).sum(0)
+
+    def _at_exposure(
+        self, outputs: Array, params: Params, offset: Array | None
+    ) -> tuple[Array, Array | None]:
+        """The outputs there, and the log of a factor on y itself, which passes through no link."""
+        return outputs, None if offset is None else offset[None]
+
+    def _typical_stretch(self, rows: Rows) -> np.ndarray | float:
+        """About that factor, from the rows alone."""
+        return 1.0 if rows.offset is None else np.exp(rows.offset)[:, None]
 
     def _log_mean(self, xp: ModuleType, named: Named) -> Values:
         bend = named["bend"]

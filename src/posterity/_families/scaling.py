@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from posterity import _predictive
+from posterity._encoding.rows import Rows
 from posterity._encoding.targets import point_mass, resolution
 from posterity._errors import PosterityError
 from posterity._findings import Finding, warning
@@ -76,14 +77,16 @@ def steps(y: np.ndarray) -> np.ndarray:
     return np.array([resolution(column) for column in y.T])
 
 
-def check_continuous(y: np.ndarray) -> list[Finding]:
+def check_continuous(rows: Rows) -> list[Finding]:
     """Refuse a constant target, and find point masses, which no density describes."""
+    y = rows.y
     if (constant := np.ptp(y, axis=0) == 0).any():
         raise PosterityError(
             f"The target is {y[0][constant][0]:g} in every row (n_samples={len(y)}), so there is "
             "nothing to learn and no noise to measure. Check that it is the right column."
         )
-    masses = filter(None, map(point_mass, y.T))
+    seen = y if rows.censoring is None else np.where(rows.censoring == 0, y, np.nan)
+    masses = filter(None, map(point_mass, seen.T))
     return [warning("point_mass", value=value, share=share) for value, share in masses]
 
 

@@ -35,7 +35,7 @@ _FORMS = [
     Native("student_t", (_MEAN, *_SCALE, _DF)),
     Native("mixture", (_MEAN, *_SCALE, _DF, *_SHAPE)),
     Native("positive_mixture", _POSITIVE, censors=True),
-    Native("hurdle", (*_POSITIVE, Argument("zero_logit"))),
+    Native("hurdle", (*_POSITIVE, Argument("zero_logit"), Argument("", "typical_exposure"))),
     Native("gamma", (_LOG_MEAN, Argument("log_cv", "cv"), _STEP)),
     Native("beta", (Argument("logit_mean"), Argument("log_spread", "concentration", -0.5), _STEP)),
     Native("poisson", _COUNTS),

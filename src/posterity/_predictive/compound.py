@@ -148,7 +148,10 @@ class ZeroInflated(Component):
         return ZeroInflated(self.log_odds_of_zero, self.positive.affine(shift, factor))
 
     def shifted(self, delta: ArrayLike) -> "ZeroInflated":
-        return ZeroInflated(self.log_odds_of_zero, self.positive.shifted(delta))
+        """Multiplies the odds of an amount by exp(delta), and the mean too."""
+        odds = self.log_odds_of_zero
+        stretch = np.logaddexp(odds, delta) - np.logaddexp(odds, 0)
+        return ZeroInflated(odds - np.asarray(delta), self.positive.shifted(stretch))
 
     def marginal_log_density(self, y: Array) -> Array:
         which = special.log_expit(np.where(y == 0, 1, -1) * self.log_odds_of_zero)

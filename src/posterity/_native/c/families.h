@@ -29,6 +29,7 @@ enum {
     UNIT = 10,
     LOG_UNIT,
     ZERO,
+    LOG_EXPOSURE,
     PARTS = 3
 };
 
@@ -146,7 +147,7 @@ INLINE V mixture(const Cell *c) {
     return value;
 }
 
-INLINE V positive_mixture(const Cell *c) {
+INLINE V positive_mixture(const Cell *c, V *by_offset) {
     V unit = argument(c, UNIT), bend = argument(c, LOG_SHAPE);
     Sloped base = c->bend;
     V along = unit * base.value / base.slope * argument(c, MEAN);
@@ -186,6 +187,7 @@ INLINE V positive_mixture(const Cell *c) {
         slope(c, ODDS + k - 1, blame[k] - share[k] * (1 - by_mean) - pull * mass[k]);
     }
     V steep = one_if(bend + along > -60) * mean.slope / mean.value, rate = base.slope / base.value;
+    *by_offset = by_mean;
     slope(c, MEAN, by_mean * steep * unit / rate);
     slope(c, LOG_SD, by_log_sd);
     slope(c, LOG_SHAPE, by_mean * (steep * (1 + along * (rate - 1 + base.slope)) - rate));
@@ -193,12 +195,15 @@ INLINE V positive_mixture(const Cell *c) {
 }
 
 INLINE V hurdle(const Cell *c) {
-    V zero = one_if(c->y == 0), odds = argument(c, ZERO);
+    V zero = one_if(c->y == 0), more = c->offset - argument(c, LOG_EXPOSURE), by_offset;
+    V odds = argument(c, ZERO) - more;
     Cell positive = *c;
     positive.y += zero, positive.weight *= 1 - zero;
-    Sloped norm = softplus(odds);
-    slope(c, ZERO, zero - norm.slope);
-    return zero * odds - norm.value + (1 - zero) * positive_mixture(&positive);
+    Sloped norm = softplus(odds), typical = softplus(argument(c, ZERO));
+    positive.offset = more + norm.value - typical.value;
+    V amount = positive_mixture(&positive, &by_offset);
+    slope(c, ZERO, zero - norm.slope + (1 - zero) * by_offset * (norm.slope - typical.slope));
+    return zero * odds - norm.value + (1 - zero) * amount;
 }
 
 // LOG_SD is the log of sd / mean.
@@ -301,7 +306,7 @@ INLINE V family_log_density(Family family, const Cell *c) {
         case STUDENT_T: return located(c, 1);
         case LOG_NORMAL: return log_normal(c);
         case MIXTURE: return mixture(c);
-        case POSITIVE_MIXTURE: return positive_mixture(c);
+        case POSITIVE_MIXTURE: return positive_mixture(c, &(V){0});
         case HURDLE: return hurdle(c);
         case GAMMA: return gamma_family(c);
         case BETA: return beta(c);

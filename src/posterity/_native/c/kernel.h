@@ -1,5 +1,5 @@
 // What Python hands to the kernel. `_native/library.py` mirrors these structures, and
-// `_native/kernel.py` checks every size and index in them before any call.
+// `_native/lowering.py` derives every size and index in them: none is read from a model file.
 #pragma once
 #include <stddef.h>
 #include <stdint.h>

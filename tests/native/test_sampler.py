@@ -1,0 +1,82 @@
+"""The kernel's Adam and its block of leapfrog steps go where JAX's do in float64."""
+
+import jax
+import numpy as np
+import pytest
+from native.kernel_cases import bound_model, chain_after, hasty_jit, sampler
+
+from posterity._engine import adam
+from posterity._engine.program import segment_of
+from posterity._methods import leapfrog
+from posterity._native import library
+
+NAME, ROWS = "gaussian, one learned sd", 100
+DEEP = "one number"
+_ascent, _block = hasty_jit(adam._kernel), hasty_jit(leapfrog.kernel)
+
+
+def doubled(tree):
+    return jax.tree.map(lambda a: np.float64(a) if np.asarray(a).dtype.kind == "f" else a, tree)
+
+
+def data_of(name, rows):
+    bound, rows = bound_model(name, 64), rows.map(np.float64)
+    return bound.density.data(rows.X, rows.y, rows.weight, bound.constants, None, rows.censoring)
+
+
+def assert_near(found, expected, share):
+    assert np.linalg.norm(np.ravel(found - expected)) <= share * np.linalg.norm(np.ravel(expected))
+
+
+@pytest.mark.parametrize("instructions", library.installed())
+def test_adam_takes_the_same_steps_in_two_segments(instructions):
+    program, rows = sampler(DEEP, ROWS, instructions)
+    start, segment = chain_after(program, 0).state, segment_of(program, 0, 0, 0)
+    start = start._replace(anchor=start.anchor + np.float32(0.1))
+    found = start
+    for first, steps in ((0, 4), (4, 6)):
+        part = segment._replace(inputs=segment.inputs._replace(first=first, steps=steps))
+        found = program.backend.advance(part, found, program.data)[0]
+    settings = segment.inputs.settings | {"data_weight": 1.0, "decay": 1.0}
+    inputs = segment.inputs._replace(steps=np.int32(10), settings=settings)
+    objective = adam._Objective(bound_model(DEEP, 64).density, True, True)
+    with jax.enable_x64():
+        expected = _ascent(objective, *doubled((start, inputs)), data_of(DEEP, rows))[0]
+        expected = jax.device_get(expected)
+    assert_near(found.position - start.position, expected.position - start.position, 1e-3)
+    for ours, theirs in zip(found.moments, expected.moments, strict=True):
+        assert_near(ours, theirs, 1e-3)
+
+
+@pytest.mark.parametrize("instructions", library.installed())
+@pytest.mark.parametrize(("name", "explore"), [(DEEP, True), (NAME, False)])
+def test_a_block_ends_in_the_same_state_with_the_same_energy_error(name, explore, instructions):
+    program, rows = sampler(name, ROWS, instructions, explore)
+    start, segment = chain_after(program, 20).state, segment_of(program, 0, 0, 20)
+    # At a third of the tuned step, rounding is not magnified from one step to the next.
+    start = start._replace(own=start.own._replace(step_size=start.own.step_size / 3))
+    still = segment.inputs.schedule | {"jitter": np.zeros(1)}
+    # At a rate of 6, a block divides the step size by its energy error over the target. That ratio
+    # is clipped, so the target first moves to the kernel's own error.
+    schedule = segment.inputs.schedule | {"step_rate": np.float32([6])}
+    for _ in range(4):
+        inputs = segment.inputs._replace(schedule=schedule)
+        found = program.backend.advance(segment._replace(inputs=inputs), start, program.data)[0]
+        ratio = start.own.step_size / found.own.step_size
+        schedule = schedule | {"target": ratio * schedule["target"]}
+    with jax.enable_x64():
+        density, data, state = bound_model(name, 64).density, data_of(name, rows), doubled(start)
+        # The kernel leaves out the prior's constant.
+        lp = _block(density, state, doubled(inputs._replace(schedule=still)), data)[0].own.lp
+        state = state._replace(own=state.own._replace(lp=np.asarray(lp)))
+        expected = jax.device_get(_block(density, state, doubled(inputs), data)[0])
+    assert_near(found.position - start.position, expected.position - start.position, 1e-3)
+    assert np.any(found.position != start.position)
+    ours, theirs = found.own, expected.own
+    assert ours.lp - start.own.lp == pytest.approx(theirs.lp - float(lp), abs=0.01)
+    assert ratio == pytest.approx(1, abs=0.5)
+    assert ours.step_size == pytest.approx(theirs.step_size, rel=0.05)
+    for part in ("velocity", "gradient", "curvature"):
+        pair = (jax.tree.leaves(getattr(own, part)) for own in (ours, theirs))
+        for one, other in zip(*pair, strict=True):
+            assert_near(one, other, 3e-3)
