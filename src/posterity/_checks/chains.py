@@ -17,7 +17,7 @@ from posterity._families import Link
 from posterity._families.heads import Role
 from posterity._predictive import Component, Predictive, log_prob_by_draw
 
-PROBE_ROWS = 200
+_PROBE_ROWS = 200
 MOST_RHAT = 1.01
 LEAST_ESS = 400
 LEAST_DRAWS = 8
@@ -64,6 +64,9 @@ def _function(trace: Draws, outputs: np.ndarray, params: Named) -> Named:
         grouped.setdefault(label, []).append(_as_series(trace, outputs[..., own]))
     for name in likelihood._learned():
         grouped.setdefault("noise", []).append(_as_series(trace, params[name]))
+    if heads.of(Role.SHAPE).any():  # Chains may number a mixture's parts differently.
+        noise = likelihood._component(outputs, params).variances()[1]
+        grouped["noise"] = [_as_series(trace, np.minimum(noise, np.finfo(float).max))]
     return {label: np.concatenate(series) for label, series in grouped.items()}
 
 
@@ -75,7 +78,7 @@ def function_series(trace: Draws, X: np.ndarray) -> Named:
 def probe(trace: Draws, rows: Rows) -> tuple[Named, Named]:
     """The function's series at some of these rows, and those that are only shown beside them."""
     heads = sum(trace.bound.density.heads.values())
-    rows = rows.take(thin(len(rows.y), min(PROBE_ROWS, max(1, _MOST_SERIES // heads))))
+    rows = rows.take(thin(len(rows.y), min(_PROBE_ROWS, max(1, _MOST_SERIES // heads))))
     outputs, params = trace.outputs(rows.X)
     beside, likelihood = {}, trace.bound.model.likelihood
     if np.isfinite(outputs).all():

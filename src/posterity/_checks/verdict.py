@@ -22,7 +22,7 @@ from posterity._families import LocationScale
 from posterity._findings import Finding, Severity, fault, note, saved, warning
 from posterity._predictive import Predictive
 
-_CHECKED_DRAWS = 100
+_CHECKED_DRAWS = 64
 _LEAST_DRAWS_A_CHAIN = 10
 _CHECKED_OUTPUTS = 4_000_000
 _ROWS_WITHOUT_DRAWS = 500

@@ -28,7 +28,7 @@ from posterity._io.tables.text import levels_of
 from posterity._predictive import Predictive
 
 _MOST_ROWS = 2000
-_SEGMENT_DRAWS = 24
+_SEGMENT_DRAWS = 16
 
 
 def with_tests(fitted: Fitted, table: Labelled, *, executor: Executor | None = None) -> Fitted:

@@ -12,7 +12,7 @@ from posterity._checks import calibration
 from posterity._checks.measurements import LEVEL
 from posterity._checks.splits import Split
 from posterity._errors import PosterityError, PosterityWarning
-from posterity._estimators import trial
+from posterity._estimators import recipe, trial
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import fit_table, learn_columns
 from posterity._estimators.labelled import Labelled
@@ -27,7 +27,7 @@ def candidates(settings: Settings, methods: Sequence[str]) -> dict[str, Settings
     networks = {f"network, {method}": replace(settings, method=method) for method in methods}
     return networks | {
         "GP": replace(settings, network=HSGP()),
-        "GLM": held_out.linear_settings(settings),
+        "GLM": recipe.linear(settings),
     }
 
 

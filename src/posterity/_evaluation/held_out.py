@@ -16,15 +16,13 @@ from posterity._checks.sentences import sentence
 from posterity._checks.splits import Split
 from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError
-from posterity._estimators import trial
+from posterity._estimators import recipe, trial
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import refit
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles
-from posterity._estimators.settings import Settings
 from posterity._evaluation.scorecard import Scorecard, Tree
 from posterity._findings import Finding, note
-from posterity._model.networks import Linear
 from posterity._predictive import Categorical, Component, Normal, Predictive
 
 _CAUTIONS = ("few_rows", "wild_rows", "other_levels")
@@ -33,10 +31,6 @@ _MOST_CLASSES_CONFUSED = 30
 
 Announce = Callable[[str], None]
 """Shows a line of progress."""
-
-
-def linear_settings(settings: Settings) -> Settings:
-    return replace(settings, network=Linear(), method="auto", effort="quick")
 
 
 def splits_for(
@@ -76,7 +70,9 @@ def against_baselines(
     announce("Fitting a linear model to the same rows, for comparison.")
     cards = {"network": card}
     try:
-        linear = replace(fitted, settings=linear_settings(fitted.settings), choices=None)
+        # The same likelihood, or the log densities might not compare.
+        choices = fitted.choices and replace(fitted.choices, method="auto")
+        linear = replace(fitted, settings=recipe.linear(fitted.settings), choices=choices)
         cards["linear"] = over_split(partial(refit, linear, executor=executor), table, split)
     except PosterityError as error:
         notes.append(f"The linear model could not be scored. {error}")

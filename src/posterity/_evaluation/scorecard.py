@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from posterity._checks import measurements, verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.measurements import LEVEL, Measurements
-from posterity._errors import PosterityError
+from posterity._errors import PosterityError, warn
 from posterity._findings import Finding, fault
 from posterity._predictive import Predictive, calibration_error, covered, scores
 
@@ -123,6 +123,11 @@ def scoreboard(cards: Mapping[Any, Scorecard]) -> dict[Hashable, Tree]:
         raise PosterityError(
             "Some candidates predict classes and others numbers, whose log densities are not "
             "comparable. Compare each kind on its own."
+        )
+    if len({card.found.steps for card in cards.values() if card.found is not None}) > 1:
+        warn(
+            "Some candidates give probabilities to single values, and others densities, so their "
+            "log densities do not compare. Go by CRPS."
         )
     order = sorted(cards, key=lambda name: (cards[name].found is None, -cards[name].log_density))
     board = {}

@@ -35,6 +35,9 @@ def headline(findings: Sequence[Finding], reader: Reader) -> str:
         if uses := [USES[use] for use, (own, _) in statuses.items() if own == status]:
             listed = " and ".join(filter(None, [", ".join(uses[:-1]), uses[-1]]))
             clauses.append(f"{words} for {listed}")
+    uses_said = f"It {'; it '.join(clauses)}."
+    if list(statuses.values()) == [("untested", None)] * 2:
+        uses_said = "It has not been tested on new rows."
     opening = _OPENINGS[grave[0].severity if grave else "note"]
     facts = (sentence(finding, reader, remedy=False) for finding in grave)
-    return " ".join([opening, f"It {'; it '.join(clauses)}.", *facts])
+    return " ".join([opening, uses_said, *facts])

@@ -1,0 +1,128 @@
+"""The verdict of an estimator on tables that would mislead it."""
+
+import inspect
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from compilations import compilations
+from diagnostics.exact import codes
+
+import posterity as po
+from posterity._checks import sentences
+from posterity._checks.sentences.remedies import ByReader
+
+
+def plane(rows=100, seed=0, noise=0.1):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["a", "b"])
+    return X, X.a + X.b + noise * rng.normal(size=rows)
+
+
+def regressor(**options):
+    return po.BayesianRegressor(**{"effort": "quick", "random_state": 0} | options)
+
+
+def warned_fit(estimator, *data):
+    with pytest.warns(po.PosterityWarning):
+        return estimator.fit(*data)
+
+
+def dated(days, seed=0):
+    X, y = plane(days, seed, noise=0.5)
+    return X.assign(date=pd.date_range("2020-01-01", periods=days)), y
+
+
+def test_a_sound_default_fit_raises_no_doubt_and_compiles_nothing():
+    with compilations() as compiled, warnings.catch_warnings():
+        warnings.simplefilter("error", po.PosterityWarning)
+        fitted = regressor().fit(*plane(200))
+        tested = fitted.diagnose(*plane(300, seed=1))
+    assert (tested.backend, compiled) == ("native", [])
+    assert fitted.diagnose().trust == {"rows": "untested", "totals": "untested"}
+    assert tested.trust == {"rows": "holds", "totals": "holds"}
+
+
+@pytest.mark.parametrize("weight", [2000, 1 / 100])
+def test_weights_far_from_one_are_said_to_count_as_rows(weight):
+    found = warned_fit(regressor(), *plane(), np.full(100, weight)).diagnose()
+    assert codes(found)["weight_scale"] == {"mean": pytest.approx(weight), "rows": 100}
+    assert found.trust["rows"] in ("doubtful", "fails")
+
+
+def test_a_copy_of_the_target_is_named_as_a_leak():
+    X, y = plane()
+    assert (
+        codes(warned_fit(regressor(), X.assign(copy=y), y).diagnose())["leak"]["column"] == "copy"
+    )
+
+
+def test_a_nameless_counter_in_a_table_sorted_by_class_is_named():
+    X = np.column_stack([np.arange(1, 91), plane(90)[0]])
+    fitted = warned_fit(po.BayesianClassifier(effort="quick"), X, np.repeat(list("abc"), 30))
+    assert "row_counter" in codes(fitted.diagnose())
+
+
+@pytest.mark.parametrize("offset", [0, 10])
+def test_one_mistyped_target_is_named(offset):
+    X, y = plane()
+    y += offset
+    y[7] = 99999
+    assert codes(warned_fit(regressor(), X, y).diagnose())["far_targets"]["examples"] == [99999]
+
+
+def test_a_segment_that_the_model_cannot_cover_shows_on_its_training_rows():
+    X, y = plane(600, noise=1.0)
+    X["plant"] = np.where(np.arange(600) < 90, "old", "new")
+    y = X.a + (y - X.a - X.b) * np.where(X.plant == "old", 3, 1)
+    fitted = regressor(likelihood=po.likelihoods.Gaussian()).fit(X, y)
+    assert codes(fitted.diagnose())["segment_missed"]["segment"] == "old"
+
+
+def test_a_date_is_doubted_until_later_rows_are_given_and_only_far_dates_are_outside():
+    X, y = dated(600)
+    fitted = regressor().fit(X[:230], y[:230])
+    assert codes(fitted.diagnose())["date_without_role"] == {"column": "date"}
+    assert fitted.diagnose().trust["future"] == "untested"
+    assert fitted.diagnose(X[230:330], y[230:330]).trust["future"] == "holds"
+    outside = fitted.predict_dist(X).outside
+    assert outside[230:275].mean() < 0.1
+    assert outside[400:].all()
+
+
+def test_a_future_unlike_the_past_fails_the_test_on_later_rows():
+    X, y = dated(200)
+    y *= 4.0 ** (np.arange(200) >= [[110], [140], [170]]).sum(axis=0)
+    assert warned_fit(regressor(time="date"), X, y).diagnose().trust["future"] == "fails"
+
+
+def test_each_grouping_column_is_tested_on_whole_groups():
+    X, y = plane(300, noise=0.5)
+    X = X.assign(site=np.arange(300) // 2, lab=np.arange(300) % 150)
+    found = regressor(groups=["site", "lab"]).fit(X, y).diagnose()
+    tests = [one.values for one in found.findings if one.code == "coverage"]
+    assert [(one["on"], one["by"]) for one in tests] == [("groups", "site"), ("groups", "lab")]
+    assert found.trust["groups"] == "holds"
+
+
+def remedies(reader):
+    for wording in sentences._SENTENCES.values():
+        for part in wording if isinstance(wording, tuple) else (wording,):
+            words = getattr(part, reader) if isinstance(part, ByReader) else part
+            if isinstance(words, str):
+                yield words
+            elif list(inspect.signature(words).parameters)[:1] == ["on"]:
+                yield words(on="training")
+
+
+def test_remedies_name_only_what_their_reader_can_do():
+    text = " ".join(remedies("estimator"))
+    assert set(re.findall(r"(\w+)=", text)) <= set(po.BayesianRegressor().get_params())
+    assert not re.search(r"[Ss]tandardise|--\w", text)
+    assert not re.search(r"[Ss]tandardise|\w=", " ".join(remedies("cli")))
+    X, _ = plane()
+    failed = warned_fit(regressor(network=po.Linear()), X, np.cos(3 * X.a)).diagnose()
+    assert failed.verdict == "failed"
+    assert "tandardise" not in str(failed)
