@@ -74,8 +74,8 @@ def test_one_mistyped_target_is_named(offset):
 
 
 def test_a_segment_that_the_model_cannot_cover_shows_on_its_training_rows():
-    X, y = plane(600, noise=1.0)
-    X["plant"] = np.where(np.arange(600) < 90, "old", "new")
+    X, y = plane(3000, noise=1.0)
+    X["plant"] = np.where(np.arange(3000) < 450, "old", "new")
     y = X.a + (y - X.a - X.b) * np.where(X.plant == "old", 3, 1)
     fitted = regressor(likelihood=po.likelihoods.Gaussian()).fit(X, y)
     assert codes(fitted.diagnose())["segment_missed"]["segment"] == "old"

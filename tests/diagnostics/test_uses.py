@@ -7,7 +7,7 @@ import pytest
 from diagnostics.exact import codes, exact, line
 from scipy import stats
 
-from posterity._checks import measurements, table, verdict
+from posterity._checks import calibration, measurements, table, verdict
 from posterity._checks.diagnosis import Diagnosis, judged
 from posterity._checks.sentences import sentence
 from posterity._checks.support import Support
@@ -91,6 +91,13 @@ def test_censored_rows_count_as_bounds():
     assert judge(normal(3.5, 1, 1000), y, censoring).verdict == "failed"
 
 
+def test_means_are_doubted_where_the_largest_values_are_all_censored():
+    y = evenly(stats.expon(), 200)[:, None]
+    [finding] = calibration.unseen_tail(y.clip(max=1), 1 * (y > 1))
+    assert judged(Diagnosis("approximate", ()), [finding]).trust["totals"] == "doubtful"
+    assert not list(calibration.unseen_tail(y, 1 * (np.arange(200)[:, None] % 5 == 0)))
+
+
 def test_a_right_fit_is_seldom_failed_when_errors_go_together_in_groups():
     rng, cluster, pred = np.random.default_rng(0), np.arange(600) // 30, normal(0, 1, 600)
     samples = [
@@ -125,7 +132,7 @@ def test_copies_and_sums_of_the_target_are_leaks_but_strong_signals_are_not():
     a, b, c, noise = np.random.default_rng(0).normal(size=(4, 200))
     assert leaks(a, b=b, logged=np.exp(a)) == {"leak": {"column": "logged"}}
     assert leaks(a + 2 * b, a=a, b=b, c=c) == {"leak_by_sum": {"columns": ["a", "b"]}}
-    assert leaks(a + b + 0.02 * noise, a=a, b=b) == leaks(a + 0.05 * noise, a=a, b=b) == {}
+    assert leaks(a + b + 0.03 * noise, a=a, b=b) == leaks(a + 0.05 * noise, a=a, b=b) == {}
     assert leaks(np.append(noise[1:], 1e9), a=np.append(a[1:], 1e9), b=b) == {}
     label = np.digitize(a, [-0.5, 0.5])
     assert leaks(label, True, name=np.array(list("xyz"), object)[label], b=b)["leak"]

@@ -120,8 +120,9 @@ def _of_totals(found: Measurements, training: bool) -> Iterator[Finding]:
     unit = np.where(amount, actual, np.sqrt(found.average((found.y - actual) ** 2)))
     with np.errstate(all="ignore"):
         bias = np.where(unit > 0, (predicted - actual) / unit, 0)
-        # A fit's own noise counts too: few rows often lack the rare large values of a long tail.
         error = found.error(found.y - found.mean)
+        suspect = np.abs(predicted - actual) > 1.5 * error
+        # A fit's own noise counts too: few rows often lack the rare large values of a long tail.
         variance = found.mean * (1 - found.mean) if found.pit is None else found.noise
         if variance is not None:
             own = np.sqrt(found.average(variance) / found.effective_rows)
@@ -147,11 +148,19 @@ def _of_totals(found: Measurements, training: bool) -> Iterator[Finding]:
     if sure[at] and size[at] > _NOTABLE_BIAS:
         plain = size[at] > _PLAIN_BIAS and amount[at] and found.pit is not None
         yield (fault if plain else warning)("biased", **values)
-    # A fit has no chance to plead on its training rows, whose total it was shown.
-    elif size[at] > (0.15 if training else _PLAIN_BIAS) and score[at] > 1.5:
+    # Less is forgiven on training rows, whose total the fit was shown.
+    elif size[at] > (0.15 if training else _PLAIN_BIAS) and suspect[at]:
         yield warning("total_in_doubt", **values)
     elif not training:
         yield note("total" if size[at] <= _NOTABLE_BIAS else "total_unclear", **values)
+
+
+def unseen_tail(y: np.ndarray, censoring: np.ndarray | None) -> Iterator[Finding]:
+    """Where most of the largest values are only lower bounds, no row shows what the mean is."""
+    if censoring is not None:
+        largest = y >= np.quantile(y, 0.9, axis=0)
+        if (np.sum(largest & (censoring > 0), axis=0) > largest.sum(axis=0) / 2).any():
+            yield warning("tail_unseen")
 
 
 def _cautions(found: Measurements, *, doubted: bool) -> Iterator[Finding]:

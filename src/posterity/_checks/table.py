@@ -14,7 +14,8 @@ _COPY_CORRELATION = 0.9999
 _COPY_ROUGHNESS = 0.01
 _SORTED_ROUGHNESS = 0.5
 _ROWS_A_TERM = 5
-_EXACT = 1e-3
+# In median distances of y from its median, and in sds of y.
+_EXACT, _LEAST_TERM = 0.015, 0.03
 _FEW_LEVELS, _MANY_LEVELS = 5, 20
 _TIMES = re.compile(r"year|date|timestamp", re.I)
 _UNITS = re.compile(
@@ -46,7 +47,7 @@ def _summed(columns: Columns, y: np.ndarray) -> list[Finding]:
     spread = np.median(np.abs(X[:, -1] - np.median(X[:, -1])))
     if np.std(X[:, -1] - X[:, :-1] @ slopes) >= _EXACT * spread:
         return []
-    terms = [name for name, slope in zip(numbers, slopes, strict=True) if abs(slope) > 10 * _EXACT]
+    terms = [name for name, slope in zip(numbers, slopes, strict=True) if abs(slope) > _LEAST_TERM]
     return [warning("leak_by_sum", columns=terms)]
 
 

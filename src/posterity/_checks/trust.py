@@ -9,7 +9,7 @@ Use = Literal["rows", "totals", "groups", "future"]
 Status = Literal["holds", "doubtful", "fails", "untested"]
 
 _PASSED = {"coverage", "error_rate", "total"}
-_TOTALS = {"total", "total_unclear", "total_in_doubt", "biased", "far_targets"}
+_TOTALS = {"total", "total_unclear", "total_in_doubt", "biased", "far_targets", "tail_unseen"}
 _ROWS = {
     *("coverage", "coverage_low", "overconfident", "tail_missed", "segment_missed", "too_wide"),
     *("other_levels", "point_mass"),

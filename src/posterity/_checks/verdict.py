@@ -96,6 +96,7 @@ def at_fit(belief: Belief, run: Run, dataset: Dataset, trace: Draws | None = Non
     if not 1 / _MOST_MEAN_WEIGHT <= (mean := float(rows.weight.mean())) <= _MOST_MEAN_WEIGHT:
         mean = float(dataset.whole().weight.mean(dtype=float))
         findings.append(warning("weight_scale", mean=mean, rows=dataset.rows))
+    findings += calibration.unseen_tail(rows.y, rows.censoring)
     if _is_modes(belief, run):
         findings.append(note("modes_untested"))
     findings.append(_basis(mixed, run, 0 if trace is None else len(trace.positions)))

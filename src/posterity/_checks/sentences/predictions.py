@@ -160,6 +160,10 @@ SENTENCES: dict[str, Wording] = {
         "A few large values can do that; check it on more rows.",
     ),
     "biased": (_on_rows("Totals{which} are off: on {these}, {off}."), _MEND_MEAN),
+    "tail_unseen": (
+        "Most of the largest targets are censored, so means rest on a tail that no row shows.",
+        "Use medians, and probabilities within the range observed.",
+    ),
     "ignores_signal": (
         _on_rows("The fit ignores signal in the data: on {these} it {behind}."),
         by_option(
