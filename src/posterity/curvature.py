@@ -1,6 +1,6 @@
 """The stages of a Laplace approximation, to use on their own or to replace."""
 
-from posterity._laplace.differentiable import log_evidence
+from posterity._laplace.on_jax.evidence import log_evidence
 from posterity._laplace.operator import Operator
 from posterity._laplace.registry import register, register_solver
 from posterity._laplace.structure import Diagonal, LowRank, Structure

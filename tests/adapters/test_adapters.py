@@ -107,9 +107,9 @@ def test_weights_know_their_inputs_and_statistics_are_not_weights(case):
 
 def test_the_last_layer_is_found_by_wiring_and_not_by_name(case):
     network = adapt(*case[:2])
-    wiring = Wiring.of(network._one, network.given, jax.ShapeDtypeStruct((3,), np.float32))
+    wiring = Wiring.of(network.one, network.given, jax.ShapeDtypeStruct((3,), np.float32))
     assert {path.split(".")[0] for path in wiring.last_layer} == {"head"}
-    assert (len(wiring.last_layer), len(wiring.dense)) == (2, 2)
+    assert (len(wiring.last_layer), len(wiring.layers)) == (2, 2)
 
 
 def test_a_file_restores_weights_and_statistics_into_a_fresh_module(case, tmp_path):

@@ -77,3 +77,7 @@ def exact_evidence(precision, noise):
     J = jacobian(X).reshape(-1, 27)
     covariance = (J / precision) @ J.T + np.diag(np.tile(noise, 40) ** 2)
     return marginal_log_density((Y - outputs(X)).ravel() + J @ THETA, covariance)
+
+
+def codes(post, *rows):
+    return {finding.code for finding in post.diagnose(*rows).findings}

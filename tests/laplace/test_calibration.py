@@ -186,11 +186,12 @@ def test_a_classifier_that_separates_its_rows_is_not_left_guessing():
     rng = np.random.default_rng(0)
     labels = np.arange(90) % 3
     rows = 3 * np.eye(3, 20)[labels] + 0.3 * rng.normal(size=(90, 20))
-    with pytest.warns(po.PosterityWarning, match="nearly separates"):
-        post = po.laplace(
-            cases.linear, rows, labels, params=4 * np.eye(20, 3), likelihood="categorical"
-        )
+    post = po.laplace(
+        cases.linear, rows, labels, params=4 * np.eye(20, 3), likelihood="categorical"
+    )
+    assert "narrowed" in cases.codes(post)
     assert po.scores.log_density(post.predict(rows), labels) > -0.05
     assert post.diagnose().verdict == "approximate"
     by_evidence = post.calibrate(grid=np.logspace(-4, 4, 33))
+    assert "less_sure_than_network" in cases.codes(by_evidence)
     assert po.scores.log_density(by_evidence.predict(rows), labels) < -0.2

@@ -162,8 +162,7 @@ def test_dropout_and_batch_norm_are_in_inference_mode_and_the_module_is_untouche
     reference.eval()
     logits = np.asarray(nnx.jit(ConvNet.__call__)(reference, images))
     labels = (logits + np.random.default_rng(0).gumbel(size=logits.shape)).argmax(axis=1)
-    with pytest.warns(po.PosterityWarning, match=r"conv\.kernel got a diagonal block"):
-        post = po.laplace(module, images, labels, **settings)
+    post = po.laplace(module, images, labels, **settings)
     probs, tight = post.predict(images).probs, post.calibrate(prior_precision=1e12)
     assert_allclose(tight.predict(images).probs, special.softmax(logits, axis=1), atol=1e-5)
     assert_allclose(post.predict(images[4:5]).probs, probs[4:5], atol=1e-6)

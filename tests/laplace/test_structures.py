@@ -12,7 +12,9 @@ from scipy import linalg, special
 from scipy.sparse.linalg import eigsh
 
 import posterity as po
-from posterity._laplace import linearisation, low_rank
+from posterity._laplace import low_rank, registry
+from posterity._laplace.on_jax.linearised import _Program
+from posterity._model.wiring import Wiring
 
 I = np.eye(27)  # noqa: E741
 
@@ -166,26 +168,24 @@ def test_negative_hessian_directions_are_cut_and_reported():
 def test_solvers_work_past_the_rank_and_near_the_size_without_recompiling(solver, monkeypatch):
     one = operator(X=X[:2], y=Y[:2])
     close(low_rank.from_solver(solver, one, 20).dense(), cases.ROOT[:6].T @ cases.ROOT[:6])
-    assert not one._notes
-    monkeypatch.setattr(po._curvature.operator, "forward", None)  # tracing again would call it
+    assert not one._findings
+    monkeypatch.setattr(_Program, "rows", None)  # tracing again would call it
     found = low_rank.from_solver(solver, operator(X=X[:3], y=Y[:3]), 26)
     close(found.dense(), cases.ROOT[:9].T @ cases.ROOT[:9])
 
 
 def test_new_row_counts_compile_nothing(monkeypatch):
     post = on_net()
-    monkeypatch.setattr(linearisation.Wiring, "run", None)
+    monkeypatch.setattr(Wiring, "run", None)
     assert [len(post.predict(np.ones((n, 2))).std) for n in (1, 33, 700)] == [1, 33, 700]
 
 
 @pytest.fixture
-def registry(monkeypatch):
-    monkeypatch.setattr(
-        po._curvature.registry, "_STRUCTURES", dict(po._curvature.registry._STRUCTURES)
-    )
+def own_registry(monkeypatch):
+    monkeypatch.setattr(registry, "_STRUCTURES", dict(registry._STRUCTURES))
 
 
-def test_a_registered_solver_is_used_and_one_that_does_not_converge_is_reported(registry):
+def test_a_registered_solver_is_used_and_one_that_does_not_converge_is_reported(own_registry):
     po.curvature.register_solver(
         "dense", lambda op, rank: 3 * np.linalg.eigh(op.dense())[1][:, -rank:]
     )
@@ -211,7 +211,7 @@ class Isotropic(po.curvature.Structure):
     expand = project
 
 
-def test_a_registered_structure_is_used_checked_and_saved(registry, tmp_path):
+def test_a_registered_structure_is_used_checked_and_saved(own_registry, tmp_path):
     po.curvature.register("isotropic", Isotropic)
     on_net(curvature="isotropic").save(tmp_path / "m")
     found = po.load(tmp_path / "m", network=net).kernel(X_NEW)

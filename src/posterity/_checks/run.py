@@ -14,10 +14,6 @@ class Run:
     method: str
     markov: bool = False
     """Whether the draws are Markov chains, whose mixing can be judged."""
-    notes: tuple[str, ...] = ()
-    """Sentences for the user: what was chosen, and what an approximation costs."""
-    faults: tuple[str, ...] = ()
-    """Sentences, each with its remedy, that make the verdict `failed`."""
     by_draw: Mapping[str, np.ndarray] = field(default_factory=dict)
     """(chains, kept draws) each: `diverging`, `tree_depth`, `n_steps`, `lp` and so on."""
     by_chain: Mapping[str, np.ndarray] = field(default_factory=dict)

@@ -14,12 +14,13 @@ from posterity._checks.diagnosis import Diagnosis, Table, judged
 from posterity._checks.measurements import Measurements
 from posterity._checks.run import Run
 from posterity._checks.seen import SeenRows, overlap, row_hashes, with_targets
+from posterity._checks.sentences import sentence
 from posterity._checks.sentences.remedies import Reader
 from posterity._checks.unknowns import what_diverges
 from posterity._encoding.rows import Dataset, Rows
 from posterity._errors import PosterityError, warn
 from posterity._families import LocationScale
-from posterity._findings import Finding, Severity, fault, note, saved, warning
+from posterity._findings import Finding, Severity, fault, note, warning
 from posterity._predictive import Predictive
 
 _CHECKED_DRAWS = 64
@@ -33,6 +34,7 @@ _ANNOUNCED = {
     *("noise_collapsed", "weight_scale", "point_mass", "far_targets"),
     *("leak", "leak_by_sum", "row_counter"),
 }
+_CHEAPER = {"curvature_chosen", "kfac_diagonal"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,22 +75,31 @@ def announce(diagnosis: Diagnosis) -> None:
             warn(reason)
 
 
-def with_reasons(diagnosis: Diagnosis, sentences: Iterable[str]) -> Diagnosis:
-    return with_findings(diagnosis, map(saved, sentences))
+def announce_cautions(findings: Iterable[Finding]) -> None:
+    """Warn of what a Laplace approximation left out or could not settle."""
+    for finding in findings:
+        if finding.severity is Severity.WARNING or finding.code in _CHEAPER:
+            warn(sentence(finding))
 
 
-def at_fit(belief: Belief, run: Run, dataset: Dataset, trace: Draws | None = None) -> Diagnosis:
-    """The diagnosis that is saved with a posterior. `trace` holds the draws before thinning."""
-    rows = dataset.sample(signal.MOST_ROWS)
-    findings = [*(saved(text, Severity.FAULT) for text in run.faults), *run.findings]
-    findings += map(saved, run.notes)
+def at_fit(
+    belief: Belief,
+    run: Run,
+    dataset: Dataset,
+    trace: Draws | None = None,
+    predicted: tuple[Rows, Predictive] | None = None,
+) -> Diagnosis:
+    """The diagnosis that is saved with a posterior. `trace` holds the draws before thinning, and
+    `predicted` some training rows that the caller has predicted already."""
+    rows, pred = predicted or (dataset.sample(signal.MOST_ROWS), None)
+    findings = list(run.findings)
     draws = belief.as_draws()
     trace = trace or draws
     mixed, divergent = chains.Agreement(), {}
     with np.errstate(all="ignore"):  # What is not finite becomes a finding.
         if run.markov and trace is not None:
             mixed = _check_chains(trace, rows, findings)
-        scores = _check_training_rows(belief, run, rows, dataset.rows, findings)
+        scores = _check_training_rows(belief, run, rows, dataset.rows, findings, pred)
         if draws is not None and "diverging" in run.by_draw:
             divergent = dict(what_diverges(draws, run.by_draw["diverging"]))
     divergences = int(np.sum(run.by_chain.get("divergences", 0)))
@@ -116,11 +127,13 @@ def at_fit(belief: Belief, run: Run, dataset: Dataset, trace: Draws | None = Non
     return judged(diagnosis, findings)
 
 
-def on_held_out(diagnosis: Diagnosis, belief: Belief, run: Run, rows: Rows) -> Diagnosis:
+def on_held_out(
+    diagnosis: Diagnosis, belief: Belief, run: Run, rows: Rows, pred: Predictive | None = None
+) -> Diagnosis:
     """The diagnosis, sharpened by rows that the fit has not seen, with scores by chain."""
     result = assess_held_out(
         diagnosis,
-        belief.predict_rows(rows),
+        pred or belief.predict_rows(rows),
         rows.X,
         rows.y,
         weight=rows.weight,
@@ -130,7 +143,7 @@ def on_held_out(diagnosis: Diagnosis, belief: Belief, run: Run, rows: Rows) -> D
     )
     if any(finding.code == "training_rows" for finding in result.findings):
         return result
-    found = [_unless_broken(part.predict_rows(rows), rows) for part in belief.parts()]
+    found = [_unless_broken(pred or part.predict_rows(rows), rows) for part in belief.parts()]
     scores = measurements.score_columns(found, "held_out")
     return replace(result, _by_chain={**result._by_chain, **scores})
 
@@ -251,7 +264,12 @@ def _has_neighbours(X: object, found: Measurements) -> bool:
 
 
 def _check_training_rows(
-    belief: Belief, run: Run, rows: Rows, total: int, findings: list[Finding]
+    belief: Belief,
+    run: Run,
+    rows: Rows,
+    total: int,
+    findings: list[Finding],
+    pred: Predictive | None,
 ) -> Table:
     """Add to `findings` what a sample of the `total` rows shows; return scores by chain."""
     weights, most, parts, levels = np.ones(1), _ROWS_WITHOUT_DRAWS, [belief], ()
@@ -263,9 +281,9 @@ def _check_training_rows(
         heads = draws.bound.density.heads.width
         levels = draws.bound.model.network._levels(math.prod(draws.input_shape))
         most = max(100, _CHECKED_OUTPUTS // (len(parts) * each * heads))
-    if len(rows) > most:
+    if len(rows) > most and pred is None:
         rows = Dataset.holding(rows).sample(most)
-    members = [_unless_broken(part.predict_rows(rows), rows) for part in parts]
+    members = [_unless_broken(pred or part.predict_rows(rows), rows) for part in parts]
     table = {"weight": weights, **measurements.score_columns(members, "train")}
     sound = [member for member in members if member is not None]
     if len(sound) < len(members):

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from posterity._encoding.rows import Dataset
 from posterity._errors import PosterityError
+from posterity._findings import Finding, note, warning
+from posterity._laplace import classes
 from posterity._laplace.evidence import DECADES, Array
 from posterity._laplace.gaussian import Gaussian
-from posterity._laplace.objectives import Loss, minus_evidence
-from posterity._laplace.operator import tiles
-from posterity._laplace.separation import narrowed
+from posterity._laplace.held_out import Loss, Scored, anchor, loss_of
 from posterity._laplace.structure import RESOLUTION
 from posterity._laplace.subset import Subset
+from posterity._laplace.sweep import Sweep
+from posterity._laplace.training import Training
 from posterity._model.patterns import first_matches
 from posterity._specs import check_positive
 
@@ -65,7 +66,7 @@ def checked_grid(grid: Any) -> Array | None:
     return values
 
 
-def with_known_noise(belief: Gaussian, noise_sd: Array, training: Dataset | None) -> Gaussian:
+def with_known_noise(belief: Gaussian, noise_sd: Array, training: Training | None) -> Gaussian:
     factors = np.hypot(noise_sd, belief.base.floor) / belief.base.noise_sd
     if np.allclose(factors, factors[0], rtol=1e-9, atol=0):
         return replace(belief, noise=float(factors[0]), noise_known=True)
@@ -74,40 +75,86 @@ def with_known_noise(belief: Gaussian, noise_sd: Array, training: Dataset | None
             "Noise sds in new proportions need the training rows, which a saved posterior does "
             "not hold. Scale all of them by one factor, or call laplace again."
         )
-    return replace(belief.at_noise(factors * belief.base.noise_sd, training), noise_known=True)
+    return replace(
+        belief.at_noise(factors * belief.base.noise_sd, training.sweep), noise_known=True
+    )
 
 
-def calibrated(
-    belief: Gaussian,
-    loss: Loss,
-    *,
-    prior_precision: Any,
-    grid: Array | None = None,
-    training: Dataset | None = None,
-) -> tuple[Gaussian, list[str]]:
-    """The belief that minimises the loss, and what to warn of. Known noise is left alone."""
-    fixed = fixed_prior(prior_precision, belief.point.subset)
-    by_layer = isinstance(prior_precision, str)
-    if fixed or by_layer:
-        precision, scale = fixed or (belief.precision, None)
-        same = np.array_equal(np.asarray(scale), np.asarray(belief.whitened.scale))
-        belief = replace(belief if same else belief.with_scale(scale), precision=precision)
-    if fixed and grid is not None:
-        raise PosterityError("Pass prior_precision or a grid of precisions to try, not both.")
-    precisions = np.array([fixed[0]]) if fixed else grid
-    belief, edges = _search(belief, loss, precisions)
-    if loss is minus_evidence and training and _tunes_noise(belief) and belief.bound.targets > 1:
+Tuned = tuple[Gaussian, list[Finding]]
+
+
+def by_default(
+    belief: Gaussian, prior_precision: Any, training: Training | None, held_out: Scored | None
+) -> Tuned:
+    """By the evidence, as far as is safe for classes; and then on any held-out rows."""
+    held = fixed_prior(prior_precision, belief.point.subset) is not None
+    if not belief.base.classifies:
+        start, found = by_evidence(belief, prior_precision, None, training)
+        if held_out is None:
+            return start, found
+        nll, rows = loss_of("nll", start, held_out, start.link()), len(held_out.rows)
+        grid = np.array([start.precision]) if held else None
+        belief, found = _search(start, lambda one: nll(one) + anchor(start, one, rows), grid)
+        return belief, [*found, *_unless_evidence(belief)]
+    if prior_precision is None:  # The guard mostly decides, so the mode is not worth a search.
+        belief, found = minimised(belief, lambda trial: -trial.log_evidence, None, None)
+    else:
+        belief, found = by_evidence(belief, prior_precision, None, training)
+    if not held:
+        belief, reasons = classes.guarded(
+            replace(belief, temperature=1.0), training.sample if training else None
+        )
+        found = [*reasons, *cautions(belief)] if reasons else found
+    if held_out is None:
+        return belief, found
+    belief = classes.tempered(belief, held_out, hold_precision=held)
+    scores = classes.beside_baselines(belief, held_out)
+    return belief, [note("validation", rows=len(held_out.rows), **scores), *cautions(belief)]
+
+
+def by_evidence(
+    belief: Gaussian, prior_precision: Any, grid: Array | None, training: Training | None
+) -> Tuned:
+    """By the linearised evidence alone."""
+    belief, precisions = _under(belief, prior_precision, grid)
+    if precisions is not None and len(precisions) == 1 and not _tunes_noise(belief):
+        return belief, list(cautions(belief))
+    sweep = training.sweep if training else None
+    belief, edges = _search(belief.with_modes(sweep), _minus_evidence, precisions)
+    if sweep and _tunes_noise(belief) and belief.base.targets > 1:
         for _ in range(_NOISE_ROUNDS):
-            noise_sd = _noise_by_target(belief, training)
+            noise_sd = _noise_by_target(belief, sweep)
             if np.ptp(np.log(noise_sd / belief.base.noise_sd)) < 0.01:
                 break
-            belief, edges = _search(belief.at_noise(noise_sd, training), loss, precisions)
-    if by_layer:
-        belief, edges = _search_layers(belief, loss)
-    if loss is minus_evidence and training and precisions is None:
-        belief, reasons = narrowed(belief, training)
-        edges = reasons or edges
+            belief = belief.at_noise(noise_sd, sweep).with_modes(sweep)
+            belief, edges = _search(belief, _minus_evidence, precisions)
+    if isinstance(prior_precision, str):
+        belief, edges = _search_layers(belief, _minus_evidence)
     return belief, [*edges, *cautions(belief)]
+
+
+def minimised(belief: Gaussian, loss: Loss, prior_precision: Any, grid: Array | None) -> Tuned:
+    """The belief that minimises the loss. Known noise is left alone."""
+    belief, precisions = _under(belief, prior_precision, grid)
+    belief, edges = _search(belief, loss, precisions)
+    if isinstance(prior_precision, str):
+        belief, edges = _search_layers(belief, loss)
+    return belief, [*edges, *_unless_evidence(belief)]
+
+
+def _minus_evidence(belief: Gaussian) -> float:
+    return -belief.linearized_log_evidence
+
+
+def _under(
+    belief: Gaussian, prior_precision: Any, grid: Array | None
+) -> tuple[Gaussian, Array | None]:
+    """The belief under a prior that is held, and the precisions that are left to try."""
+    if (fixed := fixed_prior(prior_precision, belief.point.subset)) is None:
+        return belief if prior_precision is None else belief.with_scale(None), grid
+    if grid is not None:
+        raise PosterityError("Pass prior_precision or a grid of precisions to try, not both.")
+    return replace(belief.with_scale(fixed[1]), precision=fixed[0]), np.array([fixed[0]])
 
 
 def _tunes_noise(belief: Gaussian) -> bool:
@@ -122,7 +169,7 @@ def _noise_bounds(belief: Gaussian) -> tuple[float, float]:
     return max(_NOISE_SPAN[0], np.log(floor)), _NOISE_SPAN[1]
 
 
-def _search(belief: Gaussian, loss: Loss, grid: Array | None) -> tuple[Gaussian, list[str]]:
+def _search(belief: Gaussian, loss: Loss, grid: Array | None) -> Tuned:
     """Over the grid; without one, by L-BFGS from the best point of a coarse grid."""
 
     def at(logs: Any) -> Gaussian:
@@ -171,25 +218,21 @@ def _best_noise(
     return min(found, (refined.fun, precision, refined.x))
 
 
-def _edge(what: str, best: float, low: float, high: float, shown: Any) -> list[str]:
+def _edge(what: str, best: float, low: float, high: float, shown: Any) -> list[Finding]:
     if low == high or low + 0.01 < best < high - 0.01:
         return []
     side = "lower" if best < (low + high) / 2 else "upper"
-    return [
-        f"The best {what}, {shown:.3g}, is at the {side} "
-        "edge of the range searched, so the objective does not settle it. Give the value "
-        "yourself, or try a wider grid or another objective."
-    ]
+    return [warning("at_edge", what=what, value=float(shown), side=side)]
 
 
-def _noise_edge(belief: Gaussian) -> list[str]:
+def _noise_edge(belief: Gaussian) -> list[Finding]:
     if not _tunes_noise(belief):
         return []
     shown = belief.observation.noise_sd[0]
     return _edge("noise_sd", np.log(belief.noise), *_NOISE_SPAN, shown)
 
 
-def _search_layers(belief: Gaussian, loss: Loss) -> tuple[Gaussian, list[str]]:
+def _search_layers(belief: Gaussian, loss: Loss) -> Tuned:
     """One precision for each layer, by L-BFGS. Each trial rescales the decomposition."""
     layers = belief.point.subset.layers()
 
@@ -203,7 +246,7 @@ def _search_layers(belief: Gaussian, loss: Loss) -> tuple[Gaussian, list[str]]:
         trial = at(logs)
         value = loss(trial)
         in_noise = (loss(replace(trial, noise=trial.noise * np.exp(_STEP))) - value) / _STEP
-        if loss is minus_evidence:
+        if loss is _minus_evidence:
             # ∂ evidence / ∂ log τ = (weights that the data determine − τ ‖mode‖²) / 2
             whitened = trial.whitened
             determined = whitened.structure._diagonal(1 - trial.variances)
@@ -231,13 +274,13 @@ def _search_layers(belief: Gaussian, loss: Loss) -> tuple[Gaussian, list[str]]:
     return found, edges + _noise_edge(found)
 
 
-def _noise_by_target(belief: Gaussian, training: Dataset) -> Array:
+def _noise_by_target(belief: Gaussian, sweep: Sweep) -> Array:
     """MacKay's update: squared residuals at the mode, over the rows that the fit leaves free."""
     whitened, seen = belief.whitened, belief.observation
     move = (whitened.mode(belief.precision, belief.noise) - whitened.offset) * whitened.unit
-    squares, used, count = *np.zeros((2, belief.bound.targets)), 0.0
-    for rows, outputs, jacobian in tiles(belief.point, training):
-        covariance = belief.moments(iter([belief.rotate(outputs, jacobian)]))[1]
+    squares, used, count = *np.zeros((2, belief.base.targets)), 0.0
+    for batch, outputs, jacobian in sweep.tiles():
+        rows, covariance = batch.rows, belief.moments(belief.rotate(outputs, jacobian))[1]
         residuals = seen.on_output_scale(rows.y) - outputs - jacobian.push(move[None])[..., 0]
         squares += rows.weight @ residuals**2
         used += rows.weight @ np.diagonal(covariance, axis1=1, axis2=2) / seen.noise_sd**2
@@ -247,27 +290,24 @@ def _noise_by_target(belief: Gaussian, training: Dataset) -> Array:
     return np.maximum(np.maximum(updated, seen.noise_sd / 10), seen.floor)
 
 
-def cautions(belief: Gaussian) -> Iterator[str]:
+def cautions(belief: Gaussian) -> Iterator[Finding]:
     whitened, expansion = belief.whitened, belief.whitened.expansion
     largest = whitened.eigenvalues(belief.noise).max(initial=0)
     if not whitened.complete and largest * RESOLUTION > belief.precision:
-        yield (
-            f"The curvature reaches {largest / belief.precision:.0e} times the prior precision, "
-            "more than can be resolved, so some variances may be far too large. Standardise X "
-            "and y, or raise prior_precision or noise_sd."
-        )
-    if _tunes_noise(belief) and whitened.complete and expansion.basis is not None:
-        fitted = np.sum(1 - belief.precision * belief.variances)
-        if fitted > _MOST_FITTED * expansion.count:
-            yield (
-                f"This curvature counts {fitted:,.0f} weights as fitted to {expansion.count:,.0f} "
-                "values. Ignoring correlations overstates that count, and so the tuned noise sd. "
-                'Use curvature="full" or "lanczos", or calibrate(X, y) on held-out rows.'
-            )
-    misfit = np.sqrt(expansion.squares / expansion.count) / belief.noise if expansion.count else 0
-    if _tunes_noise(belief) and misfit > _MOST_MISFIT:
-        yield (
-            f"The network's training errors are {misfit:.3g} times the tuned noise sd, because its "
-            "weights are far from a mode, so intervals will be too narrow. Train it longer, or "
-            "use calibrate(X, y) on held-out rows."
-        )
+        yield warning("curvature_unresolved", ratio=float(largest / belief.precision))
+    if not _tunes_noise(belief):
+        return
+    fitted = float(np.sum(1 - belief.precision * belief.variances))
+    if (
+        whitened.complete
+        and expansion.basis is not None
+        and fitted > _MOST_FITTED * expansion.count
+    ):
+        yield warning("fitted_weights_overcounted", fitted=fitted, values=expansion.count)
+    if (ratio := np.sqrt(expansion.squares / expansion.count) / belief.noise) > _MOST_MISFIT:
+        yield warning("far_from_mode", ratio=float(ratio))
+
+
+def _unless_evidence(belief: Gaussian) -> list[Finding]:
+    """Less the caution that holds only for noise that the evidence tuned."""
+    return [found for found in cautions(belief) if found.code != "fitted_weights_overcounted"]

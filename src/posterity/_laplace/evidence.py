@@ -8,7 +8,7 @@ The linearised evidence takes the first two terms at the mode of the linearised 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +31,8 @@ class Expansion:
     offset: Array
     """θ − m"""
     log_likelihood: float
-    gradient: Array
+    gradient: Array | None = None
+    """None until the mode is sought."""
     squares: float = 0.0
     """A Gaussian's sum of squared residuals, in units of its noise."""
     count: float = 0.0
@@ -46,6 +47,8 @@ class Expansion:
     """For other likelihoods, the mode in that basis at many precisions: (modes, directions)."""
     gains: Array | None = None
     """The rise of the log likelihood at each of them."""
+    exact: bool = False
+    """Whether the structure is the whole curvature."""
 
     def to_state(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -89,6 +92,17 @@ class Whitened:
     def typical_precision(self) -> float:
         return len(self.offset) / self.norm if self.norm else 1.0
 
+    @property
+    def gradient(self) -> Array:
+        assert self.expansion.gradient is not None
+        return self.expansion.gradient
+
+    def expanded(self, **changes: Any) -> "Whitened":
+        """With more known of the same curvature, which is not rescaled again."""
+        other = Whitened(replace(self.expansion, **changes), self.scale)
+        vars(other)["structure"] = self.structure
+        return other
+
     def eigenvalues(self, noise: float) -> Array:
         return self.structure.eigenvalues / noise**self.expansion.power
 
@@ -117,14 +131,14 @@ class Whitened:
 
     @cached_property
     def _projected(self) -> Array:
-        return self.structure.project(np.stack([self.expansion.gradient * self.unit, self.offset]))
+        return self.structure.project(np.stack([self.gradient * self.unit, self.offset]))
 
     @cached_property
     def _in_basis(self) -> tuple[Array, Array, Array]:
         """The gradient of the log likelihood, and of ‖u‖²/2, and the Hessian of the latter."""
         assert self.expansion.basis is not None
         basis = self.expansion.basis / self.unit
-        return self.expansion.basis @ self.expansion.gradient, basis @ self.offset, basis @ basis.T
+        return self.expansion.basis @ self.gradient, basis @ self.offset, basis @ basis.T
 
     def _mode(self, precision: float, noise: float) -> tuple[float, Array]:
         """The rise of the log posterior from the weights to the mode, and the move there."""

@@ -1,10 +1,11 @@
 """Kronecker-factored curvature, one block for each weight array.
 
-A dense layer's block Σ (g gᵀ) ⊗ (a aᵀ) is replaced by (Σ g gᵀ) ⊗ (mean of a aᵀ), for its inputs a
-and the gradients g in its outputs. A bias keeps its exact block. Anything else is diagonal.
+A layer's block is replaced by (Σ g gᵀ) ⊗ (mean of a aᵀ), for its inputs a and the gradients g in
+its outputs, over the rows and the places where it is applied. An embedding's inputs are one-hot,
+so their factor is diagonal. A bias keeps its exact block. Anything else is diagonal.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,8 +13,18 @@ from typing import Any
 import numpy as np
 
 from posterity._errors import PosterityError
-from posterity._laplace.jacobian import Block, Jacobian, Outer, as_flat, as_matrix
+from posterity._findings import note
+from posterity._laplace.jacobian import (
+    Block,
+    Jacobian,
+    Layer,
+    Lookup,
+    as_flat,
+    as_matrix,
+    separated,
+)
 from posterity._laplace.operator import Operator
+from posterity._laplace.roots import Root
 from posterity._laplace.structure import Array, Diagonal, LowRank, Structure, eigh
 
 _LONGEST_EXACT = 4096
@@ -29,7 +40,7 @@ class Kronecker(Structure):
     """outputs ⊗ inputs. Both factors have complete bases."""
 
     outputs: LowRank
-    inputs: LowRank
+    inputs: Structure
     input_axis: int
 
     @cached_property
@@ -40,40 +51,40 @@ class Kronecker(Structure):
     def size(self) -> int:
         return self.outputs.size * self.inputs.size
 
-    def _between(self, left: Array, flat: Array, right: Array) -> Array:
+    def _between(self, left: Array, flat: Array, right: Callable[[Array], Array]) -> Array:
         matrices = as_matrix(flat, self.inputs.size, self.input_axis)
-        return as_flat(left @ matrices @ right, self.input_axis)
+        return as_flat(right(left @ matrices), self.input_axis)
 
     def project(self, vectors: Array) -> Array:
-        return self._between(self.outputs.eigenvectors.T, vectors, self.inputs.eigenvectors)
+        return self._between(self.outputs.eigenvectors.T, vectors, self.inputs.project)
 
     def expand(self, coordinates: Array) -> Array:
-        return self._between(self.outputs.eigenvectors, coordinates, self.inputs.eigenvectors.T)
+        return self._between(self.outputs.eigenvectors, coordinates, self.inputs.expand)
 
     def _rotate(self, jacobian: Jacobian) -> Jacobian:
         (block,) = jacobian.blocks
-        if not isinstance(block, Outer):
+        if not isinstance(block, Layer):
             return super()._rotate(jacobian)
-        gradients = np.tensordot(block.gradients, self.outputs.eigenvectors, 1)
-        inputs = self.inputs.project(block.inputs)
+        inputs = block.inputs
+        if isinstance(self.inputs, LowRank):
+            inputs = np.tensordot(
+                inputs, self.inputs.eigenvectors.astype(inputs.dtype, copy=False), 1
+            )
+        gradients = block.times(self.outputs.eigenvectors)
         return Jacobian((replace(block, gradients=gradients, inputs=inputs),))
 
     def _rescaled(self, scale: Array) -> Structure:
-        matrix = as_matrix(scale, self.inputs.size, self.input_axis)
-        if not (matrix == matrix[:1]).all():
+        sides = separated(as_matrix(scale, self.inputs.size, self.input_axis))
+        if sides is None:
             raise PosterityError(
-                'curvature="kfac" needs a prior whose sd is the same for all outputs of a layer. '
-                'Use curvature="full" or "diagonal".'
+                'curvature="kfac" needs a prior whose sd in a layer is one factor for the input '
+                'times one for the output. Use curvature="full" or "diagonal".'
             )
-        inputs = self.inputs
-        if (matrix == matrix[0, 0]).all():
-            inputs = replace(inputs, eigenvalues=inputs.eigenvalues * matrix[0, 0] ** 2)
-        else:
-            inputs = _factor(inputs.dense() * np.outer(matrix[0], matrix[0]))
-        return replace(self, inputs=inputs)
+        outputs, inputs = map(_rescaled, (self.outputs, self.inputs), sides)
+        return Kronecker(outputs._low_rank(), inputs, self.input_axis)
 
     def _diagonal(self, values: Array) -> Array:
-        return self._between(self.outputs.eigenvectors**2, values, self.inputs.eigenvectors.T**2)
+        return self._between(self.outputs.eigenvectors**2, values, self.inputs._diagonal)
 
     def _state(self) -> dict[str, Any]:
         factors = [self.outputs._state(), self.inputs._state()]
@@ -129,14 +140,13 @@ def _rescaled(part: Structure, scale: Array) -> Structure:
     return _factor(part.dense() * np.outer(scale, scale))
 
 
-def _sides(operator: Operator) -> Mapping[str, tuple[int, ...]]:
-    """The sides of each array's factors: two, one for an exact block, or none for a diagonal."""
-    point = operator._point
-    sides: dict[str, tuple[int, ...]] = {}
-    for path, shape in point.subset.shapes.items():
-        size = point.subset.slices[path].stop - point.subset.slices[path].start
-        vector = sum(length > 1 for length in shape) <= 1 and size <= _LONGEST_EXACT
-        sides[path] = shape if point.is_outer(path) else (size,) if vector else ()
+def _sides(operator: Operator) -> dict[str, tuple[int, ...]]:
+    """The sides of each array's square factors: none if it gets a diagonal."""
+    subset, sides = operator._sweep.point.subset, {}
+    for (path, shape), block in zip(subset.shapes.items(), operator._sweep.blocks, strict=True):
+        vector = sum(length > 1 for length in shape) <= 1 and block.size <= _LONGEST_EXACT
+        own = block.sides[: 2 - isinstance(block, Lookup)] if isinstance(block, Layer) else ()
+        sides[path] = own or ((block.size,) if vector else ())
     return sides
 
 
@@ -145,14 +155,15 @@ def numbers(operator: Operator) -> int:
     return sum(squares) + 4 * max(squares, default=0) + 4 * operator.size
 
 
-def _sums(block: Block, sides: tuple[int, ...], weight: Array) -> list[Array]:
-    if not sides:
-        return [block.squares()]
-    gradients = block.gradients.reshape(-1, block.gradients.shape[2])
-    if not isinstance(block, Outer):
-        return [gradients.T @ gradients]
-    inputs = block.inputs * np.sqrt(weight, dtype=float)[:, None]
-    return [gradients.T @ gradients, inputs.T @ inputs]
+def _sums(block: Block, square: bool, root: Root, weight: Array) -> list[Array | float]:
+    """Σ g gᵀ, or its diagonal; then a layer's `input_sums`."""
+    if square and block.shared and block.gradients.ndim == 3:
+        outputs = block.gradients[0].T @ root.total() @ block.gradients[0]
+    else:
+        block = replace(block, gradients=root.mix(block.gradients))
+        gradients = block.gradients.reshape(-1, block.gradients.shape[-1])
+        outputs = gradients.T @ gradients if square else block.squares()
+    return [outputs, *(block.input_sums(weight) if isinstance(block, Layer) else ())]
 
 
 def build(operator: Operator, rank: int | None) -> Structure:
@@ -160,26 +171,23 @@ def build(operator: Operator, rank: int | None) -> Structure:
         raise PosterityError(
             'The Hessian has no Kronecker factors. Use operator="ggn", or another curvature.'
         )
-    sides, count = _sides(operator), 0.0
+    sides = _sides(operator)
     totals: dict[str, list[Array]] = {}
-    for weight, root in operator._weighted_roots():
-        count += weight.sum(dtype=float)
-        for path, block in zip(sides, root.blocks, strict=True):
-            sums = _sums(block, sides[path], weight)
-            if totals.setdefault(path, sums) is not sums:
-                for total, term in zip(totals[path], sums, strict=True):
-                    total += term
+    for tile, root in operator._rooted():
+        for path, block in zip(sides, tile.jacobian.blocks, strict=True):
+            sums = _sums(block, bool(sides[path]), root, tile.rows.weight)
+            totals[path] = totals.get(path) or [np.zeros(np.shape(term)) for term in sums]
+            for total, term in zip(totals[path], sums, strict=True):
+                total += term
     parts: list[Structure] = []
-    for path in sides:
-        first, *second = totals.pop(path)
-        if second:
-            axis = operator._point.wiring.dense[path].input_axis
-            parts.append(Kronecker(_factor(first), _factor(second[0] / count), axis))
+    for path, block in zip(sides, operator._sweep.blocks, strict=True):
+        outputs, *rest = totals.pop(path)
+        if isinstance(block, Layer):
+            mean = rest[0] / (rest[1] or 1)
+            inputs = _factor(mean) if mean.ndim == 2 else Diagonal(mean)
+            parts.append(Kronecker(_factor(outputs), inputs, block.input_axis))
         else:
-            parts.append(_factor(first) if sides[path] else Diagonal(first))
+            parts.append(_factor(outputs) if sides[path] else Diagonal(outputs))
     if plain := [path for path in sides if not sides[path]]:
-        operator._notes.append(
-            f"KFAC factors only whole dense layers, so {', '.join(plain)} got a diagonal block. "
-            'To leave them out, use subset="last_layer".'
-        )
+        operator._findings.append(note("kfac_diagonal", paths=plain))
     return Blocks(tuple(parts))

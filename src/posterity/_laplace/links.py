@@ -1,6 +1,7 @@
 """From Gaussian network outputs to a predictive distribution."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -8,14 +9,15 @@ import numpy as np
 from scipy import special
 
 from posterity import _predictive
-from posterity._errors import PosterityError
-from posterity._families import Gaussian, LogNormal
+from posterity._errors import PosterityError, warn
+from posterity._families import Link as Scale
 from posterity._laplace.terms import Observation
 from posterity._specs import check_count, choose
 
 Array = np.ndarray
 
 _PROBIT = np.pi / 8
+_LOGITS = Scale.LOGIT, Scale.SOFTMAX
 
 
 def _variances(covariance: Array) -> Array:
@@ -44,8 +46,7 @@ def _bridge(mean: Array, covariance: Array) -> Array:
     centring = np.eye(classes) - 1 / classes  # the softmax ignores a shift of all logits
     variances = np.maximum(_variances(centring @ covariance @ centring), np.finfo(float).tiny)
     odds = mean + special.logsumexp(-mean, axis=1, keepdims=True) - 2 * np.log(classes)
-    constant = np.log1p(-2 / classes) if classes > 2 else -np.inf
-    return np.logaddexp(constant, odds) - np.log(variances)
+    return np.logaddexp(np.log1p(-2 / classes), odds) - np.log(variances)
 
 
 _LINKS: dict[str, Callable[[Array, Array], Array] | None] = {
@@ -74,45 +75,64 @@ class Link:
     name: str = "mc"
     draws: int = 512
     seed: int = 0
+    temperature: float = 1.0
+    rough: bool = False
+    """Whether to take the faster Cholesky root, whose draws depend on the order of the classes."""
 
     def __post_init__(self) -> None:
         check_count("draws", self.draws, least=2)
         check_count("seed", self.seed, least=0)
-        if choose("link", self.name, _LINKS) and not self.observation.likelihood._classifies:
-            raise PosterityError(f'link="{self.name}" is for classes. Leave it out.')
-
-    @property
-    def _gaussian(self) -> bool:
-        return isinstance(self.observation.likelihood, Gaussian | LogNormal)
+        seen = self.observation
+        if choose("link", self.name, _LINKS) and not (
+            seen.classifies and seen.likelihood._link in _LOGITS
+        ):
+            raise PosterityError(f'link="{self.name}" is for logits of classes. Leave it out.')
+        if self.name == "bridge" and seen.heads.width <= 2:
+            raise PosterityError(
+                'With two classes link="bridge" gives the trained network\'s probabilities, '
+                'whatever the variance. Use link="probit" or "mc".'
+            )
+        if self.name == "bridge":
+            warn(
+                'Under link="bridge" the probabilities follow the ratios of the logits\' variances '
+                'but not their size. For doubt that grows with the variance, use link="probit".'
+            )
 
     @property
     def weights(self) -> Array:
-        count = 1 if self._gaussian or self.name != "mc" else self.draws
+        count = 1 if self.observation.likelihood._normal or self.name != "mc" else self.draws
         return np.full(count, 1 / count)
 
-    def given(self, outputs: Array) -> _predictive.Component:
-        """From draws of the outputs, (draws, rows, outputs)."""
-        params = {name: value[None, None] for name, value in self.observation.params.items()}
-        return self.observation.likelihood._component(outputs, params)
-
-    def component(self, mean: Array, covariance: Array) -> _predictive.Component:
-        """From outputs (rows, outputs) and their covariance (rows, outputs, outputs)."""
-        if getattr(self.observation.likelihood, "noise_sd", None) == "input":
-            # A noise head keeps its trained value: far from the data its linearisation is so wide
-            # that the exponential of a draw would swamp everything else.
-            is_mean = np.arange(mean.shape[1]) < mean.shape[1] // 2
-            covariance = covariance * np.outer(is_mean, is_mean)
-        if self._gaussian:
-            at_mean = self.given(mean[None])
-            sd = np.sqrt(_variances(covariance))[:, : at_mean.shape[2]]
-            return replace(at_mean, loc_sd=sd)  # type: ignore[call-arg]
+    def summary(self, mean: Array, covariance: Array) -> tuple[Array, Array]:
+        """What `component` needs of outputs (rows, outputs) and of their covariance."""
+        seen, width = self.observation, mean.shape[1]
+        if self.temperature != 1 or not seen.uncertain.all():
+            factor = seen.uncertain / self.temperature
+            mean, covariance = mean / self.temperature, covariance * np.outer(factor, factor)
+        if seen.likelihood._normal:
+            return mean, np.sqrt(_variances(covariance))[:, : seen.targets]
         if closed_form := _LINKS[self.name]:
-            if mean.shape[1] == 1:  # one logit is the second of two, with the first at zero
+            if width == 1:  # one logit is the second of two, with the first at zero
                 mean = np.pad(mean, ((0, 0), (1, 0)))
                 covariance = np.pad(covariance, ((0, 0), (1, 0), (1, 0)))
-            return _predictive.Categorical(special.log_softmax(closed_form(mean, covariance), 1))
+            return special.log_softmax(closed_form(mean, covariance), 1), mean[:, :0]
+        if self.rough:
+            jitter = 1e-6 * _variances(covariance).sum(axis=1) + 1e-100
+            with suppress(np.linalg.LinAlgError):
+                root = np.linalg.cholesky(covariance + jitter[:, None, None] * np.eye(width))
+                return mean, root
         # The symmetric root is continuous in the covariance, and allows a singular one.
         values, vectors = np.linalg.eigh(covariance)
-        root = (vectors * np.sqrt(np.maximum(values, 0))[:, None]) @ vectors.swapaxes(1, 2)
+        return mean, (vectors * np.sqrt(np.maximum(values, 0))[:, None]) @ vectors.swapaxes(1, 2)
+
+    def outputs(self, mean: Array, root: Array) -> Array:
+        """(draws, rows, outputs)"""
         points = _normal_points(self.draws, mean.shape[1], self.seed)
-        return self.given(mean + np.tensordot(points, root, (1, 1)))
+        return mean + (points @ root.reshape(-1, mean.shape[1]).T).reshape(-1, *mean.shape)
+
+    def component(self, mean: Array, spread: Array) -> _predictive.Component:
+        if self.observation.likelihood._normal:
+            return replace(self.observation.law(mean[None]), loc_sd=spread)  # type: ignore[call-arg]
+        if self.name != "mc":
+            return _predictive.Categorical(mean)
+        return self.observation.law(self.outputs(mean, spread))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from posterity._errors import PosterityError
+from posterity._findings import warning
 from posterity._laplace.full import note_negative
 from posterity._laplace.operator import Operator
 from posterity._laplace.structure import (
@@ -103,8 +104,7 @@ def from_solver(solver: Solver, operator: Operator, rank: int) -> Structure:
     if len(values):
         residuals = (operator @ vectors.T).T - values[:, None] * vectors
         if count := int(_unsettled(values, residuals, slack=30).sum()):
-            operator._notes.append(
-                f"{count} of the {len(values)} eigenvectors did not converge, which misstates "
-                'variances. Try another rank or solver, or curvature="full".'
+            operator._findings.append(
+                warning("eigenvectors_unsettled", count=count, rank=len(values))
             )
     return LowRank(values, vectors.T)

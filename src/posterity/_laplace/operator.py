@@ -1,25 +1,23 @@
 """Curvature as a matrix-free operator, summed over streamed rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from posterity._compile import compiled
-from posterity._devices import shard_rows
-from posterity._encoding.rows import Dataset, Rows, float_dtype, pad_rows
+from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
+from posterity._findings import Finding
 from posterity._laplace import memory
-from posterity._laplace.jacobian import Jacobian
-from posterity._laplace.linearisation import Linearisation, forward
+from posterity._laplace.inputs import Tree
+from posterity._laplace.jacobian import Jacobian, Summed
+from posterity._laplace.roots import Root
 from posterity._laplace.subset import by_path, own_path
+from posterity._laplace.sweep import Sweep, Tile
 from posterity._laplace.terms import Observation
-from posterity._model.density import Density
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
@@ -31,44 +29,6 @@ _SIMULATIONS = 16
 _VECTORS = 8
 
 
-def _gauss_newton(density: Density, weights: Any, vectors: Any, X: Array, roots: Array) -> Any:
-    def outputs(chosen: Any) -> Array:
-        return forward(density, weights | chosen, X)
-
-    chosen = {path: weights[path] for path in vectors}
-    pull = jax.vjp(outputs, chosen)[1]
-
-    def product(vector: Any) -> Any:
-        moved = (roots * jax.jvp(outputs, (chosen,), (vector,))[1][:, :, None]).sum(1)
-        return pull((roots * moved[:, None, :]).sum(2))[0]
-
-    return jax.vmap(product)(vectors)
-
-
-def _hessian(density: Density, weights: Any, vectors: Any, rows: Rows, params: Any) -> Any:
-    def loss(chosen: Any) -> Array:
-        outputs = forward(density, weights | chosen, jnp.asarray(rows.X)).T
-        log_prob = density.likelihood._log_prob(outputs, jnp.asarray(rows.y).T, params)
-        return -jnp.sum(log_prob * rows.weight)
-
-    chosen = {path: weights[path] for path in vectors}
-    return jax.vmap(lambda vector: jax.jvp(jax.grad(loss), (chosen,), (vector,))[1])(vectors)
-
-
-def tiles(point: Linearisation, dataset: Dataset) -> Iterator[tuple[Rows, np.ndarray, Jacobian]]:
-    """One pass over the rows: each tile, its outputs and its Jacobian."""
-    weights = point.on_device()
-    for padded in dataset.batches(point.tile):
-        rows = padded.take(padded.weight > 0)
-        ((outputs, jacobian),) = point.jacobians(rows.X, weights)
-        if not np.isfinite(outputs).all():
-            raise PosterityError(
-                "The network gives NaN or infinite outputs on the training rows. Check its "
-                "weights, and that X is scaled as it was in training."
-            )
-        yield rows, outputs, jacobian
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Operator:
     """The curvature of minus the log likelihood, summed over rows. It excludes the prior.
@@ -78,20 +38,18 @@ class Operator:
     """
 
     kind: str
-    _point: Linearisation
+    _sweep: Sweep
     _observation: Observation
-    _dataset: Dataset
-    _memory_gb: float = memory.DEFAULT_GB
     _seed: int = 0
-    _notes: list[str] = field(default_factory=list)
+    _findings: list[Finding] = field(default_factory=list)
     """What the structures built from it had to leave out."""
 
     def __repr__(self) -> str:
-        return f"<Operator {self.kind}: {self.size:,} weights, {self._dataset.rows:,} rows>"
+        return f"<Operator {self.kind}: {self.size:,} weights, {self._sweep.batches.rows:,} rows>"
 
     @property
     def size(self) -> int:
-        return self._point.subset.size
+        return self._sweep.point.subset.size
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -99,8 +57,8 @@ class Operator:
 
     def flatten(self, tree: Any) -> np.ndarray:
         """A flat vector from a tree like the weights, or from a mapping of paths to arrays."""
-        subset = self._point.subset
-        arrays = by_path(tree, self._point.weights)
+        subset = self._sweep.point.subset
+        arrays = by_path(tree, self._sweep.point.weights)
         for path, shape in subset.shapes.items():
             if path not in arrays or np.shape(arrays[path]) != shape:
                 raise PosterityError(f"The tree needs an array of shape {shape} at {path}.")
@@ -108,7 +66,7 @@ class Operator:
 
     def unflatten(self, vector: Any) -> dict[str, np.ndarray]:
         """Arrays by path, with zeros at frozen entries."""
-        return self._point.subset.unflatten(self._checked(vector, 1))
+        return self._sweep.point.subset.unflatten(self._checked(vector, 1))
 
     def __call__(self, tree: Any) -> Any:
         found = self.unflatten(self @ self.flatten(tree))
@@ -117,7 +75,7 @@ class Operator:
             path = own_path(keys, found)
             if path in found:
                 return found[path]
-            return np.zeros_like(given) if hasattr(given, "shape") else given
+            return np.zeros(given.shape) if hasattr(given, "shape") else given
 
         return jax.tree.map_with_path(leaf, tree)
 
@@ -134,8 +92,7 @@ class Operator:
             return (matrix + matrix.T) / 2
         matrix = np.zeros(self.shape)
         for root in self._roots():
-            for rows in root.matrices():
-                matrix += rows.T @ rows
+            root.add_gram(matrix)
         return matrix
 
     def diagonal(self) -> np.ndarray:
@@ -165,73 +122,68 @@ class Operator:
         return array
 
     @property
+    def _memory_gb(self) -> float:
+        return self._sweep.memory_gb
+
+    @property
     def _most_rank(self) -> int:
         if self.kind == "hessian":
             return self.size
-        columns = 1 if self.kind == "empirical_fisher" else self._point.width
-        return min(self.size, self._dataset.rows * columns)
+        columns = 1 if self.kind == "empirical_fisher" else self._observation.heads.width
+        return min(self.size, self._sweep.batches.rows * columns)
 
-    def _output_roots(self, index: int, rows: Rows, outputs: np.ndarray) -> np.ndarray:
+    def _root(self, index: int, rows: Rows, outputs: np.ndarray) -> Root:
         if self.kind == "mc_fisher":
             rng = np.random.default_rng([self._seed, index])
-            roots = self._observation.simulated_root(outputs, rng, _SIMULATIONS)
+            root = self._observation.simulated_root(outputs, rng, _SIMULATIONS)
         else:
-            terms = self._observation.terms(outputs, rows.y)
-            roots = terms.score[..., None] if self.kind == "empirical_fisher" else terms.root
-        return roots * np.sqrt(rows.weight, dtype=float)[:, None, None]
+            terms = self._observation.terms(outputs, rows)
+            root = Root(terms.score[..., None]) if self.kind == "empirical_fisher" else terms.root
+        return root.weighted(rows.weight)
 
-    def _weighted_roots(self) -> Iterator[tuple[np.ndarray, Jacobian]]:
-        """Row weights, and B = Rᵀ J, with the operator equal to Σ BᵀB. Not for the Hessian."""
-        for index, (rows, outputs, jacobian) in enumerate(tiles(self._point, self._dataset)):
-            yield rows.weight, jacobian.mixed(self._output_roots(index, rows, outputs))
+    def _rooted(self) -> Iterator[tuple[Tile, Root]]:
+        """The operator is Σ Jᵀ R Rᵀ J. Not for the Hessian."""
+        for index, tile in enumerate(self._sweep.tiles()):
+            yield tile, self._root(index, tile.rows, tile.outputs)
 
     def _roots(self) -> Iterator[Jacobian]:
-        return (root for _, root in self._weighted_roots())
+        """B = Rᵀ J, with the operator equal to Σ BᵀB."""
+        return (tile.jacobian.mixed(root) for tile, root in self._rooted())
 
     def _restricted(self, basis: np.ndarray) -> np.ndarray:
         """V H Vᵀ. Squaring B Vᵀ in float64 keeps eigenvalues that a float32 product would lose."""
         if self.kind == "hessian":
             matrix = basis @ self._times(basis).T
             return (matrix + matrix.T) / 2
-        moves = (root.push(basis).reshape(-1, len(basis)) for root in self._roots())
-        return np.asarray(sum(move.T @ move for move in moves))
+        moves = (root.mix(tile.jacobian.push(basis)) for tile, root in self._rooted())
+        return np.asarray(sum(np.tensordot(move, move, [(0, 1), (0, 1)]) for move in moves))
 
-    def _stream(self, weights: Any) -> Iterator[tuple[Any, Any]]:
-        """The last two arguments of the product, for each tile."""
-        dtype, tile = float_dtype(), self._point.tile
-        for index, padded in enumerate(self._dataset.batches(tile)):
+    def _stream(self) -> Iterator[tuple[Tree, np.ndarray, np.ndarray | None]]:
+        """For each tile, the arguments of `Linearised.product`."""
+        seen = self._observation
+        for index, (batch, outputs) in enumerate(self._sweep.outputs()):
+            rows, weight = batch.rows, batch.rows.weight[:, None]
             if self.kind == "hessian":
-                narrow = replace(padded, y=padded.y.astype(dtype))
-                yield shard_rows(narrow), self._observation.narrowed()
-                continue
-            rows = padded.take(padded.weight > 0)
-            roots = self._output_roots(index, rows, self._point.outputs(rows.X, weights, tile))
-            roots = pad_rows(roots, tile) * (padded.weight > 0)[:, None, None]
-            yield shard_rows((padded.X, roots.astype(dtype)))
+                slope = -seen.terms(outputs, rows).score * weight
+                yield batch.inputs, seen.hessian(outputs, rows) * weight[..., None], slope
+            else:
+                yield batch.inputs, self._root(index, rows, outputs).squared(), None
 
     @cached_property
-    def _kept(self) -> list[tuple[Any, Any]] | None:
-        small = self._dataset.rows * self._point.width**2 <= memory.WORKING_NUMBERS
-        keep = self._dataset.in_memory and small
-        return list(self._stream(self._point.on_device())) if keep else None
+    def _kept(self) -> list[tuple[Tree, np.ndarray, np.ndarray | None]] | None:
+        batches = self._sweep.batches
+        small = batches.rows * self._observation.heads.width**2 <= memory.WORKING_NUMBERS
+        return list(self._stream()) if small and not batches.streamed else None
 
     def _times(self, vectors: np.ndarray) -> np.ndarray:
         """Products with the rows of `vectors`."""
-        point, weights = self._point, self._point.on_device()
-        product = _hessian if self.kind == "hessian" else _gauss_newton
-        step = 1 if len(vectors) == 1 else _VECTORS
-        result = np.zeros(vectors.shape)
-        groups = [
-            point.subset.unflatten(pad_rows(vectors[i : i + step], step).astype(float_dtype()))
-            for i in range(0, len(vectors), step)
-        ]
-        groups = jax.device_put(groups)
-        for tile in self._kept or self._stream(weights):
-            program = compiled(product, point.bound.density, weights, groups[0], *tile)
-            for start, group in zip(range(0, len(vectors), step), groups, strict=True):
-                found = jax.device_get(program(weights, group, *tile))
-                for row in range(min(step, len(vectors) - start)):
-                    result[start + row] += point.subset.flatten(
-                        {k: v[row] for k, v in found.items()}
-                    )
+        sweep, result = self._sweep, np.zeros(vectors.shape)
+        slow = self.kind == "hessian" or any(isinstance(block, Summed) for block in sweep.blocks)
+        if slow or sweep.kept is None:
+            for inputs, middle, slope in self._kept or self._stream():
+                result += sweep.point.product(inputs, vectors, middle, slope)
+            return result
+        for tile, (_, middle, _) in zip(sweep.kept, self._kept or self._stream(), strict=True):
+            moves = middle @ tile.jacobian.push(vectors)
+            result += [tile.jacobian.pull(move) for move in moves.transpose(2, 0, 1)]
         return result

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from posterity._errors import PosterityError
-from posterity._laplace import diagonal, full, kfac, low_rank, memory
+from posterity._findings import note
+from posterity._laplace import full, kfac, low_rank, memory
 from posterity._laplace.operator import Operator
 from posterity._laplace.structure import Diagonal, LowRank, Structure, check_finite
 from posterity._specs import check_count, choose
@@ -29,7 +30,7 @@ def _solved_by(solver: low_rank.Solver) -> _Entry:
 _STRUCTURES = {
     "full": _Entry(full.build, full.numbers),
     "kfac": _Entry(kfac.build, kfac.numbers),
-    "diagonal": _Entry(diagonal.build, diagonal.numbers),
+    "diagonal": _Entry(full.diagonal, lambda operator: 4 * operator.size),
     "lanczos": _solved_by(low_rank.lanczos),
     "lobpcg": _solved_by(low_rank.lobpcg),
 }
@@ -66,12 +67,6 @@ def check_choice(name: str, rank: int | None) -> None:
             raise PosterityError(f'curvature="{name}" has no rank. Leave it out, or use "lanczos".')
 
 
-class Decomposed(NamedTuple):
-    structure: Structure
-    exact: bool
-    description: str
-
-
 def _automatic(operator: Operator) -> str:
     def fits(name: str) -> bool:
         return memory.gigabytes(_STRUCTURES[name].numbers(operator)) <= operator._memory_gb
@@ -79,17 +74,16 @@ def _automatic(operator: Operator) -> str:
     if fits("full"):
         return "full"
     name = "lanczos" if operator.kind == "hessian" else "kfac" if fits("kfac") else "diagonal"
-    operator._notes.append(
-        f'curvature="auto" chose "{name}", because exact curvature needs about '
-        f"{memory.gigabytes(full.numbers(operator)):,.3g} GB and the budget is "
-        f"{operator._memory_gb:g} GB. Check the intervals on held-out rows, or use "
-        'subset="last_layer".'
-    )
+    sizes = {
+        "needed_gb": memory.gigabytes(full.numbers(operator)),
+        "budget_gb": operator._memory_gb,
+    }
+    operator._findings.append(note("curvature_chosen", curvature=name, **sizes))
     return name
 
 
-def decompose(operator: Operator, name: str, rank: int | None) -> Decomposed:
-    """Build a structure. What it had to leave out is added to the operator's notes."""
+def decompose(operator: Operator, name: str, rank: int | None) -> tuple[Structure, bool]:
+    """A structure, and whether it is exact. What it is goes into the operator's findings."""
     if name == "auto":
         name = _automatic(operator) if rank is None else "lanczos"
     entry = choose("curvature", name, _STRUCTURES)
@@ -97,9 +91,10 @@ def decompose(operator: Operator, name: str, rank: int | None) -> Decomposed:
         rank = rank or DEFAULT_RANK
         if rank >= operator._most_rank:  # nothing would be cut
             name, entry = "full", _STRUCTURES["full"]
+    rows = operator._sweep.batches.rows
     needed = low_rank.numbers(operator, rank or 0) if entry.truncates else entry.numbers(operator)
     memory.check(
-        f'curvature="{name}" on {operator.size:,} weights and {operator._dataset.rows:,} rows',
+        f'curvature="{name}" on {operator.size:,} weights and {rows:,} rows',
         needed,
         operator._memory_gb,
         'Use curvature="kfac" or "diagonal", a lower rank or subset="last_layer"',
@@ -108,10 +103,19 @@ def decompose(operator: Operator, name: str, rank: int | None) -> Decomposed:
     if name not in _BUILT_IN:
         _check_own(name, structure, operator.size)
     check_finite(structure.eigenvalues)
-    description = f"{name} {operator.kind} curvature"
-    if entry.truncates:
-        description += f" of rank {len(structure.eigenvalues)}, which can only widen intervals"
-    return Decomposed(structure, name == "full", description)
+    point = operator._sweep.point
+    operator._findings.append(
+        note(
+            "laplace",
+            curvature=name,
+            operator=operator.kind,
+            rank=len(structure.eigenvalues) if entry.truncates else None,
+            weights=operator.size,
+            total=sum(weight.size for weight in point.weights.values()),
+            paths=list(point.subset.shapes),
+        )
+    )
+    return structure, name == "full"
 
 
 def _check_own(name: str, structure: Any, size: int) -> None:

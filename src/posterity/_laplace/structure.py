@@ -50,6 +50,7 @@ class Structure(ABC):
         return LowRank(self.eigenvalues, self.expand(np.eye(len(self.eigenvalues))).T)
 
     def _rotate(self, jacobian: Jacobian) -> Jacobian:
+        """The Jacobian in the basis."""
         parts = [self.project(rows) for rows in jacobian.matrices()]
         shape = (*jacobian.shape[:2], len(self.eigenvalues))
         return Jacobian((Block(np.concatenate(parts).reshape(shape)),))
@@ -97,11 +98,14 @@ class LowRank(Structure):
     def _low_rank(self) -> "LowRank":
         return self
 
+    def _rotate(self, jacobian: Jacobian) -> Jacobian:
+        return Jacobian((Block(jacobian.push(self.eigenvectors.T)),))
+
     def _rescaled(self, scale: Array) -> Structure:
         return of_root(self.eigenvectors.T * np.sqrt(self.eigenvalues)[:, None] * scale)
 
     def _diagonal(self, values: Array) -> Array:
-        return self.eigenvectors**2 @ values
+        return values @ self.eigenvectors.T**2
 
     def _state(self) -> dict[str, Any]:
         return {"kind": "low_rank", "values": self.eigenvalues, "rows": self.eigenvectors.T}

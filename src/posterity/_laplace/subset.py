@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from posterity._errors import PosterityError
+from posterity._laplace.inputs import to_numpy
 from posterity._model.adapters import path_name
 from posterity._model.patterns import first_matches
 
@@ -75,8 +76,8 @@ def own_path(keys: Any, paths: Mapping[str, Any]) -> str:
 def by_path(tree: Any, paths: Mapping[str, Any]) -> dict[str, Any]:
     """The leaves of a tree shaped like the user's weights, or of a mapping from paths."""
     if isinstance(tree, dict) and all(key in paths for key in tree):
-        return tree
-    return {own_path(keys, paths): leaf for keys, leaf in jax.tree.leaves_with_path(tree)}
+        return {path: to_numpy(leaf) for path, leaf in tree.items()}
+    return {own_path(k, paths): to_numpy(leaf) for k, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def choose_subset(

@@ -1,16 +1,19 @@
 """A likelihood to second order in the network's outputs, row by row."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
+from scipy import special
 
 from posterity._compile import compiled
-from posterity._encoding.rows import float_dtype, pad_rows
-from posterity._families import Gaussian, Likelihood, LogNormal
+from posterity._encoding.rows import Rows, float_dtype, pad_rows
+from posterity._families import Heads, Likelihood, Link, Role
+from posterity._laplace.roots import Root, SoftmaxRoot
+from posterity._predictive import Component
 from posterity._priors import LOG_ROOT_2PI
 
 _ROWS = 1024
@@ -21,33 +24,59 @@ class Terms(NamedTuple):
     """(rows,)"""
     score: np.ndarray
     """(rows, outputs): its gradient"""
-    root: np.ndarray
-    """(rows, outputs, columns): R Rᵀ is the Fisher information"""
+    root: Root
+    """Of the Fisher information"""
 
 
-def _terms(likelihood: Likelihood, outputs: Array, y: Array, params: Mapping[str, Array]) -> tuple:
-    def log_prob(outputs: Array, y: Array) -> Array:
-        return likelihood._log_prob(outputs[:, None], y[:, None], params)[0]
+def _log_prob(likelihood: Likelihood, params: Any) -> Callable[..., Array]:
+    def one(outputs: Array, y: Array, censoring: Array | None) -> Array:
+        sides = None if censoring is None else censoring[:, None]
+        return likelihood._log_prob(outputs[:, None], y[:, None], params, censoring=sides)[0]
 
-    roots = jax.vmap(lambda one: likelihood._fisher_root(one, params))(outputs)
-    return *jax.vmap(jax.value_and_grad(log_prob))(outputs, y), roots
+    return one
+
+
+def _terms(likelihood: Likelihood, rows: Any, params: Any) -> tuple[Array, ...]:
+    roots = jax.vmap(lambda one: likelihood._fisher_root(one, params))(rows[0])
+    return *jax.vmap(jax.value_and_grad(_log_prob(likelihood, params)))(*rows), roots
+
+
+def _hessians(likelihood: Likelihood, rows: Any, params: Any) -> tuple[Array, ...]:
+    return (-jax.vmap(jax.hessian(_log_prob(likelihood, params)))(*rows),)
 
 
 def is_quadratic(likelihood: Likelihood) -> bool:
     """Whether y, or its logarithm, is Gaussian with one noise level for each target."""
-    return isinstance(likelihood, Gaussian | LogNormal) and likelihood.noise_sd != "input"
+    return likelihood._normal and not likelihood._noise_varies
 
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """A likelihood with a value for each of its quantities."""
+    """A likelihood with a value for each of its quantities. Outputs include any exposure."""
 
     likelihood: Likelihood
     params: Mapping[str, np.ndarray]
+    targets: int
+    censored: bool = False
+    """Whether any training row was."""
+
+    @property
+    def heads(self) -> Heads:
+        return self.likelihood._heads(self.targets)
 
     @property
     def quadratic(self) -> bool:
-        return is_quadratic(self.likelihood)
+        return is_quadratic(self.likelihood) and not self.censored
+
+    @property
+    def classifies(self) -> bool:
+        return self.likelihood._classifies
+
+    @property
+    def uncertain(self) -> np.ndarray:
+        """Marks the outputs that vary in predictions. Those for the noise keep their trained
+        values: far from the data they are so wide that one draw's exponential would swamp all."""
+        return self.heads.of(Role.LOCATION) | (self.likelihood._link is Link.UNKNOWN)
 
     @property
     def floor(self) -> np.ndarray:
@@ -58,42 +87,66 @@ class Observation:
         """For each target, the floor included."""
         return np.hypot(self.params["noise_sd"], self.floor)
 
+    def with_params(self, **params: np.ndarray) -> "Observation":
+        return replace(self, params={**self.params, **params})
+
     def with_noise(self, noise_sd: np.ndarray) -> "Observation":
-        own = np.sqrt(np.maximum(noise_sd**2 - self.floor**2, 0))
-        return Observation(self.likelihood, {**self.params, "noise_sd": own})
+        return self.with_params(noise_sd=np.sqrt(np.maximum(noise_sd**2 - self.floor**2, 0)))
 
     def on_output_scale(self, y: np.ndarray) -> np.ndarray:
-        return np.log(y) if isinstance(self.likelihood, LogNormal) else y
+        return np.log(y) if self.likelihood._link is Link.LOG else y
 
     def narrowed(self) -> dict[str, np.ndarray]:
         return {name: value.astype(float_dtype()) for name, value in self.params.items()}
 
-    def terms(self, outputs: np.ndarray, y: np.ndarray) -> Terms:
+    def law(self, outputs: np.ndarray) -> Component:
+        """Of y, from draws of the outputs shaped (draws, rows, outputs)."""
+        params = {name: value[None, None] for name, value in self.params.items()}
+        return self.likelihood._component(outputs, params)
+
+    def terms(self, outputs: np.ndarray, rows: Rows) -> Terms:
         if self.quadratic:
-            return self._gaussian_terms(outputs, y)
+            return self._gaussian_terms(outputs, rows.y)
+        if self.likelihood._link is Link.SOFTMAX:
+            log_probs, at = special.log_softmax(outputs, axis=1), rows.y == range(outputs.shape[1])
+            probs = np.exp(log_probs)
+            return Terms(log_probs[at], at - probs, SoftmaxRoot(probs, probs))
+        log_prob, score, root = self._by_jax(_terms, outputs, rows)
+        if rows.censoring is not None and (censored := rows.censoring.any(axis=1)).any():
+            # A bound tells less than a value would, so these rows bring their own curvature.
+            values, vectors = np.linalg.eigh(self.hessian(outputs[censored], rows.take(censored)))
+            root = np.pad(root, ((0, 0), (0, 0), (0, root.shape[1] - root.shape[2])))
+            root[censored] = vectors * np.sqrt(np.maximum(values, 0))[:, None]
+        return Terms(log_prob, score, Root(root))
+
+    def hessian(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
+        """Of minus each row's log likelihood: (rows, outputs, outputs)."""
+        if self.quadratic or self.likelihood._link is Link.SOFTMAX:
+            return self.terms(outputs, rows).root.squared()
+        return self._by_jax(_hessians, outputs, rows)[0]
+
+    def _by_jax(self, function: Any, outputs: np.ndarray, rows: Rows) -> list[np.ndarray]:
+        whole = outputs.astype(float_dtype()), rows.y.astype(float_dtype()), rows.censoring
         parts, params = [], self.narrowed()
-        for start in range(0, len(y), _ROWS):
-            rows = [array[start : start + _ROWS].astype(float_dtype()) for array in (outputs, y)]
-            padded = [pad_rows(array, _ROWS) for array in rows]
-            found = compiled(_terms, self.likelihood, *padded, params)(*padded, params)
-            parts.append([np.asarray(array)[: len(rows[0])] for array in found])
-        return Terms(*(np.concatenate(part, dtype=float) for part in zip(*parts, strict=True)))
+        for start in range(0, len(rows), _ROWS):
+            tile = [a if a is None else pad_rows(a[start : start + _ROWS], _ROWS) for a in whole]
+            found = compiled(function, self.likelihood._structure(), tile, params)(tile, params)
+            parts.append([np.asarray(array)[: len(rows) - start] for array in found])
+        return [np.concatenate(part, dtype=float) for part in zip(*parts, strict=True)]
 
     def _gaussian_terms(self, outputs: np.ndarray, y: np.ndarray) -> Terms:
         """In float64, because the evidence takes differences of sums of squares."""
         sd, target = self.noise_sd, self.on_output_scale(y)
         z = (target - outputs) / sd
-        stretch = target if isinstance(self.likelihood, LogNormal) else 0
+        stretch = target if self.likelihood._link is Link.LOG else 0
         log_prob = -(z**2 / 2 + np.log(sd) + LOG_ROOT_2PI + stretch).sum(axis=1)
-        return Terms(log_prob, z / sd, np.broadcast_to(np.diag(1 / sd), (len(y), len(sd), len(sd))))
+        root = np.broadcast_to(np.diag(1 / sd), (len(y), len(sd), len(sd)))
+        return Terms(log_prob, z / sd, Root(root))
 
-    def simulated_root(
-        self, outputs: np.ndarray, rng: np.random.Generator, samples: int
-    ) -> np.ndarray:
-        """A root of the mean outer product of scores at simulated targets."""
-        params = {name: value[None, None] for name, value in self.params.items()}
-        component = self.likelihood._component(outputs[None], params)
-        y = component.sample(rng, np.zeros(samples, int)).reshape(len(outputs) * samples, -1)
-        scores = self.terms(np.repeat(outputs, samples, axis=0), y.astype(float)).score
-        scores = scores.reshape(len(outputs), samples, -1) / np.sqrt(samples)
-        return np.asarray(np.linalg.qr(scores, mode="r")).swapaxes(1, 2)
+    def simulated_root(self, outputs: np.ndarray, rng: np.random.Generator, samples: int) -> Root:
+        """Of the mean outer product of scores at simulated targets."""
+        y = self.law(outputs[None]).sample(rng, np.zeros(samples, int))
+        outputs, y = np.repeat(outputs, samples, axis=0), y.reshape(-1, y.shape[-1]).astype(float)
+        scores = self.terms(outputs, Rows(outputs, y, np.ones(len(y)))).score
+        scores = scores.reshape(-1, samples, scores.shape[1]) / np.sqrt(samples)
+        return Root(np.asarray(np.linalg.qr(scores, mode="r")).swapaxes(1, 2))

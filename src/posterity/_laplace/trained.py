@@ -1,7 +1,8 @@
 """From a trained network and its rows to the point and the likelihood at which to expand."""
 
-from collections.abc import Mapping
+import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,100 +10,120 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import optimize
 
-from posterity._encoding.rows import Dataset, Rows, float_dtype
+from posterity._encoding.rows import Rows, float_dtype
 from posterity._errors import PosterityError
 from posterity._families import Categorical, Likelihood, LocationScale, as_likelihood
-from posterity._laplace.labels import with_labels
-from posterity._laplace.linearisation import Linearisation
+from posterity._laplace.batches import IGNORED, Batches, Given, Labelling
+from posterity._laplace.linearised import Linearised, positions
 from posterity._laplace.memory import DEFAULT_GB
-from posterity._laplace.operator import KINDS, Operator, tiles
-from posterity._laplace.terms import Observation, is_quadratic
-from posterity._model.adapters import UserNetwork, adapt
-from posterity._model.model import BoundModel, Model
+from posterity._laplace.on_jax.linearised import OnJax
+from posterity._laplace.operator import KINDS, Operator
+from posterity._laplace.sweep import Sweep
+from posterity._laplace.terms import Observation
+from posterity._model.frameworks import is_torch
 from posterity._specs import check_count, check_positive, choose
 
 
 def bind(
-    network: Any, params: Any, likelihood: Likelihood | str, noise_sd: Any, dataset: Dataset
-) -> tuple[BoundModel, Mapping[str, Any], Dataset]:
-    """The checked model, its trained weights by path, and the rows with labels for one-hot y."""
-    network, likelihood = adapt(network, params), as_likelihood(likelihood)
+    network: Any,
+    params: Any,
+    given: Given,
+    likelihood: Likelihood | str,
+    noise_sd: Any,
+    subset: Any,
+    memory_gb: float,
+    ignore_index: int,
+) -> tuple[Sweep, Observation]:
+    """The network on its rows, and the likelihood with each unknown at its typical value."""
+    likelihood = as_likelihood(likelihood)
     if noise_sd is not None:
         if not isinstance(likelihood, LocationScale) or "noise_sd" not in likelihood._learned():
             raise PosterityError(
                 f"noise_sd is given, but {likelihood!r} has no unknown noise sd. Leave it out."
             )
         likelihood = replace(likelihood, noise_sd=noise_sd)
-    if likelihood._classifies:
-        dataset = with_labels(dataset)
-    if likelihood == Categorical() and isinstance(network, UserNetwork):
-        classes = network._convention(dataset.input_shape)[1]
-        if classes == 1:
-            raise PosterityError('The network gives one logit. Use likelihood="bernoulli".')
-        likelihood = Categorical(classes)
-    bound = BoundModel.to(Model(network, likelihood), dataset)
-    weights = network._given_weights() or params
-    for path, spec in bound.density.specs.items():
-        if not isinstance(weights, Mapping) or np.shape(weights.get(path, [])) != spec.shape:
-            raise PosterityError(
-                f"params must map {path} to a trained array of shape {spec.shape}. To train the "
-                'network too, use fit(model, X, y, method="laplace").'
-            )
-    return bound, weights, dataset
-
-
-def linearised(bound: BoundModel, weights: Mapping[str, Any], subset: Any) -> Linearisation:
-    point = Linearisation.at(bound, weights, subset)
+    backend: Any = OnJax
+    if is_torch(network):
+        from posterity._laplace.on_torch.linearised import OnTorch as backend
+    point: Linearised = backend.of(network, params, given.first.inputs, given.ragged_inputs)
+    shape = point.output_shape(point.form.conform(given.first.inputs))
+    targets, channels_first, labels = 1, False, given.first.y.shape[1:]
+    if not likelihood._classifies:
+        by_position = len(labels) > 1 or given.ragged_targets
+        targets = math.prod(labels[1:][-1:] if by_position else labels)
+    elif shape is not None and isinstance(likelihood, Categorical):
+        classes, channels_first = _classes(shape, labels)
+        likelihood = Categorical(likelihood.classes or classes)
+    width = 1 if shape is None else likelihood._heads(targets).width
+    if shape and len(labels) < 2 - likelihood._classifies and not given.ragged_targets:
+        _check_width(math.prod(shape), likelihood, targets)
+    how = partial(positions, point, width), targets, likelihood._classifies, ignore_index
+    batches = Batches.labelled(given, Labelling(point.form, *how))
+    likelihood = likelihood._fitted_to(batches)
+    point = point.reading(likelihood._heads(targets), channels_first, subset, batches)
     if bad := [path for path, value in point.weights.items() if not np.isfinite(value).all()]:
         raise PosterityError(f"The weights {', '.join(bad)} are NaN or infinite. Train them again.")
-    return point
+    known = likelihood._constants(targets) | likelihood._typical(targets)
+    return Sweep(point, batches, memory_gb), Observation(likelihood, known, targets)
 
 
-def _typical(bound: BoundModel) -> Observation:
-    """With each unknown quantity at its prior's typical value."""
-    learned = bound.model.likelihood._learned()
-    typical = {name: np.full(bound.targets, prior._typical) for name, prior in learned.items()}
-    return Observation(bound.density.likelihood, {**bound.constants, **typical})
+def _classes(outputs: tuple[int, ...], labels: tuple[int, ...]) -> tuple[int, bool]:
+    """Their number, and whether they come before the positions, as PyTorch's losses have them."""
+    first = len(outputs) > 1 and labels == outputs[1:] and labels not in (outputs[:-1], (1,))
+    classes = math.prod(outputs) if math.prod(labels) == 1 else outputs[0 if first else -1]
+    if classes == 1:
+        raise PosterityError('The network gives one logit. Use likelihood="bernoulli".')
+    return classes, first
 
 
-def estimated(point: Linearisation, dataset: Dataset) -> Observation:
+def _check_width(size: int, likelihood: Likelihood, targets: int) -> None:
+    if size != (heads := likelihood._heads(targets)).width:
+        raise PosterityError(
+            f"The network gives {size} output(s) for one example, but the likelihood needs "
+            f"{heads.width}: {dict(heads)}. Change the last layer or the likelihood."
+        )
+
+
+def estimated(sweep: Sweep, seen: Observation) -> Observation:
     """The likelihood, with its unknown quantities fitted to the trained network's outputs."""
-    seen, learned = _typical(point.bound), point.bound.model.likelihood._learned()
-    if not learned:
+    if not (learned := seen.likelihood._learned()):
         return seen
-    if is_quadratic(seen.likelihood):
-        return seen.with_noise(np.maximum(_residual_sd(point, seen, dataset), seen.floor))
-    rows = Rows.join(replace(rows, X=outputs) for rows, outputs, _ in tiles(point, dataset))
-    rows = jax.tree.map(lambda array: array.astype(float_dtype()), rows)
-
-    def loss(flat: jax.Array, rows: Rows) -> jax.Array:
-        logs = dict(zip(learned, flat.reshape(len(learned), -1), strict=True))
-        params = {**seen.narrowed(), **{name: jnp.exp(value) for name, value in logs.items()}}
-        fit = seen.likelihood._log_prob(jnp.asarray(rows.X).T, jnp.asarray(rows.y).T, params)
-        prior = sum(jnp.sum(learned[name]._log_prob(log) + log) for name, log in logs.items())
-        return -(jnp.sum(fit * rows.weight) + prior) / rows.weight.sum()
-
+    if seen.quadratic:
+        return seen.with_noise(np.maximum(_residual_sd(sweep, seen), seen.floor))
+    rows = Rows.join(replace(batch.rows, X=outputs) for batch, outputs in sweep.outputs())
+    arrays = [array.astype(float_dtype()) for array in (rows.X, rows.y, rows.weight)]
     start = {name: seen.params[name] for name in learned}
     if "noise_sd" in start:
-        start["noise_sd"] = _residual_sd(point, seen, dataset)
+        start["noise_sd"] = _residual_sd(sweep, seen)
+    ends = np.cumsum([value.size for value in start.values()])[:-1]
+
+    def loss(flat: jax.Array, outputs: jax.Array, y: jax.Array, weight: jax.Array) -> jax.Array:
+        logs = dict(zip(learned, jnp.split(flat, ends), strict=True))
+        params = {**seen.narrowed(), **{name: jnp.exp(value) for name, value in logs.items()}}
+        fit = seen.likelihood._log_prob(outputs.T, y.T, params)
+        prior = sum(jnp.sum(learned[name]._log_prob(log) + log) for name, log in logs.items())
+        return -(jnp.sum(fit * weight) + prior) / weight.sum()
+
     value_and_slope = jax.jit(jax.value_and_grad(loss))
     best = optimize.minimize(
-        lambda flat: tuple(np.asarray(part, float) for part in value_and_slope(flat, rows)),
+        lambda flat: tuple(np.asarray(part, float) for part in value_and_slope(flat, *arrays)),
         np.log(np.concatenate(list(start.values()))),
         jac=True,
         method="L-BFGS-B",
     ).x
-    found = dict(zip(learned, np.exp(best).reshape(len(learned), -1), strict=True))
-    return Observation(seen.likelihood, {**seen.params, **found})
+    return seen.with_params(**dict(zip(learned, np.split(np.exp(best), ends), strict=True)))
 
 
-def _residual_sd(point: Linearisation, seen: Observation, dataset: Dataset) -> np.ndarray:
+def _residual_sd(sweep: Sweep, seen: Observation) -> np.ndarray:
     """Never below the outputs' rounding error, so that a perfect fit has a finite likelihood."""
-    sums, count = np.zeros((2, dataset.targets)), 0.0
-    for rows, outputs, _ in tiles(point, dataset):
-        y = seen.on_output_scale(rows.y)
-        sums += rows.weight @ np.stack([y - outputs, np.finfo(float_dtype()).eps * y]) ** 2
-        count += rows.weight.sum(dtype=float)
+    sums, count = np.zeros((2, seen.targets)), 0.0
+    for batch, outputs in sweep.outputs():
+        y, weight = seen.on_output_scale(batch.rows.y), batch.rows.weight
+        sums += (
+            weight
+            @ np.stack([y - outputs[:, : seen.targets], np.finfo(float_dtype()).eps * y]) ** 2
+        )
+        count += weight.sum(dtype=float)
     sd = np.sqrt(sums.max(axis=0) / count)
     return np.where(sd > 0, sd, 1.0)
 
@@ -120,6 +141,7 @@ def operator(
     sample_weight: Any = None,
     memory_gb: float = DEFAULT_GB,
     seed: int = 0,
+    ignore_index: int = IGNORED,
 ) -> Operator:
     """The curvature of a trained network, as a matrix-free operator. Arguments are as in `laplace`.
 
@@ -132,11 +154,12 @@ def operator(
     choose("kind", kind, KINDS)
     check_positive("memory_gb", memory_gb)
     check_count("seed", seed, least=0)
-    dataset = Dataset.of(X, y, sample_weight)
-    bound, weights, dataset = bind(network, params, likelihood, noise_sd, dataset)
-    point, seen = linearised(bound, weights, subset), _typical(bound)
+    given = Given.of(X, y, sample_weight)
+    sweep, seen = bind(
+        network, params, given, likelihood, noise_sd, subset, memory_gb, ignore_index
+    )
     if not seen.quadratic:
-        seen = estimated(point, dataset)
-    elif "noise_sd" not in bound.constants:
-        seen = Observation(seen.likelihood, {**seen.params, "noise_sd": np.ones(bound.targets)})
-    return Operator(kind, point, seen, dataset, memory_gb, seed)
+        seen = estimated(sweep, seen)
+    elif "noise_sd" in seen.likelihood._learned():
+        seen = seen.with_params(noise_sd=np.ones(seen.targets))
+    return Operator(kind, sweep, seen, seed)

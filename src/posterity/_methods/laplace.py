@@ -10,15 +10,21 @@ from jax import Array
 
 from posterity._checks.run import Run
 from posterity._checks.sentences import sentence
+from posterity._checks.verdict import announce_cautions
+from posterity._encoding.rows import float_dtype
 from posterity._engine.problem import Problem
 from posterity._engine.runner import Execution
-from posterity._errors import PosterityError, warn
+from posterity._errors import PosterityError
+from posterity._findings import Finding, note
 from posterity._laplace import registry
+from posterity._laplace.batches import Batches
 from posterity._laplace.calibration import cautions
 from posterity._laplace.expanding import Recipe
 from posterity._laplace.gaussian import Gaussian
-from posterity._laplace.linearisation import Linearisation
+from posterity._laplace.inputs import Form
 from posterity._laplace.memory import DEFAULT_GB
+from posterity._laplace.on_jax.linearised import OnJax
+from posterity._laplace.sweep import Sweep
 from posterity._laplace.terms import Observation
 from posterity._methods.base import Inference, Method, Traits
 from posterity._methods.map import MAP
@@ -59,41 +65,46 @@ class Laplace(Method):
             check_start(self.start)
 
     def _run(self, problem: Problem, execution: Execution) -> Inference:
-        bound, density = problem.bound, problem.density
-        blank = {path: np.zeros(spec.shape) for path, spec in density.specs.items()}
-        subset = Linearisation.at(bound, blank, self.subset).subset  # refused before the fit
-        position, notes = self._mode(problem, execution)
+        bound, density, batches = problem.bound, problem.density, Batches.viewing(problem.dataset)
+        positive = {site.name for site in density.layout.positives}
+        shapes = {path: spec.shape for path, spec in density.specs.items()}
+        form = Form.like(np.zeros((1, *bound.input_shape), float_dtype()))
+        point = OnJax(
+            density.network, {k: np.zeros(v) for k, v in shapes.items()}, form, density.heads
+        )
+        # A wrong subset is refused before the fit.
+        point = point.choosing(self.subset, {k: v for k, v in shapes.items() if k not in positive})
+        position, findings = self._mode(problem, execution)
         values, prior = jax.device_get(_conditioned(density, position))
-        point = Linearisation(bound, {path: values[path] for path in density.specs}, subset)
+        point = replace(point, weights={path: values[path] for path in shapes})
         params = {
             k: np.asarray(v, float) for k, v in density.params(values, bound.constants).items()
         }
-        mean, sd = (subset.flatten({k: pair[i] for k, pair in prior.items()}) for i in (0, 1))
+        mean, sd = (point.subset.flatten({k: p[i] for k, p in prior.items()}) for i in (0, 1))
+        censored = any(batch.rows.censoring is not None for batch in batches)
+        seen = Observation(bound.model.likelihood, params, bound.targets, censored)
         belief = Gaussian.of(
-            point,
-            Observation(density.likelihood, params),
-            problem.dataset,
+            Sweep(point, batches, self.memory_gb),
+            seen,
             Recipe(self.curvature, self.rank, memory_gb=self.memory_gb, seed=problem.seed),
             prior_mean=mean,
             scale=np.maximum(sd, _LEAST_SD),
-            precision=1.0,
         )
-        if density.layout.positives or density.layout.integrated or "log_sd" in density.heads:
-            notes.append("The scales and the noise are held at the mode, without uncertainty.")
-        belief = replace(belief, notes=(*belief.notes, *notes))
-        for caution in (found := list(cautions(replace(belief, noise_known=True)))):
-            warn(caution)
+        if positive or density.layout.integrated or not seen.uncertain.all():
+            findings.append(note("held_at_mode"))
+        belief = replace(belief, findings=(*belief.findings, *findings))
+        found = (*belief.findings, *cautions(replace(belief, noise_known=True)))
+        announce_cautions([finding for finding in found if finding not in findings])
         belief = replace(belief, noise_known="noise_sd" in bound.constants)
-        return Inference(belief, Run(self._name, notes=(*belief.notes, *found)))
+        return Inference(belief, Run(self._name, findings=found))
 
-    def _mode(self, problem: Problem, execution: Execution) -> tuple[np.ndarray, list[str]]:
+    def _mode(self, problem: Problem, execution: Execution) -> tuple[np.ndarray, list[Finding]]:
         if self.start is not None:
             return start_position(self.start, problem), []
         draws, run, _ = MAP()._run(problem, execution)
         if faults := [found for found in run.findings if found.severity == "fault"]:
             raise PosterityError(f"Laplace needs a mode, and none was found. {sentence(faults[0])}")
-        position = draws.positions[0, 0]  # type: ignore[attr-defined]
-        notes = [sentence(found) for found in run.findings if found.code != "single_point"]
+        findings = [found for found in run.findings if found.code != "single_point"]
         if not run.by_chain["settled"].all():
-            notes.append("To set the optimiser's options, fit methods.MAP and pass it as start.")
-        return position, notes
+            findings.append(note("own_mode"))
+        return draws.positions[0, 0], findings  # type: ignore[attr-defined]

@@ -2,23 +2,51 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from posterity._encoding.rows import float_dtype
+from posterity._encoding.rows import Dataset, float_dtype
 from posterity._errors import PosterityError, warn
+from posterity._families import Heads
 from posterity._jax import Array, jax, jnp
 from posterity._model import frameworks
-from posterity._model.frameworks import Caller, Same
-from posterity._model.networks import Heads, Network, Weights, WeightSpec
-from posterity._model.wiring import Wiring
+from posterity._model.frameworks import CacheKey, Caller, main_output
+from posterity._model.networks import Network, Weights, WeightSpec
+
+if TYPE_CHECKING:
+    from posterity._model.wiring import Wiring
 
 Shape = tuple[int, ...]
+
+_EXACT_IN_FLOAT32 = 2**24
+
+
+class Convention(NamedTuple):
+    """How a network takes one example, and what it gives."""
+
+    axes: int
+    """The number of leading axes to add."""
+    integer: bool
+    """Whether floats must be turned into integers first."""
+    output_shape: Shape
+
+
+def example_of(X: Any) -> Any:
+    """The shapes and types of one row of an array, or of a tree of arrays."""
+    return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], _narrow(a.dtype)), X)
+
+
+def _narrow(dtype: Any) -> Any:
+    return jax.dtypes.canonicalize_dtype(dtype)
+
+
+def _float_example(input_shape: Shape) -> "jax.ShapeDtypeStruct":
+    return jax.ShapeDtypeStruct(input_shape, float_dtype())
 
 
 @dataclass(frozen=True)
@@ -27,7 +55,7 @@ class UserNetwork(Network):
 
     call: Caller = field(repr=False)
     structure: Any = field(repr=False)
-    slots: tuple[str | Same, ...] = field(repr=False)
+    slots: tuple[str | CacheKey, ...] = field(repr=False)
     """For each leaf, the path of a weight or a buffer, or the leaf itself if it is no array."""
     shapes: tuple[tuple[str, Shape], ...]
     digest: str = field(repr=False)
@@ -36,67 +64,107 @@ class UserNetwork(Network):
     buffers: Mapping[str, Any] = field(compare=False, repr=False)
     template: Any = field(compare=False, repr=False)
     """The nesting of the arrays, as plain lists and dicts; None if it has other containers."""
-    _calls: dict[Shape, tuple[Shape, int]] = field(default_factory=dict, compare=False, repr=False)
+    _known: dict[Any, Convention] = field(default_factory=dict, compare=False, repr=False)
 
-    def _apply(self, weights: Weights, x: Array) -> Array:
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_known": {}}
+
+    def _apply(self, weights: Weights, x: Any, lead: Shape, integer: bool) -> Array:
         arrays = {**{k: jnp.asarray(v) for k, v in self.buffers.items()}, **weights}
-        leaves = [slot.value if isinstance(slot, Same) else arrays[slot] for slot in self.slots]
+        leaves = [slot.value if isinstance(slot, CacheKey) else arrays[slot] for slot in self.slots]
+        x = jax.tree.map(lambda a: jnp.broadcast_to(a, (*lead, *a.shape)), x)
         with jax.default_matmul_precision("highest"):
-            return jnp.asarray(self.call(jax.tree.unflatten(self.structure, leaves), x))
+            tree = jax.tree.unflatten(self.structure, leaves)
+            return jnp.asarray(main_output(self.call(tree, x.astype(int) if integer else x)))
 
-    def _output_shape(self, shape: Shape) -> Shape:
-        example = jax.ShapeDtypeStruct(shape, float_dtype())
-        return jax.eval_shape(lambda *both: self._apply(*both), dict(self.given), example).shape
+    def convention(self, example: Any) -> Convention:
+        """For an example like this array, or tree of arrays."""
+        leaves, structure = jax.tree.flatten(example)
+        key = structure, tuple((leaf.shape, _narrow(leaf.dtype)) for leaf in leaves)
+        if key not in self._known:
+            blank = structure.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in key[1]])
+            self._known[key] = self._probe(blank)
+        return self._known[key]
 
-    def _convention(self, input_shape: Shape) -> tuple[Shape, int]:
-        """The shape in which the network takes one example, and its number of outputs."""
-        if input_shape not in self._calls:
-            self._calls[input_shape] = self._probe(input_shape)
-        return self._calls[input_shape]
-
-    def _probe(self, input_shape: Shape) -> tuple[Shape, int]:
-        row = input_shape or (1,)
-        trials = [input_shape, row, (1, *row)]
-        batch = (7, *row)
+    def _probe(self, example: Any) -> Convention:
+        alone = isinstance(example, jax.ShapeDtypeStruct)
+        row: Shape = (1,) if alone and not example.shape else ()
+        trials = [(7, *row)] * self.call.takes_batches + [(), row, (1, *row)]
         errors = []
-        for shape in dict.fromkeys([batch, *trials] if self.call.takes_batches else trials):
-            try:
-                found = self._output_shape(shape)
-            except Exception as error:  # each framework has errors of its own
-                errors.append(error)
-                continue
-            if shape is not batch:
-                return shape, math.prod(found)
-            if found[:1] == batch[:1]:
-                return (1, *row), math.prod(found[1:])
+        for integer in (False, True)[: 1 + (alone and _is_float(example))]:
+            for lead in dict.fromkeys([*trials, *[(7,)] * self.call.takes_batches]):
+                apply = partial(self._apply, lead=lead, integer=integer)
+                try:
+                    found = jax.eval_shape(apply, dict(self.given), example).shape
+                except Exception as error:  # each framework has errors of its own
+                    errors.append(error)
+                    continue
+                if lead[:1] != (7,) or found[:1] == (7,):
+                    return Convention(len(lead), integer, found[lead[:1] == (7,) :])
+        shapes = jax.tree.map(lambda leaf: f"{leaf.shape} of {leaf.dtype}", example)
         raise PosterityError(
-            f"The network fails on one example of shape {input_shape}, with or without a batch "
-            f"axis ({type(errors[0]).__name__}: {errors[0]}). Check the shape of X, and that the "
-            "network returns one array; or wrap it in a function fn(input, params)."
+            f"The network fails on one example of shape {shapes}, with or without a batch axis "
+            f"({type(errors[0]).__name__}: {errors[0]}). Check the shape and type of X, and that "
+            "the network returns one array; or wrap it in a function fn(input, params)."
         ) from errors[0]
 
-    def _one(self, weights: Weights, x: Array) -> Array:
-        return self._apply(weights, x.reshape(self._convention(x.shape)[0])).ravel()
+    def one(self, weights: Weights, x: Any) -> Array:
+        """The outputs for one example, flat."""
+        axes, integer, _ = self.convention(x)
+        return self._apply(weights, x, (1,) * axes, integer).ravel()
+
+    def _wiring(self, example: Any) -> "Wiring":
+        from posterity._model.wiring import Wiring  # It imports JAX.
+
+        return Wiring.of(self.one, self.given, example)
+
+    def holding(self, paths: Iterable[str]) -> "UserNetwork":
+        """The same, with these weights as buffers."""
+        buffers = {**self.buffers, **{path: self.given[path] for path in sorted(paths)}}
+        given = {path: weight for path, weight in self.given.items() if path not in buffers}
+        if not given:
+            raise PosterityError("Every weight is behind stop_gradient. Leave some free.")
+        shapes = tuple((path, weight.shape) for path, weight in given.items())
+        return replace(self, shapes=shapes, digest=_digest(buffers), given=given, buffers=buffers)
+
+    def without_stopped(self, example: Any) -> "UserNetwork":
+        """An array that is read only through `stop_gradient` is a constant, not a weight."""
+        stopped = self._wiring(example).stopped
+        return self.holding(stopped) if stopped else self
+
+    def _fitted_to(self, dataset: Dataset) -> Network:
+        if self.convention(example := _float_example(dataset.input_shape)).integer:
+            for piece in dataset.pieces():
+                self._check_inputs(piece.X)
+        return self.without_stopped(example)
+
+    def _check_inputs(self, X: Any) -> None:
+        if self.convention(example_of(X)).integer and (
+            (X % 1).any() or (X.dtype == np.float32 and abs(X).max() >= _EXACT_IN_FLOAT32)
+        ):
+            raise PosterityError(
+                "The network takes integers, but X holds fractions, or numbers from 2²⁴ up, which "
+                "float32 rounds. Number the ids from 0; posterity.laplace also takes larger ones."
+            )
 
     def _specs(self, input_shape: Shape, heads: Heads) -> dict[str, WeightSpec]:
-        size = self._convention(input_shape)[1]
+        example = _float_example(input_shape)
+        size = math.prod(self.convention(example).output_shape)
         if size != sum(heads.values()):
             raise PosterityError(
                 f"The network gives {size} output(s) for one example, but the likelihood needs "
                 f"{sum(heads.values())}: {dict(heads)}. Change the last layer or the likelihood."
             )
-        axes = {}
-        if type(self.call) is Caller and any(len(shape) == 2 for _, shape in self.shapes):
-            # A plain function may compute x @ W or W @ x.
-            example = jax.ShapeDtypeStruct(input_shape, float_dtype())
-            layers = Wiring.of(self._one, self.given, example).dense
-            axes = {path: layer.input_axis for path, layer in layers.items()}
+        # A plain function may compute x @ W or W @ x.
+        plain = type(self.call) is Caller
+        layers = self._wiring(example).layers if plain else {}
+        axes = {path: uses[0].input_axis for path, uses in layers.items()}
         return {path: self._spec(path, shape, axes.get(path)) for path, shape in self.shapes}
 
     def _spec(self, path: str, shape: Shape, axis: int | None) -> WeightSpec:
         if len(shape) < 2 or path.endswith("bias"):
             return WeightSpec(shape)
-        if axis is not None:
+        if axis is not None and len(shape) == 2:
             return WeightSpec(shape, axis, shape[axis])
         fan_in = math.prod(shape) // shape[self.call.output_axis]
         return WeightSpec(shape, self.call.input_axis % len(shape), fan_in)
@@ -104,33 +172,65 @@ class UserNetwork(Network):
     def _features(self, X: Array) -> Array:
         return X
 
-    def _forward(self, weights: Weights, features: Array, heads: Heads) -> Array:
+    def _forward(self, weights: Weights, features: Any, heads: Heads) -> Array:
         own = {path: weights[path] for path, _ in self.shapes}
-        if len(features) == 1:  # keeps the program for one example free of batching
-            return self._one(own, features[0])[:, None]
-        return jax.vmap(partial(self._one, own), out_axes=1)(features)
+        if len(jax.tree.leaves(features)[0]) == 1:  # keeps one example's program free of batching
+            return self.one(own, jax.tree.map(lambda a: a[0], features))[:, None]
+        return jax.vmap(partial(self.one, own), out_axes=1)(features)
 
     def _given_weights(self) -> Weights:
         return self.given
 
-    def _answers(self, inputs: np.ndarray) -> np.ndarray:
+    def _answers(self, inputs: Any) -> np.ndarray:
         """Outputs at the given weights, nudged off zeros that would hide the network's form."""
-        weights = {
-            path: np.asarray(w) + 0.05 * np.cos(np.arange(w.size)).reshape(w.shape)
-            for path, w in self.given.items()
-        }
-        arguments = jax.tree.map(lambda a: a.astype(float_dtype()), (weights, inputs))
-        return np.asarray(jax.jit(partial(self._forward, heads={}))(*arguments))
+        weights = {path: nudged(np.asarray(weight)) for path, weight in self.given.items()}
+        arguments = jax.tree.map(
+            lambda a: a.astype(float_dtype()) if _is_float(a) else a, (weights, inputs)
+        )
+        return np.asarray(jax.jit(partial(self._forward, heads=Heads()))(*arguments))
 
-    def _state(self, input_shape: Shape) -> Any:
+    def _state(self, input_shape: Shape, probe: Any = None) -> Any:
         """What a model file needs, besides the network's code, to rebuild and recognise this."""
-        inputs = np.random.default_rng(0).uniform(-1, 2, (3, *input_shape)).astype(np.float32)
+        if probe is None:
+            probe = np.random.default_rng(0).uniform(-1, 2, (3, *input_shape)).astype(np.float32)
         return {
-            "probe": [inputs, self._answers(inputs)],
+            "probe": [probe, self._answers(probe)],
             "weights": [[path, np.asarray(value)] for path, value in self.given.items()],
             "buffers": [[path, np.asarray(v)] for path, v in _without_keys(self.buffers).items()],
             "template": self.template,
         }
+
+
+def nudged(weight: np.ndarray) -> np.ndarray:
+    return weight + 0.05 * np.cos(np.arange(weight.size)).reshape(weight.shape)
+
+
+def as_tuples(tree: Any) -> Any:
+    """Inputs from a model file, which has made lists of their tuples."""
+    if isinstance(tree, dict):
+        return {key: as_tuples(item) for key, item in tree.items()}
+    return tuple(map(as_tuples, tree)) if isinstance(tree, list) else tree
+
+
+def check_arrays(saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    """Refuse a network whose arrays are not those that a file holds."""
+    wanted, found = ({k: tuple(v.shape) for k, v in arrays.items()} for arrays in (saved, given))
+    if wrong := [path for path in wanted | found if wanted.get(path) != found.get(path)]:
+        path = wrong[0]
+        raise PosterityError(
+            f"This is not the network that was saved: {len(wrong)} array(s) differ, first {path} "
+            f"(saved: {wanted.get(path, 'absent')}; given: {found.get(path, 'absent')}). Pass the "
+            "same architecture; for an Equinox module with state, network=(module, state)."
+        )
+
+
+def check_answers(expected: np.ndarray, answers: np.ndarray) -> None:
+    rounding = 1e-3 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    if answers.shape != expected.shape or not np.allclose(answers, expected, 0, rounding, True):
+        raise PosterityError(
+            "This is not the network that was saved: with the same weights it gives other outputs. "
+            "Pass the same code, with the same activations and constants."
+        )
 
 
 def path_name(keys: Any) -> str:
@@ -148,7 +248,8 @@ def _without_keys(buffers: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _digest(buffers: Mapping[str, Any]) -> str:
-    parts = (f"{k}{v.shape}".encode() + np.asarray(v).tobytes() for k, v in buffers.items())
+    arrays = _without_keys(buffers).items()
+    parts = (f"{k}{v.shape}".encode() + np.asarray(v).tobytes() for k, v in arrays)
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
@@ -166,11 +267,11 @@ def adapt(network: Any, params: Any = None) -> Network:
     plain = type(call) is Caller
     floats = [isinstance(v, float) or (_is_array(v) and _is_float(v)) for _, v in leaves]
     given, buffers = {}, {}
-    slots: list[str | Same] = []
+    slots: list[str | CacheKey] = []
     for (keys, leaf), is_float in zip(leaves, floats, strict=True):
         number = plain and isinstance(leaf, Real) and not isinstance(leaf, bool)
         if not (number or _is_array(leaf)):
-            slots.append(Same(leaf))
+            slots.append(CacheKey(leaf))
             continue
         path = path_name(keys[1:])
         if keys[0].key == "weights" and (is_float or number or (plain and not any(floats))):
@@ -187,7 +288,7 @@ def adapt(network: Any, params: Any = None) -> Network:
         raise PosterityError("The network has no weights. Pass its floating-point arrays too.")
     shapes = tuple((path, weight.shape) for path, weight in given.items())
     template = _template(jax.tree.unflatten(structure, slots))
-    digest = _digest(_without_keys(buffers))
+    digest = _digest(buffers)
     return UserNetwork(call, structure, tuple(slots), shapes, digest, given, buffers, template)
 
 
@@ -199,7 +300,7 @@ def _template(tree: Any) -> Any:
     def describe(node: Any) -> Any:
         if node is None or isinstance(node, str):
             return node
-        if isinstance(node, Same) and isinstance(node.value, str | bool):
+        if isinstance(node, CacheKey) and isinstance(node.value, str | bool):
             return ["value", node.value]
         if type(node) in (list, tuple):
             return [type(node).__name__, [describe(item) for item in node]]
@@ -249,27 +350,10 @@ def restore(state: Any, network: Any) -> Network:
         )
     if not isinstance(adapted, UserNetwork):
         raise PosterityError("This model uses your own module or function. Pass that as network=.")
-    saved = {path: array.shape for path, array in (weights | buffers).items()}
-    found = {k: v.shape for k, v in {**adapted.given, **_without_keys(adapted.buffers)}.items()}
-    if wrong := [path for path in saved | found if saved.get(path) != found.get(path)]:
-        path = wrong[0]
-        raise PosterityError(
-            f"This is not the network that was saved: {len(wrong)} array(s) differ, first {path} "
-            f"(saved: {saved.get(path, 'absent')}; given: {found.get(path, 'absent')}). Pass the "
-            "same architecture; for an Equinox module with state, network=(module, state)."
-        )
-    restored = replace(
-        adapted,
-        given={path: jnp.asarray(weights[path], float_dtype()) for path in adapted.given},
-        buffers={**adapted.buffers, **buffers},
-        digest=_digest(buffers),
-    )
+    check_arrays(weights | buffers, {**adapted.given, **_without_keys(adapted.buffers)})
+    given = {path: jnp.asarray((weights | buffers)[path], float_dtype()) for path in adapted.given}
+    restored = replace(adapted, given=given, buffers={**adapted.buffers, **buffers})
+    restored = restored.holding(given.keys() - weights)
     inputs, expected = state["probe"]
-    answers = restored._answers(inputs)
-    rounding = 1e-3 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    if answers.shape != expected.shape or not np.allclose(answers, expected, 0, rounding, True):
-        raise PosterityError(
-            "This is not the network that was saved: with the same weights it gives other outputs. "
-            "Pass the same code, with the same activations and constants."
-        )
+    check_answers(expected, restored._answers(as_tuples(inputs)))
     return restored

@@ -1,25 +1,29 @@
 """The posterior that `laplace` returns."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from posterity._checks import verdict
+from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.run import Run
 from posterity._checks.seen import labelled_hashes, overlap
-from posterity._encoding.rows import Dataset, Rows, inputs, numeric
-from posterity._errors import PosterityError, warn
+from posterity._encoding.rows import numeric
+from posterity._errors import PosterityError
 from posterity._families import Gaussian as GaussianLikelihood
-from posterity._findings import saved
-from posterity._laplace import calibration, memory
+from posterity._findings import Finding, note, warning
+from posterity._laplace import calibration, classes, memory, prediction
+from posterity._laplace.batches import Batches
 from posterity._laplace.gaussian import Gaussian
-from posterity._laplace.labels import with_labels
-from posterity._laplace.links import Link
-from posterity._laplace.objectives import Objective, loss_of
-from posterity._posterior.posterior import Posterior
+from posterity._laplace.held_out import Objective, Scored, loss_of
+from posterity._laplace.inputs import to_numpy
+from posterity._laplace.sweep import Sweep
+from posterity._laplace.training import Training
+from posterity._posterior.posterior import Posterior, is_array
 from posterity._predictive import Predictive
 from posterity._specs import check_count
 
@@ -28,6 +32,9 @@ class LaplacePosterior(Posterior):
     """A Gaussian around trained weights. Immutable; made by `laplace`, `fit` or `load`."""
 
     _belief: Gaussian
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_belief": self._completed}
 
     @property
     def prior_precision(self) -> Any:
@@ -51,34 +58,82 @@ class LaplacePosterior(Posterior):
         return float(seen.noise_sd[0]) if len(seen.noise_sd) == 1 else seen.noise_sd
 
     @property
+    def temperature(self) -> float:
+        """What a classifier's logits are divided by. It is 1 unless held-out rows tuned it."""
+        return self._belief.temperature
+
+    @property
     def log_evidence(self) -> float:
         """The Laplace estimate of log p(training y), with all constants, at the given weights."""
-        return self._belief.whitened.log_evidence(self._belief.precision, self._belief.noise)
+        return self._belief.log_evidence
 
     @property
     def linearized_log_evidence(self) -> float:
-        """The same at the linearised model's own mode. Tuning uses it; rank models by it too."""
-        return self._belief.linearized_log_evidence
+        """The same at the linearised model's own mode. Rank models by it."""
+        return self._completed.linearized_log_evidence
 
     def predict(
-        self, X: Any, *, linearized: bool = True, link: str = "mc", draws: int = 512, seed: int = 0
+        self,
+        X: Any,
+        *,
+        linearized: bool = True,
+        link: str = "mc",
+        draws: int = 512,
+        seed: int = 0,
+        exposure: Any = None,
     ) -> Predictive:
-        """The distribution of a new observation at each row of X.
+        """The distribution of a new observation at each example, or at each of its positions.
 
         Args:
+            X: Inputs like those of `laplace`, or a loader of them.
             linearized: False passes draws of the weights through the network itself, and warns if
                 they stray far from the trained one.
             link: How Gaussian logits become class probabilities: `"mc"`, `"probit"`, `"bridge"`,
                 `"pairwise"` or `"pairwise_diagonal"`. Only `"mc"` gives mutual information.
             draws: Where there is no closed form. Every row uses the same ones.
         """
-        X = inputs(X, self._belief.input_shape).copy()
-        how = Link(self._belief.observation, link, draws, seed)
-        if linearized:
-            return self._belief.predict(X, how)
-        if link != "mc":
+        belief, how = self._belief, self._belief.link(link, draws, seed)
+        if not linearized and link != "mc":
             raise PosterityError(f'link="{link}" needs linearized=True. Leave one of them out.')
-        return self._belief.predict_sampled(X, how)
+        source = prediction.linearised if linearized else prediction.sampled
+        return self._exposed(source(belief, belief.tiled(X), how), exposure)
+
+    def diagnose(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        exposure: Any = None,
+        right_censored: Any = None,
+        left_censored: Any = None,
+    ) -> Diagnosis:
+        """Whether to trust this fit. Sharper when given rows that it was not trained on."""
+        by_row = {
+            "exposure": exposure,
+            "right_censored": right_censored,
+            "left_censored": left_censored,
+        }
+        if X is None or (y is None and is_array(X)) or any(v is not None for v in by_row.values()):
+            return super().diagnose(X, y, **by_row)
+        belief = self._belief
+        return _tested(
+            self._diagnosis, belief, self._run, Scored(belief.point, belief.labelled(X, y))
+        )
+
+    def function(self, seed: int = 0) -> Callable[[Any], Any]:
+        """One draw of the mean of y (for classes, their probabilities) as a function.
+
+        It takes rows, or a single example, and the network's own framework differentiates it.
+        """
+        return self._belief.function(seed)
+
+    def mean_and_variance(self, X: Any) -> tuple[Any, Any]:
+        """The network's outputs and their posterior variances, without noise or temperature.
+
+        X is rows, or a single example. The results are in the network's own framework, where
+        `jax.grad` or `torch.autograd` differentiates them in X.
+        """
+        return self._belief.point.mean_and_variance(X, self._belief.covariance_times)
 
     def kernel(self, X_a: Any, X_b: Any = None) -> np.ndarray:
         """The posterior covariance of the network's outputs, J(X_a) Σ J(X_b)ᵀ, without noise.
@@ -86,20 +141,20 @@ class LaplacePosterior(Posterior):
         Shaped (rows of a, rows of b), or (rows of a, outputs, rows of b, outputs) for several
         outputs. Without X_b it is the joint covariance at X_a.
         """
-        shape = self._belief.input_shape
-        found = self._belief.kernel(inputs(X_a, shape), inputs(X_a if X_b is None else X_b, shape))
+        a = self._belief.tiled(X_a)
+        found = self._belief.kernel(a, a if X_b is None else self._belief.tiled(X_b))
         return found[:, 0, :, 0] if found.shape[1] == 1 else found
 
     def kernel_product(self, X_a: Any, X_b: Any, vector: Any) -> np.ndarray:
         """`kernel(X_a, X_b)` times a vector (rows of b[, outputs]), without forming the kernel."""
-        shape, width = self._belief.input_shape, self._belief.point.width
-        X_a, X_b, vector = inputs(X_a, shape), inputs(X_b, shape), numeric("vector", vector, float)
-        if len(vector) != len(X_b) or vector.size != len(X_b) * width:
+        belief, vector = self._belief, numeric("vector", to_numpy(vector), float)
+        a, b, width = belief.tiled(X_a), belief.tiled(X_b), belief.point.heads.width
+        if len(vector) != len(b) or vector.size != len(b) * width:
             raise PosterityError(
                 f"vector has shape {vector.shape}. Give {width} number(s) for each of the "
-                f"{len(X_b)} rows of X_b."
+                f"{len(b)} rows of X_b."
             )
-        found = self._belief.kernel_product(X_a, X_b, vector.reshape(len(X_b), width))
+        found = belief.kernel_product(a, b, vector.reshape(len(b), width))
         return found[:, 0] if vector.ndim == 1 else found
 
     def draws(self, n: int = 400, seed: int = 0) -> dict[str, np.ndarray]:
@@ -129,54 +184,54 @@ class LaplacePosterior(Posterior):
 
         Args:
             X: Held-out inputs, or batches. The evidence always uses the training rows instead.
-            objective: `"nll"` (the default with X), `"evidence"` (without), `"chi2"`, `"ece"`, or
-                a function `(predictive, y)` that returns the number to minimise.
+            objective: `"nll"`, `"evidence"`, `"chi2"`, `"ece"`, or a function `(predictive, y)`
+                that returns the number to minimise. By default `"nll"` with X, where classes get
+                a temperature too; and without X, what `laplace` does.
             prior_precision: As in `laplace`: a value to hold, None to tune, or `"layer"`.
             noise_sd: A value to hold. None tunes it unless it was given before; `"auto"` tunes it
                 even then.
             grid: The precisions to try. By default the search is by gradient.
             link: As in `predict`.
         """
-        started, belief = time.perf_counter(), self._with_noise(noise_sd)
-        rows = None if X is None and y is None else self._rows(X, y)
-        objective = objective or ("evidence" if rows is None else "nll")
-        belief, cautions = calibration.calibrated(
-            belief,
-            loss_of(objective, belief, rows, link),
-            prior_precision=prior_precision,
-            grid=calibration.checked_grid(grid),
-            training=self._training,
-        )
-        seen = self._diagnosis._seen
-        if rows is not None and (share := overlap(seen.training[:1], labelled_hashes(rows))):
-            cautions = [
-                *cautions,
-                f"{share:.0%} of the calibration rows are training rows, so the intervals may come "
-                "out too narrow. Calibrate on rows that the network has not seen.",
-            ]
-        if self._training is not None:
-            result = diagnosed(belief, self._run, cautions, self._training, started - self.seconds)
-            run, diagnosis = result._run, result._diagnosis
+        started, training = time.perf_counter(), self._passes()
+        belief, grid = self._with_noise(noise_sd, training), calibration.checked_grid(grid)
+        given = X is not None or y is not None
+        held_out = Scored(belief.point, belief.labelled(X, y)) if given else None
+        usual = objective is None and grid is None
+        if usual and (held_out is None or (belief.base.classifies and link == "mc")):
+            belief, found = calibration.by_default(belief, prior_precision, training, held_out)
+        elif objective == "evidence" or (objective is None and held_out is None):
+            belief, found = calibration.by_evidence(belief, prior_precision, grid, training)
+        elif held_out is None:
+            raise PosterityError("This objective needs held-out rows. Pass X and y.")
         else:
-            run = _reported(belief, self._run, cautions)
-            stale = [saved(text) for text in self._belief.notes if text not in run.notes]
-            note = "The training rows were checked before calibration only."
-            diagnosis = verdict.with_reasons(
-                verdict.without(self._diagnosis, stale), [*cautions, note]
-            )
-            if rows is not None:
-                diagnosis = verdict.on_held_out(diagnosis, belief, run, rows)
-        if rows is not None:  # From now on these rows are no fair test.
-            seen = seen.also_trained_on(rows)
-        return LaplacePosterior(belief, run, replace(diagnosis, _seen=seen), self._training)
+            loss = loss_of(objective or "nll", belief, held_out, belief.link(link))
+            belief, found = calibration.minimised(belief, loss, prior_precision, grid)
+        if training is not None:
+            return diagnosed(belief, self._run, found, training, held_out, started - self.seconds)
+        run = _reported(belief, self._run, [*found, *_of_reuse(self._diagnosis, held_out)])
+        diagnosis = verdict.without(self._diagnosis, self._run.findings)
+        diagnosis = verdict.with_findings(diagnosis, [*run.findings, note("checked_before")])
+        if held_out is not None:
+            diagnosis = _tested(diagnosis, belief, run, held_out)
+        return LaplacePosterior(belief, run, _after_tuning(diagnosis, run, held_out))
 
-    def _rows(self, X: Any, y: Any, **by_row: Any) -> Rows:
-        rows = super()._rows(X, y, **by_row)
-        if self._belief.base.likelihood._classifies:
-            return with_labels(Dataset.holding(rows)).whole()
-        return rows
+    def _passes(self) -> Training | None:
+        if self._training is None:
+            return None
+        batches, belief = Batches.viewing(self._training), self._belief
+        return Training(Sweep(belief.point, batches, belief.recipe.memory_gb))
 
-    def _with_noise(self, noise_sd: Any) -> Gaussian:
+    @cached_property
+    def _completed(self) -> Gaussian:
+        """With all that is found from the training rows on demand, and so can be without them."""
+        training = self._passes()
+        return self._belief if training is None else training.completed(self._belief)
+
+    def _to_state(self) -> dict[str, Any]:
+        return Posterior(self._completed, self._run, self._diagnosis)._to_state()
+
+    def _with_noise(self, noise_sd: Any, training: Training | None) -> Gaussian:
         belief = self._belief
         if noise_sd is None:
             return belief
@@ -187,23 +242,52 @@ class LaplacePosterior(Posterior):
             )
         if isinstance(noise_sd, str) and noise_sd == "auto":
             return replace(belief, noise_known=False)
-        given = GaussianLikelihood(noise_sd)._constants(belief.bound.targets)
+        given = GaussianLikelihood(noise_sd)._constants(belief.base.targets)
         if "noise_sd" not in given:
             raise PosterityError(f'noise_sd must be numbers, None or "auto"; got {noise_sd!r}.')
-        return calibration.with_known_noise(belief, given["noise_sd"], self._training)
+        return calibration.with_known_noise(belief, given["noise_sd"], training)
 
 
-def _reported(belief: Gaussian, run: Run, cautions: Sequence[str]) -> Run:
-    for caution in cautions:
-        warn(caution)
-    return replace(run, notes=(*belief.notes, *cautions))
+def _reported(belief: Gaussian, run: Run, found: Sequence[Finding]) -> Run:
+    verdict.announce_cautions(found)
+    figures: Mapping[str, float] = next((f.values for f in found if f.code == "validation"), {})
+    return replace(run, findings=(*belief.findings, *found), figures=figures)
+
+
+def _of_reuse(diagnosis: Diagnosis, held_out: Scored | None) -> list[Finding]:
+    if held_out is None:
+        return []
+    share = overlap(diagnosis._seen.training[:1], labelled_hashes(held_out.rows))
+    return [warning("calibrated_on_training_rows", share=share)] if share else []
+
+
+def _after_tuning(diagnosis: Diagnosis, run: Run, held_out: Scored | None) -> Diagnosis:
+    """Rows that tuned a posterior are no fair test of it from then on."""
+    seen = diagnosis._seen if held_out is None else diagnosis._seen.also_trained_on(held_out.rows)
+    return replace(diagnosis, figures=dict(run.figures), _seen=seen)
+
+
+def _tested(diagnosis: Diagnosis, belief: Gaussian, run: Run, held_out: Scored) -> Diagnosis:
+    pred = prediction.linearised(belief, held_out.tiled, belief.link())
+    diagnosis = verdict.on_held_out(diagnosis, belief, run, held_out.rows, pred)
+    return verdict.with_findings(diagnosis, classes.harm(belief, held_out, pred, "held_out"))
 
 
 def diagnosed(
-    belief: Gaussian, run: Run, cautions: Sequence[str], training: Dataset, started: float
+    belief: Gaussian,
+    run: Run,
+    found: Sequence[Finding],
+    training: Training,
+    held_out: Scored | None,
+    started: float,
 ) -> LaplacePosterior:
-    run = _reported(belief, run, cautions)
-    diagnosis = verdict.at_fit(belief, run, training)
-    verdict.announce(diagnosis)
-    run = replace(run, seconds=time.perf_counter() - started)
-    return LaplacePosterior(belief, run, diagnosis, training)
+    sample, dataset = training.sample, training.sweep.batches
+    pred = sample.predict(belief, classes.rough_link(belief, len(sample.rows)))
+    if held_out is None and belief.temperature == 1:
+        found = [*found, *classes.harm(belief, sample, pred, "training")]
+    run = _reported(belief, run, found)
+    diagnosis = verdict.at_fit(belief, run, dataset, predicted=(sample.rows, pred))
+    verdict.announce_cautions(reused := _of_reuse(diagnosis, held_out))
+    verdict.announce(diagnosis := verdict.with_findings(diagnosis, reused))
+    run = replace(run, findings=(*run.findings, *reused), seconds=time.perf_counter() - started)
+    return LaplacePosterior(belief, run, _after_tuning(diagnosis, run, held_out), dataset)

@@ -67,7 +67,7 @@ class Posterior:
         """
         if X is None and y is None:
             return self._diagnosis
-        if y is None and _is_array(X):
+        if y is None and is_array(X):
             X = inputs(X, self._belief.input_shape)
             return verdict.at_inputs(self._diagnosis, self._belief, self._run, X)
         rows = self._rows(
@@ -154,7 +154,7 @@ class Posterior:
         }
 
 
-def _is_array(X: Any) -> bool:
+def is_array(X: Any) -> bool:
     """Whether X holds inputs, rather than batches of inputs and targets."""
     if not isinstance(X, list | tuple) or not X:
         return hasattr(X, "shape")

@@ -1,18 +1,23 @@
 """Give a trained network a Gaussian posterior."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from posterity._checks.run import Run
-from posterity._encoding.rows import Dataset
+from posterity._checks.verdict import announce_cautions
+from posterity._errors import PosterityError
 from posterity._families import Likelihood
-from posterity._laplace import registry, trained
-from posterity._laplace.calibration import calibrated, fixed_prior
+from posterity._findings import note
+from posterity._laplace import calibration, classes, registry, trained
+from posterity._laplace.batches import IGNORED, Given
 from posterity._laplace.expanding import Recipe
-from posterity._laplace.gaussian import Gaussian
+from posterity._laplace.gaussian import Gaussian, labelled
+from posterity._laplace.held_out import Scored
 from posterity._laplace.memory import DEFAULT_GB
-from posterity._laplace.objectives import minus_evidence
+from posterity._laplace.training import Training
+from posterity._model.frameworks import is_torch
 from posterity._posterior.laplace import LaplacePosterior, diagnosed
 
 
@@ -32,15 +37,17 @@ def laplace(
     sample_weight: Any = None,
     memory_gb: float = DEFAULT_GB,
     seed: int = 0,
+    validation: Any = None,
+    ignore_index: int = IGNORED,
 ) -> LaplacePosterior:
     """The Laplace approximation N(θ, (Σ JᵀΛJ + prior_precision)⁻¹) around trained weights θ.
 
     Args:
-        network: A Flax NNX, Flax Linen or Equinox module, or a function `fn(input, params)` of one
-            example. It runs in inference mode and is left as it is.
-        X: Training inputs; or, without `y`, an iterable of `(X, y)` or `{"input", "target"}`
-            batches, which is streamed.
-        y: Targets; for classes, labels from 0 or one-hot rows.
+        network: A PyTorch, Flax NNX, Flax Linen or Equinox module, or a function
+            `fn(input, params)` of one example. It runs in inference mode and is left as it is.
+        X: Training inputs: an array or tensor, or a tuple or dict of them. Without `y`, a loader
+            of `(X, y)` pairs, of `{"input", "target"}`, or of dicts with `"labels"`.
+        y: Targets; for classes, labels from 0 or one-hot rows. There may be one for each position.
         params: The weights of a function, a Linen module's variables, or an Equinox `State`.
         likelihood: An object from `posterity.likelihoods`, or its name.
         curvature: `"full"`, `"kfac"`, `"diagonal"`, `"lanczos"`, `"lobpcg"` or a registered name.
@@ -49,32 +56,62 @@ def laplace(
             of the path, or a boolean mask shaped like the weights. By default all.
         rank: Of a low-rank curvature; by default 100.
         prior_precision: A number, or a mapping from patterns to numbers. None tunes one by the
-            evidence, and `"layer"` one for each layer.
+            evidence, and `"layer"` one for each layer. For classes it is then raised until the
+            posterior is nearly as sure as the trained network.
         noise_sd: A number, or one for each target. None tunes it by the evidence.
         operator: `"ggn"`, `"hessian"`, `"empirical_fisher"` or `"mc_fisher"`.
         sample_weight: Multiplies each row's log likelihood.
         memory_gb: The budget for the curvature. More than this is refused before it is allocated.
         seed: For the low-rank solvers and the Monte Carlo Fisher.
+        validation: Held-out `(X, y)`, or a loader. They tune the precision, together with the
+            noise or, for classes, a temperature.
+        ignore_index: The label of a position that has none.
     """
     started = time.perf_counter()
     registry.check_choice(curvature, rank)
-    recipe, dataset = (
+    recipe, given = (
         Recipe(curvature, rank, operator, memory_gb, seed),
-        Dataset.of(X, y, sample_weight),
+        Given.of(X, y, sample_weight),
     )
-    bound, weights, dataset = trained.bind(network, params, likelihood, noise_sd, dataset)
-    point = trained.linearised(bound, weights, subset)
-    precision, scale = fixed_prior(prior_precision, point.subset) or (None, None)
-    seen, learned = trained.estimated(point, dataset), bound.model.likelihood._learned()
-    belief = Gaussian.of(point, seen, dataset, recipe, scale=scale, precision=precision)
-    belief = replace(belief, noise_known="noise_sd" not in learned)
+    sweep, seen = trained.bind(
+        network, params, given, likelihood, noise_sd, subset, memory_gb, ignore_index
+    )
+    # Mistakes are refused before the long passes.
+    calibration.fixed_prior(prior_precision, sweep.point.subset)
+    unseen = (
+        None
+        if validation is None
+        else labelled(sweep.point, seen, ignore_index, *_pair(validation))
+    )
+    findings = list(classes.check_logits(seen, sweep.first.outputs))
+    belief, learned = (
+        Gaussian.of(sweep, trained.estimated(sweep, seen), recipe),
+        seen.likelihood._learned(),
+    )
     if learned and not seen.quadratic:
-        note = (
-            f"The likelihood's {' and '.join(learned)} came from the training errors, which "
-            "understate those on new rows if the network overfits. Check on held-out rows."
-        )
-        belief = replace(belief, notes=(*belief.notes, note))
-    belief, cautions = calibrated(
-        belief, minus_evidence, prior_precision=prior_precision, training=dataset
+        findings.append(note("from_training_errors", names=list(learned)))
+    belief = replace(
+        belief,
+        noise_known="noise_sd" not in learned,
+        findings=(*belief.findings, *findings),
+        ignore_index=ignore_index,
     )
-    return diagnosed(belief, Run("laplace"), cautions, dataset, started)
+    announce_cautions(belief.findings)
+    training, held_out = Training(sweep), None if unseen is None else Scored(sweep.point, unseen)
+    belief, found = calibration.by_default(belief, prior_precision, training, held_out)
+    run = Run("laplace", backend="torch" if is_torch(network) else "jax")
+    return diagnosed(belief, run, found, training, held_out, started)
+
+
+def _pair(validation: Any) -> tuple[Any, Any]:
+    """(X, y), or (batches, None)."""
+    if hasattr(validation, "shape"):
+        raise PosterityError("validation has no targets. Pass (X, y), or a loader of batches.")
+    pair = isinstance(validation, tuple | list) and len(validation) == 2
+    return (*validation,) if pair and not _is_batch(validation[1]) else (validation, None)
+
+
+def _is_batch(item: Any) -> bool:
+    if isinstance(item, tuple | list) and item:
+        return hasattr(item[-1], "shape") and len(item[-1].shape) > 0
+    return isinstance(item, Mapping)

@@ -1,5 +1,6 @@
 """The log evidence in plain JAX, for `jax.grad`. Arguments may be traced, so nothing is cached."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from posterity._errors import PosterityError
 from posterity._families import Categorical, Likelihood, as_likelihood
 from posterity._laplace import memory
 from posterity._laplace.terms import is_quadratic
-from posterity._model.adapters import UserNetwork, adapt
+from posterity._model.adapters import UserNetwork, adapt, example_of
 from posterity._model.patterns import first_matches
 
 
@@ -45,7 +46,8 @@ def log_evidence(
     if not isinstance(network, UserNetwork):
         raise PosterityError("log_evidence takes your own module, or a function with params=.")
     rows = Dataset.of(range(len(X)), y)
-    likelihood, width = as_likelihood(likelihood), network._convention(X.shape[1:])[1]
+    likelihood = as_likelihood(likelihood)
+    width = math.prod(network.convention(example_of(X)).output_shape)
     likelihood = (Categorical(width) if likelihood == Categorical() else likelihood)._fitted_to(
         rows
     )
@@ -66,9 +68,9 @@ def log_evidence(
         return likelihood._log_prob(outputs.T, targets.T, known).sum()
 
     def whitened_row(x: Array) -> tuple[Array, Array]:
-        gradients = jax.jacrev(network._one)(weights, x)
+        gradients = jax.jacrev(network.one)(weights, x)
         parts = [gradients[k].reshape(width, -1) / jnp.sqrt(precision[k]) for k in weights]
-        return network._one(weights, x), jnp.concatenate(parts, axis=1)
+        return network.one(weights, x), jnp.concatenate(parts, axis=1)
 
     with jax.default_matmul_precision("highest"):
         outputs, jacobian = jax.vmap(whitened_row)(X)

@@ -1,0 +1,268 @@
+"""Labelled examples. An example may have a label at each of several positions."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from posterity._encoding.rows import Dataset, Rows, numeric, row_weights
+from posterity._errors import PosterityError
+from posterity._laplace.inputs import (
+    Form,
+    Tree,
+    as_tree,
+    count,
+    each,
+    leaves,
+    signature,
+    split_labels,
+    take,
+    to_numpy,
+)
+
+IGNORED = -100
+"""The label that PyTorch and Hugging Face give a position that has none."""
+_MOST_KEPT_BYTES = 2**27
+
+
+class Pair(NamedTuple):
+    """Inputs and targets as the user gave them, checked."""
+
+    inputs: Tree
+    y: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def of(cls, X: Any, y: Any, sample_weight: Any = None, *, in_batch: bool = False) -> "Pair":
+        X, y = as_tree(X, in_batch=in_batch), numeric("y", to_numpy(y), float)
+        if count(X) != len(y):
+            raise PosterityError(
+                f"X has {count(X)} rows but y has {len(y)}. Give one target a row."
+            )
+        numeric("y", y)
+        return cls(X, y, row_weights(to_numpy(sample_weight), len(y)))
+
+
+def _from_loader(batch: Any) -> Pair:
+    if (pair := split_labels(batch)) is None:
+        raise PosterityError(
+            'Without y, X must yield batches: (X, y) pairs, {"input": X, "target": y}, or dicts '
+            f'with "labels". It gave a {type(batch).__name__}. For arrays, pass both X and y.'
+        )
+    return Pair.of(*pair, in_batch=True)
+
+
+@dataclass(frozen=True)
+class _Mapped:
+    """`map`, begun again on each pass."""
+
+    function: Callable[[Any], Any]
+    source: Iterable[Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.function, self.source)
+
+
+class Given(NamedTuple):
+    """Arrays, or what one pass over a loader found."""
+
+    pairs: Iterable[Pair]
+    """A list, unless the loader is too large to keep and is read again on each pass."""
+    first: Pair
+    examples: int
+    ragged_inputs: bool = False
+    ragged_targets: bool = False
+
+    @classmethod
+    def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Given":
+        if y is not None:
+            pair = Pair.of(X, y, sample_weight)
+            return cls([pair], pair, len(pair.y))
+        if sample_weight is not None:
+            raise PosterityError("sample_weight needs arrays: pass X and y rather than batches.")
+        if not isinstance(X, Iterable) or hasattr(X, "shape"):
+            raise PosterityError("y is missing. Pass X and y, or an iterable of (X, y) batches.")
+        loader = _Mapped(_from_loader, [X] if isinstance(X, Mapping) else X)
+        room = math.inf if isinstance(X, Iterator) else _MOST_KEPT_BYTES  # it can be read but once
+        kept, shapes, examples = list[Pair](), set(), 0
+        for pair in loader:
+            examples += len(pair.y)
+            shapes.add((tuple(shape for shape, _ in signature(pair.inputs)), pair.y.shape[1:]))
+            room -= sum(leaf.nbytes for leaf in leaves(pair.inputs))
+            if room > 0 or not kept:  # A copy, because a loader may reuse its arrays.
+                kept.append(Pair(*each(np.copy, tuple(pair))))
+        if not kept:
+            raise PosterityError(
+                "The loader gave no batches. If it was read before, create it again."
+            )
+        ragged = (len(set(side)) > 1 for side in zip(*shapes, strict=True))
+        return cls(kept if room > 0 else loader, kept[0], examples, *ragged)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    inputs: Tree
+    rows: Rows
+    """One for each position of each example, with weight zero where it has no label."""
+
+    def __len__(self) -> int:
+        return count(self.inputs)
+
+    @property
+    def positions(self) -> int:
+        return len(self.rows) // len(self)
+
+    def take(self, examples: slice | np.ndarray) -> "Batch":
+        rows = np.arange(len(self))[examples, None] * self.positions + np.arange(self.positions)
+        return Batch(take(self.inputs, examples), self.rows.take(rows.ravel()))
+
+    @staticmethod
+    def join(parts: list["Batch"]) -> "Batch":
+        if len(parts) == 1:
+            return parts[0]
+        inputs = each(lambda *leaves: np.concatenate(leaves), *(part.inputs for part in parts))
+        return Batch(inputs, Rows.join(part.rows for part in parts))
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """How to read a `Pair` for one network and likelihood."""
+
+    form: Form
+    positions: Callable[[Tree], int]
+    targets: int
+    classifies: bool
+    ignore_index: int
+
+    def batch(self, pair: Pair) -> Batch:
+        inputs = self.form.conform(pair.inputs)
+        positions, y = self.positions(inputs), pair.y
+        weight = np.repeat(pair.weight, positions)
+        if y[0].size % positions or not (self.classifies or y[0].size == positions * self.targets):
+            raise PosterityError(
+                f"y has shape {y.shape}, but the network's outputs are for {positions} "
+                f"position(s) of {self.targets} target(s) in each example. Give a value for each."
+            )
+        y = y.reshape(len(weight), -1)
+        if self.classifies and y.shape[1] > 1:
+            if not (np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()):
+                raise PosterityError(
+                    f"y has {y.shape[1]} columns, but its rows are not one-hot. Pass one label "
+                    'for each set of logits; for several yes/no labels, likelihood="bernoulli".'
+                )
+            y = y.argmax(axis=1)[:, None].astype(float)
+        elif self.classifies:
+            known = y != self.ignore_index
+            y, weight = y * known, weight * known[:, 0]
+        batch = Batch(inputs, Rows(np.empty((len(y), 0)), y, weight))
+        counted = weight.reshape(-1, positions).any(axis=1)
+        return batch if counted.all() else batch.take(counted)
+
+
+@dataclass(frozen=True)
+class Batches(Dataset):
+    """Its `source` yields `Batch`es. As a `Dataset`, it has one row for each label."""
+
+    examples: int = 0
+    plain: bool = True
+    """Whether the inputs are an array of one shape, with one row of targets for each."""
+
+    @classmethod
+    def labelled(cls, given: Given, labelling: Labelling) -> "Batches":
+        source: Iterable[Batch] = _Mapped(labelling.batch, given.pairs)
+        source = list(source) if isinstance(given.pairs, list) else source
+        rows, examples, like = 0, 0, labelling.form.example
+        plain = isinstance(like, np.ndarray) and not labelling.form.ragged
+        for batch in filter(len, source):
+            rows, examples = rows + np.count_nonzero(batch.rows.weight), examples + len(batch)
+            plain = plain and batch.positions == 1 and batch.inputs.shape[1:] == like.shape[1:]
+        if not rows:
+            raise PosterityError(f"Every label is {labelling.ignore_index}, and so is ignored.")
+        shape = leaves(like)[0].shape[1:]
+        return cls(source, int(rows), shape, labelling.targets, examples, plain)
+
+    @classmethod
+    def viewing(cls, dataset: Dataset) -> "Batches":
+        if isinstance(dataset, Batches):
+            return dataset
+        source: Iterable[Batch] = _Mapped(_from_rows, _Pieces(dataset))
+        source = list(source) if dataset.in_memory else source
+        return cls(source, dataset.rows, dataset.input_shape, dataset.targets, dataset.rows)
+
+    @property
+    def streamed(self) -> bool:
+        return not isinstance(self.source, list)
+
+    def __iter__(self) -> Iterator[Batch]:
+        seen = 0
+        for batch in filter(len, self.source):
+            seen += len(batch)
+            yield batch
+        if seen != self.examples:
+            raise PosterityError(
+                f"The loader gave {self.examples} rows on its first pass and {seen} on a later "
+                "one. Use a loader that starts again on each pass, or pass list(loader)."
+            )
+
+    def regrouped(self, size_for: Callable[[Tree], int]) -> Iterator[Batch]:
+        """One pass, in batches as near to the size asked for as their shapes allow."""
+        for _, run in groupby(self, lambda batch: signature(batch.inputs)):
+            pending: list[Batch] = []
+            for batch in run:
+                pending.append(batch)
+                if (total := sum(map(len, pending))) >= (size := size_for(batch.inputs)):
+                    joined, whole = Batch.join(pending), total - total % size
+                    yield from (joined.take(slice(i, i + size)) for i in range(0, whole, size))
+                    pending = [joined.take(slice(whole, None))] if whole < total else []
+            if pending:
+                yield Batch.join(pending)
+
+    def some(self, most: int) -> "Batches":
+        """About `most` labels, in whole examples, and always the same ones."""
+        wanted = max(32, most * self.examples // self.rows)
+        if self.examples <= wanted:
+            return self
+        chosen = np.zeros(self.examples, bool)
+        chosen[np.random.default_rng(0).choice(self.examples, wanted, replace=False)] = True
+        parts, start = [], 0
+        for batch in self:
+            parts.append(batch.take(chosen[start : (start := start + len(batch))]))
+        rows = sum(np.count_nonzero(part.rows.weight) for part in parts)
+        return replace(self, source=parts, rows=int(rows), examples=wanted)
+
+    def keyed(self, batch: Batch) -> Rows:
+        """The rows that have labels. Their X is the input, or else a hash that stands for it."""
+        X = batch.inputs if self.plain else _digests(batch)
+        rows = replace(batch.rows, X=X)
+        return rows if rows.weight.all() else rows.take(rows.weight > 0)
+
+    def pieces(self) -> Iterator[Rows]:
+        return map(self.keyed, self)
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    dataset: Dataset
+
+    def __iter__(self) -> Iterator[Rows]:
+        return self.dataset.pieces()
+
+
+def _from_rows(rows: Rows) -> Batch:
+    return Batch(rows.X, replace(rows, X=np.empty((len(rows), 0))))
+
+
+def _digests(batch: Batch) -> np.ndarray:
+    """(rows, 5) small integers, which survive float32. Padding with zeros changes nothing."""
+
+    def digest(example: int) -> bytes:
+        parts = (np.trim_zeros(leaf[example].ravel(), "b") for leaf in leaves(batch.inputs))
+        return hashlib.blake2b(b"|".join(part.tobytes() for part in parts), digest_size=8).digest()
+
+    words = np.frombuffer(b"".join(map(digest, range(len(batch)))), np.uint16).reshape(-1, 4)
+    positions = np.tile(np.arange(batch.positions), len(batch))
+    return np.column_stack([np.repeat(words, batch.positions, axis=0), positions])

@@ -1,0 +1,115 @@
+"""Labelled rows that are scored many times, and what calibration minimises on them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from posterity._encoding.rows import Rows
+from posterity._laplace import memory
+from posterity._laplace.batches import Batch, Batches
+from posterity._laplace.evidence import Array
+from posterity._laplace.gaussian import Gaussian, Rotated
+from posterity._laplace.linearised import Linearised
+from posterity._laplace.links import Link
+from posterity._laplace.prediction import Tiled
+from posterity._laplace.structure import Structure
+from posterity._laplace.sweep import exposed
+from posterity._predictive import Component, Predictive, scores
+from posterity._specs import choose
+
+Loss = Callable[[Gaussian], float]
+Objective = Callable[[Predictive, np.ndarray], Any]
+
+_OBJECTIVES: dict[str, Objective] = {
+    "nll": lambda pred, y: -np.mean(pred.log_prob(y)),
+    "chi2": lambda pred, y: np.log(scores.chi2(pred, y)) ** 2,
+    "ece": scores.ece,
+}
+# χ² = 1 holds along a whole curve of precisions and noises; this picks the nearest point on it.
+_TIE_BREAK = 1e-5
+_ANCHOR_SD = 2.0
+
+
+@dataclass(eq=False)
+class Scored:
+    """Their Jacobians are rotated once for each decomposition, if memory allows."""
+
+    point: Linearised
+    batches: Batches
+    _rotated: tuple[Structure, list[Rotated]] | None = None
+
+    @cached_property
+    def parts(self) -> list[Batch]:
+        return list(self.batches.regrouped(lambda inputs: self.point.cost(inputs).tile))
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows.join(map(self.batches.keyed, self.parts))
+
+    @cached_property
+    def tiled(self) -> Tiled:
+        wanted = [part.rows.weight.reshape(len(part), -1) > 0 for part in self.parts]
+        return Tiled([part.inputs for part in self.parts], wanted)
+
+    def moments(self, belief: Gaussian) -> tuple[Array, Array]:
+        """The outputs of the rows with labels, and their covariances."""
+        means, covariances = [], []
+        for tile, part in zip(self._tiles(belief), self.parts, strict=True):
+            mean, covariance = belief.moments(tile)
+            known = slice(None) if part.rows.weight.all() else part.rows.weight > 0
+            means.append(exposed(self.point, part, mean)[known])
+            covariances.append(covariance[known])
+        return np.concatenate(means), np.concatenate(covariances)
+
+    def outputs(self) -> Array:
+        """The trained network's, at the rows with labels."""
+        tiles = [tile.outputs for tile in self._rotated[1]] if self._rotated else None
+        still = np.zeros((1, self.point.subset.size))
+        tiles = tiles or [self.point.outputs(part.inputs, still)[0] for part in self.parts]
+        return np.concatenate(tiles)[np.concatenate(self.tiled.wanted, axis=None)]
+
+    def predict(self, belief: Gaussian, link: Link) -> Predictive:
+        source = partial(_components, link, *link.summary(*self.moments(belief)))
+        return Predictive(source, len(self.rows), link.weights)
+
+    def _tiles(self, belief: Gaussian) -> Iterable[Rotated]:
+        if self._rotated and self._rotated[0] is belief.whitened.structure:
+            yield from self._rotated[1]
+            return
+        self._rotated, kept, stored = None, [], 0
+        for part in self.parts:
+            yield (tile := belief.rotate(*self.point.jacobian(part.inputs)))
+            stored += tile.coordinates.stored
+            if memory.gigabytes(stored) <= belief.recipe.memory_gb / 2:
+                kept.append(tile)
+        if len(kept) == len(self.parts):
+            self._rotated = belief.whitened.structure, kept
+
+
+def _components(link: Link, mean: Array, spread: Array, rows: slice) -> list[Component]:
+    return [link.component(mean[rows], spread[rows])]
+
+
+def anchor(start: Gaussian, trial: Gaussian, rows: int) -> float:
+    """A weak prior on the log precision, per row: rows like the training rows say little of it."""
+    return float(np.log(trial.precision / start.precision) / _ANCHOR_SD) ** 2 / (2 * rows)
+
+
+def loss_of(objective: str | Objective, start: Gaussian, held_out: Scored, link: Link) -> Loss:
+    options = {"evidence": _OBJECTIVES["nll"], **_OBJECTIVES}
+    score = objective if callable(objective) else choose("objective", objective, options)
+    y = held_out.rows.y
+    y = (y[:, 0] if y.shape[1] == 1 else y).astype(int if start.base.classifies else float)
+
+    def loss(belief: Gaussian) -> float:
+        pred = held_out.predict(belief, replace(link, observation=belief.observation))
+        value = float(score(pred, y))
+        if objective == "chi2":
+            moved = np.log([belief.precision / start.precision, belief.noise / start.noise])
+            value += _TIE_BREAK * float(moved @ moved)
+        return value
+
+    return loss

@@ -1,0 +1,1 @@
+"""Networks written in JAX: functions, Flax, Equinox and the built-in ones."""

@@ -1,0 +1,1 @@
+"""PyTorch modules. Imported only when one is given."""
