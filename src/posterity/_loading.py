@@ -40,7 +40,9 @@ def load_record(path: str | os.PathLike[str], own: OwnCode | None = None) -> "Fi
         from posterity._estimators.stacked import record_from_state
 
         return record_from_state(state, own)
-    except (KeyError, TypeError, IndexError) as error:
+    except PosterityError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise PosterityError(
             f"{os.fspath(path)} does not hold a model that this version of posterity can open "
             f"({type(error).__name__}: {error}). Upgrade posterity, or fit and save it again."

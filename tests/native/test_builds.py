@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from native import replay
+from native.doctored import doctored_trees, predicts
 from native.kernel_cases import CASES, bound_model, chain_after, draw_position, draw_rows, sampler
 
 from posterity._engine.program import advance
@@ -89,3 +90,13 @@ def test_the_sanitiser_does_see_a_look_up_beyond_the_weights(build, monkeypatch)
     kernel.rows["level"][3] = functions.scratch_size(work)
     with pytest.raises(AssertionError, match="heap-buffer-overflow"):
         kernel.log_density(draw_position(name, rng))
+
+
+def test_no_doctored_model_file_leads_out_of_bounds(build, monkeypatch, tmp_path):
+    if build[0][0] == EMULATOR:
+        pytest.skip("not a sanitised build")
+    replay.use(monkeypatch, *build)
+    # Other fields are numbers to the kernel, never places.
+    sizes = {"knots", "terms", "hidden_terms", "count", "width", "layers", "role", "learns_scales"}
+    trees = [tree for what, tree in doctored_trees() if sizes & set(what[:-1])]
+    assert sum(predicts(tree, tmp_path / "m") for tree in trees) > 20

@@ -151,7 +151,11 @@ class Draws(Belief):
     @classmethod
     def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "Draws":
         bound = BoundModel.from_state(state["model"], own)
-        return cls(bound, state["positions"], state["chain_weights"])
+        positions, weights = state["positions"], state["chain_weights"]
+        wanted = (*weights.shape, positions.shape[1], bound.density.size)
+        if positions.shape != wanted or not positions.size:
+            raise ValueError(f"its draws have shape {positions.shape}, where it needs {wanted}")
+        return cls(bound, positions, weights)
 
 
 def _values(density: Density, positions: Array, keys: Array) -> dict[str, Array]:

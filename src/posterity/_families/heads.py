@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from posterity._specs import saved_as
+from posterity._specs import check_count, check_positive, saved_as
 
 
 class Role(StrEnum):
@@ -36,6 +36,9 @@ class Head:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "role", Role(self.role))
+        check_count(f"The size of the head {self.name!r}", self.size)
+        for name in ("sd", "weight_sd", *(["ceiling"] if self.ceiling is not None else [])):
+            check_positive(f"The {name} of the head {self.name!r}", getattr(self, name))
 
 
 class Heads(dict[str, int]):

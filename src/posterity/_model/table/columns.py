@@ -60,6 +60,8 @@ class Curve:
         rising = len(self.knots) > 1 and (np.diff(np.float32(self.knots)) > 0).all()
         if not (rising and self.terms <= len(self.knots) == len(self.shares)):
             raise PosterityError("A curve needs rising knots, a share for each, and no more terms.")
+        if not np.isfinite(self.basis).all():
+            raise PosterityError("A curve needs finite knots, and rows at more than one of them.")
 
     @classmethod
     def of(cls, values: np.ndarray, modes: int, hidden_modes: int, role: Role = "input") -> "Curve":

@@ -17,6 +17,8 @@ from posterity._model.table.plan import FIRST, SCALE, Plan
 from posterity._priors import LogNormal, Normal, Prior
 from posterity._specs import check_count, saved_as
 
+_MOST_WEIGHTS, _MOST_LAYERS = 2**28, 64
+
 
 class Features(NamedTuple):
     terms: Array
@@ -48,6 +50,14 @@ class TableNetwork(Network):
     def __post_init__(self) -> None:
         check_count("The table network's width", self.width)
         check_count("The table network's layers", self.layers, least=0)
+        # Before the plan is laid out, since a damaged file may ask for any amount of memory.
+        outputs, terms = sum(h.size for h in self.heads), sum(c.terms for c in self.columns)
+        weights = (terms + self.layers * self.width + outputs) * self.width
+        if weights > _MOST_WEIGHTS or self.layers > _MOST_LAYERS:
+            raise PosterityError(
+                f"A table network of {weights:,} weights in {self.layers:,} layers is too large. "
+                "Pool the rarest levels or classes; or, if this is a model file, it is damaged."
+            )
         if not self.columns or len(self.plan.direct) > self.width:
             raise PosterityError("The table network needs a column, and a lane for each output.")
 
