@@ -205,7 +205,7 @@ class CategoryCoder(_Numbers):
 
     def unseen(self, features: np.ndarray) -> np.ndarray:
         """Marks the rows, given this column's features, whose level has no feature."""
-        return ~features.any(axis=1)
+        return np.count_nonzero(features, axis=1) == 0
 
     def _numbered(self, column: str, series: pd.Series, fate: str) -> tuple[np.ndarray, np.ndarray]:
         """Each row's level: named ones first, then rare ones, and below zero a hash of an unseen

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -157,7 +157,7 @@ def _xlsx(file: IO[bytes] | None) -> Iterator[Append]:
         book.save(file)  # This also removes openpyxl's scratch file.
 
 
-_FORMATS = {
+_FORMATS: dict[str, Callable[..., AbstractContextManager[Append]]] = {
     "csv": partial(_delimited, delimiter=","),
     "tsv": partial(_delimited, delimiter="\t"),
     "parquet": _parquet,
