@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from _study import HERE, Study, held_out
+from _study import HERE, Study, behind, held_out, timed_fit, verdicts
 
 import posterity as po
 from posterity import interpret, methods, plots
@@ -35,34 +35,34 @@ LINEAR = {
 def fit_all(train, samplers):
     """Inputs standardised on the training rows, and every model fitted to those rows."""
     X = (inputs - inputs[train].mean()) / inputs[train].std(ddof=0)
-    fits = {name: po.fit(m, X[train], y[train], method="nuts") for name, m in LINEAR.items()}
-    for name, method in samplers.items():
-        fits[f"network, {name}"] = po.fit(NETWORK, X[train], y[train], method=method)
-    return X, fits
+    plans = {name: (model, "nuts") for name, model in LINEAR.items()}
+    plans |= {f"network, {name}": (NETWORK, method) for name, method in samplers.items()}
+    fits, seconds = {}, {}
+    for name, (model, method) in plans.items():
+        fits[name], seconds[name] = timed_fit(model, X[train], y[train], method=method)
+    return X, fits, seconds
 
 
-def score(study, part, fits, X, rows):
+def score(study, part, fits, seconds, X, rows):
     board = po.compare(fits, X[rows], y[rows]).rename_axis("fit")
     board = board.assign(
         **{
-            "lpd a row": board.log_density,
-            "behind": board.difference.abs(),
-            "±": board.difference_se,
-            "RMSE (MPa)": board.rmse * MPA[1],
-            "width (MPa)": board.width * MPA[1],
+            "seconds": pd.Series(seconds),
+            "lpd": board.log_density,
+            "behind": behind(board),
+            "RMSE": board.rmse * MPA[1],
             "R-hat": [fits[name].diagnose().rhat for name in board.index],
-            "alone": [fits[name].diagnose().verdict for name in board.index],
+            "verdict": verdicts(board, fits),
         }
     )
-    formats = {"seconds": ".1f", **dict.fromkeys(["lpd a row", "behind", "±", "RMSE (MPa)"], ".2f")}
-    formats |= {"coverage": ".2f", "width (MPa)": ".1f", "R-hat": ".2f"}
-    study.table(part, board, formats | {"alone": "", "verdict": ""})
+    formats = {"seconds": ".0f", "lpd": ".2f", "behind": "", "RMSE": ".2f", "coverage": ".0%"}
+    study.table(part, board, formats | {"R-hat": ".2f", "verdict": ""})
 
 
 def score_chains(study, network, X, rows):
     """Each chain, the chains pooled, and stacked on one half of the rows to score the other."""
     chains = network.diagnose(X[rows], y[rows]).chains
-    table = pd.DataFrame({"lpd a row": chains.held_out_log_density, "RMSE": chains.held_out_rmse})
+    table = pd.DataFrame({"lpd": chains.held_out_log_density, "RMSE": chains.held_out_rmse})
     table.index = [f"chain {index}" for index in table.index]
     pooled = network.predict(X[rows])
     table.loc["pooled"] = po.scores.log_density(pooled, y[rows]), po.scores.rmse(pooled, y[rows])
@@ -75,16 +75,18 @@ def score_chains(study, network, X, rows):
         densities.extend(pred.log_prob(y[judge]))
         errors.extend(pred.mean - y[judge])
     table.loc["stacked"] = np.mean(densities), np.sqrt(np.mean(np.square(errors)))
-    table["RMSE (MPa)"] = table.RMSE * MPA[1]
-    study.table("chains", table.rename_axis("NUTS"), {"lpd a row": ".2f", "RMSE (MPa)": ".2f"})
+    table = table.assign(RMSE=table.RMSE * MPA[1]).T.rename_axis("NUTS")
+    study.table("chains", table, dict.fromkeys(table, ".2f"))
 
 
 def random_rows(study):
     test = held_out(len(y))
-    X, fits = fit_all(~test, {"NUTS": methods.NUTS(target_accept=0.9), "MCLMC": "mclmc"})
+    X, fits, seconds = fit_all(~test, {"NUTS": methods.NUTS(target_accept=0.9), "MCLMC": "mclmc"})
     network = fits["network, NUTS"]
-    score(study, "random", fits, X, test)
-    study.text("reasons", "\n".join(f"- {reason}" for reason in network.diagnose().reasons))
+    score(study, "random", fits, seconds, X, test)
+    study.text(
+        "reasons", "\n".join(f"- {reason}" for reason in network.diagnose().reasons), publish=False
+    )
     score_chains(study, network, X, test)
     with study.figure("chains", 1, 2, size=(10, 3.3), width_ratios=[3, 2]) as (left, right):
         plots.chains(network, X[test], ax=left).set_title("four NUTS chains, standardised strength")
@@ -96,9 +98,13 @@ def random_rows(study):
     for seed in (1, 2, 3):
         again = po.fit(NETWORK, X[~test], y[~test], method="mclmc", seed=seed)
         seeds[seed] = po.scores.summary(again.predict(X[test]), y[test])
-    seeds = pd.DataFrame(seeds).T.rename_axis("seed of MCLMC")
-    seeds = seeds.assign(**{"lpd a row": seeds.log_density, "RMSE (MPa)": seeds.rmse * MPA[1]})
-    study.table("seeds", seeds, {"lpd a row": ".2f", "RMSE (MPa)": ".2f"})
+    seeds = pd.DataFrame(seeds).T
+    lpd, rmse = seeds.log_density, seeds.rmse * MPA[1]
+    study.text(
+        "seeds",
+        f"Under three more seeds MCLMC's lpd is {lpd.min():.2f} to {lpd.max():.2f}, and its RMSE "
+        f"{rmse.min():.2f} to {rmse.max():.2f}.",
+    )
 
 
 def explain(study, network, X, y):
@@ -112,13 +118,13 @@ def explain(study, network, X, y):
         "R² on the other inputs": 1 - 1 / np.diag(np.linalg.inv(X.corr())),
     }
     table = pd.DataFrame(columns).loc[importance.index].rename_axis("input")
-    study.table("inputs", table, dict.fromkeys(table, ".2f"))
+    study.table("inputs", table, dict.fromkeys(table, ".2f"), publish=False)
 
 
 def old_concrete(study):
     old = (cylinders.age >= 90).to_numpy()
-    X, fits = fit_all(~old, {"MCLMC": "mclmc"})
-    score(study, "old", fits, X, old)
+    X, fits, seconds = fit_all(~old, {"MCLMC": "mclmc"})
+    score(study, "old", fits, seconds, X, old)
     # Of the mixes tested at the most ages: the least cement, the middle and the most.
     mix = cylinders.groupby(list(inputs)[:AGE]).ngroup()
     tested = cylinders.age.groupby(mix).transform("nunique").where(cylinders.age == 365)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from _study import HERE, Study, held_out
+from _study import HERE, Study, behind, held_out, timed_fit, verdicts
 
 import posterity as po
 from posterity import interpret, methods, plots
@@ -56,7 +56,7 @@ def check_priors(study):
     unit, scaled = (po.prior_check(plain(fan_in=f), X, **options).by_width for f in (False, True))
     table = scaled.set_axis(["sd of f, weights / √H", "excess kurtosis"], axis=1)
     table.insert(0, "sd of f, unit weights", unit.sd)
-    study.table("widths", table, dict.fromkeys(table, ".2f"))
+    study.table("widths", table, dict.fromkeys(table, ".2f"), publish=False)
     with study.figure("priors", 1, 4, size=(11, 2.9)) as axes:
         for ax, sd in zip(axes, (1, 5, 25), strict=False):
             plots.prior_draws(po.prior_check(plain(sd), GRID), draws=4, ax=ax, **UNITS)
@@ -68,9 +68,9 @@ def check_priors(study):
 
 def fit_all():
     def fit(method, model=None):
-        return po.fit(model or network(), *TRAIN, method=method, seed=0)
+        return timed_fit(model or network(), *TRAIN, method=method, seed=0)
 
-    modes = fit(methods.MAPEnsemble(members=10, warm_start=0))
+    modes, seconds = fit(methods.MAPEnsemble(members=10, warm_start=0))
     # A wide, random start, in place of the library's narrow one near a mode.
     cold = {"warm_start": 0, "start_sd": 1.0}
     return {
@@ -85,12 +85,12 @@ def fit_all():
         "full-rank ADVI": fit("fullrank_advi"),
         "Pathfinder": fit("pathfinder"),
         "ADVI from MAP": fit(methods.ADVI(start=modes, start_sd=0.05)),
-        "10 MAPs": modes,
+        "10 MAPs": (modes, seconds),
         "last-layer Laplace": fit(methods.Laplace(subset="last_layer", start=modes)),
     }
 
 
-def score(study, fits):
+def score(study, fits, seconds):
     board = po.compare(fits, *TEST)
     with study.figure("scoreboard", size=(8, 4)) as ax:
         plots.scoreboard(board, ax=ax)
@@ -98,26 +98,28 @@ def score(study, fits):
     board = board.rename_axis("fit").assign(
         **{
             "lpd": board.total_log_density,
-            "behind": board.difference.abs() * rows,
-            "±": board.difference_se * rows,
-            "RMSE (g)": board.rmse * G,
-            "width (g)": board.width * G,
+            "seconds": pd.Series(seconds),
+            "behind": behind(board, rows, digits=1),
+            "RMSE": board.rmse * G,
+            "width": board.width * G,
             "before impact (g)": [
                 po.scores.width(fits[n].predict(before_impact)) * G for n in board.index
             ],
-            "alone": [fits[name].diagnose().verdict for name in board.index],
+            "verdict": verdicts(board, fits),
         }
     )
-    formats = dict.fromkeys(["seconds", "lpd", "behind", "±", "RMSE (g)"], ".1f")
-    formats |= {"coverage": ".0%", "width (g)": ".0f", "before impact (g)": ".0f"}
-    study.table("scoreboard", board, formats | {"alone": "", "verdict": ""})
+    formats = {"seconds": ".0f", "lpd": ".1f", "behind": "", "RMSE": ".1f", "coverage": ".0%"}
+    study.table("scoreboard", board, formats | {"width": ".0f", "verdict": ""})
+    study.table("before-impact", board, {"before impact (g)": ".0f"}, publish=False)
     reasons = board.attrs["reasons"]
     named = ("NUTS", "ADVI, cold", "10 MAPs")
-    study.text("reasons", "\n".join(f"- **{name}:** {reasons[name][0]}" for name in named))
+    study.text(
+        "reasons", "\n".join(f"- {name}: {reasons[name][0]}" for name in named), publish=False
+    )
     members = fits["10 MAPs"].diagnose(*TEST).chains.rename_axis("member")
     members = members.assign(lpd=members.held_out_log_density * rows)
     members = members.sort_values("log_posterior", ascending=False)
-    study.table("members", members, {"log_posterior": ".1f", "lpd": ".1f"})
+    study.table("members", members, {"log_posterior": ".1f", "lpd": ".1f"}, publish=False)
 
 
 def check_samplers(study, fits):
@@ -125,23 +127,23 @@ def check_samplers(study, fits):
     for name in ("NUTS", "NUTS, centred", "MCLMC", "GP"):
         found, on_grid = fits[name].diagnose(), fits[name].diagnose(GRID)
         table[name] = {
-            "R-hat, training rows": found.rhat,
-            "R-hat, −5 to 70 ms": on_grid.rhat,
-            "ESS, −5 to 70 ms": on_grid.ess,
-            "R-hat of weights": found.mixing.rhat.get("weights"),
-            "ESS of τ_in": found.mixing.ess.get("tau_in"),
-            "steps a draw": found.chains.steps_per_draw.mean(),
+            "R-hat": on_grid.rhat,
+            "ESS": on_grid.ess,
+            "R-hat, weights": found.mixing.rhat.get("weights"),
+            "ESS, τ_in": found.mixing.ess.get("tau_in"),
+            "steps/draw": found.chains.steps_per_draw.mean(),
             "divergences": found.divergences,
         }
     table = pd.DataFrame.from_dict(table, orient="index").rename_axis("fit")
     study.table("samplers", table, {c: ".3f" if "R-hat" in c else ",.0f" for c in table})
     divergent = fits["NUTS"].diagnose().divergent.head(5)
-    study.table("divergent", divergent, dict.fromkeys(divergent, ".2f"))
+    study.table("divergent", divergent, dict.fromkeys(divergent, ".2f"), publish=False)
     prior = GP.lengthscale_prior
     study.text(
         "gp",
         f"The GPs have m = {GP.basis[0]} sines and c = {GP.boundary[0]:.2f}; the lengthscale's "
         f"prior is InverseGamma({prior.shape:.2f}, {prior.scale * MS[1]:.1f} ms).",
+        publish=False,
     )
 
 
@@ -179,7 +181,8 @@ def draw(study, fits):
 if __name__ == "__main__":
     study = Study("motorcycle", __doc__)
     check_priors(study)
-    fits = fit_all()
-    score(study, fits)
+    timed = fit_all()
+    fits, seconds = ({name: pair[i] for name, pair in timed.items()} for i in (0, 1))
+    score(study, fits, seconds)
     check_samplers(study, fits)
     draw(study, fits)
