@@ -13,6 +13,7 @@ from diagnostics.exact import codes
 import posterity as po
 from posterity._checks import sentences
 from posterity._checks.sentences.remedies import ByReader
+from posterity._estimators.settings import Straight
 
 
 def plane(rows=100, seed=0, noise=0.1):
@@ -73,11 +74,20 @@ def test_one_mistyped_target_is_named(offset):
     assert codes(warned_fit(regressor(), X, y).diagnose())["far_targets"]["examples"] == [99999]
 
 
+def test_a_total_that_is_far_off_fails_though_it_is_a_small_share_of_the_sd():
+    X, _ = plane(2000)
+    y = np.random.default_rng(1).lognormal(0, 1.5, 2000)
+    fitted = warned_fit(regressor(likelihood="student_t"), X, y)
+    [found] = [one for one in fitted.diagnose().findings if "bias" in one.values]
+    assert (found.code, found.severity) == ("biased", "fault")
+    assert found.values["bias"] == pytest.approx(fitted.predict(X).sum() / y.sum() - 1, abs=1e-6)
+
+
 def test_a_segment_that_the_model_cannot_cover_shows_on_its_training_rows():
-    X, y = plane(3000, noise=1.0)
-    X["plant"] = np.where(np.arange(3000) < 450, "old", "new")
+    X, y = plane(600, noise=1.0)
+    X["plant"] = np.where(np.arange(600) < 90, "old", "new")
     y = X.a + (y - X.a - X.b) * np.where(X.plant == "old", 3, 1)
-    fitted = regressor(likelihood=po.likelihoods.Gaussian()).fit(X, y)
+    fitted = regressor(network=Straight(), likelihood=po.likelihoods.Gaussian()).fit(X, y)
     assert codes(fitted.diagnose())["segment_missed"]["segment"] == "old"
 
 
@@ -123,6 +133,8 @@ def test_remedies_name_only_what_their_reader_can_do():
     assert not re.search(r"[Ss]tandardise|--\w", text)
     assert not re.search(r"[Ss]tandardise|\w=", " ".join(remedies("cli")))
     X, _ = plane()
-    failed = warned_fit(regressor(network=po.Linear()), X, np.cos(3 * X.a)).diagnose()
+    failed = warned_fit(
+        regressor(network=Straight(), likelihood=po.likelihoods.Gaussian()), X, np.cos(3 * X.a)
+    ).diagnose()
     assert failed.verdict == "failed"
     assert "tandardise" not in str(failed)

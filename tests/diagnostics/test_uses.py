@@ -105,6 +105,11 @@ def test_a_right_fit_is_seldom_failed_when_errors_go_together_in_groups():
     ]
     verdicts = [judge(pred, y, on="groups", cluster=cluster).verdict for y in samples]
     assert verdicts.count("failed") <= 3
+    one_off = np.where(cluster == 0, 3, evenly(stats.norm(scale=0.9), 600))
+    found = judge(
+        pred, one_off, on="groups", cluster=cluster, columns={"site": cluster.astype(object)}
+    )
+    assert found.trust["groups"] == "holds"
     assert judge(pred, 3 * samples[0], on="groups", cluster=cluster).trust["groups"] == "fails"
 
 

@@ -4,7 +4,8 @@ A fault must be both beyond chance and large: on many rows, every model is measu
 `on` says which rows these are: "training", "held_out", "groups" (whole groups) or "future".
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -39,7 +40,8 @@ def independent_rows(found: Measurements, hits: np.ndarray) -> np.ndarray:
     if found.cluster is None:
         return most
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.fmin(most, share * (1 - share) / found.error(hits) ** 2)
+        rows = share * (1 - share) / found.error(hits) ** 2
+    return np.minimum(most, np.where(np.isnan(rows), found.units, rows))
 
 
 def check(found: Measurements, on: str) -> list[Finding]:
@@ -52,8 +54,15 @@ def check(found: Measurements, on: str) -> list[Finding]:
     findings += _of_totals(found, training)
     if not training:
         findings += _cautions(found, doubted=any(one.severity != "note" for one in findings))
-    where = {"rows": len(found), "on": on}
-    return [Finding(one.code, one.severity, {**one.values, **where}) for one in findings]
+    return _placed(findings, found, on)
+
+
+def check_totals(found: Measurements, on: str) -> list[Finding]:
+    return _placed(_of_totals(found, on == "training"), found, on)
+
+
+def _placed(findings: Iterable[Finding], found: Measurements, on: str) -> list[Finding]:
+    return [replace(one, values={**one.values, "rows": len(found), "on": on}) for one in findings]
 
 
 def _of_intervals(found: Measurements, training: bool) -> Iterator[Finding]:
@@ -128,8 +137,7 @@ def _of_totals(found: Measurements, training: bool) -> Iterator[Finding]:
             own = np.sqrt(found.average(variance) / found.effective_rows)
             error = np.where(bias > 0, np.fmax(error, np.fmin(own, 3 * error)), error)
         score = np.nan_to_num(np.abs(predicted - actual) / error)
-    units = len(found) if found.cluster is None else len(np.unique(found.cluster))
-    sure = score > -special.stdtrit(max(units - 1, 1), CHANCE / 2 / len(bias))
+    sure = score > -special.stdtrit(max(found.units - 1, 1), CHANCE / 2 / len(bias))
     size = np.abs(np.nan_to_num(bias, nan=np.inf)) / np.where(amount, 1, 2)
     if found.pit is None:  # A rare class is easily off by a large share of its own few rows.
         size = np.where(sure & (np.abs(predicted - actual) > 0.02), size, 0)
@@ -139,8 +147,7 @@ def _of_totals(found: Measurements, training: bool) -> Iterator[Finding]:
     values = {
         "target": found.named(at),
         "classes": found.pit is None,
-        # The fit itself knows classes by their places, which need not be the user's labels.
-        "label": found.classes[at] if found.classes and not training else None,
+        "label": found.classes[at] if found.classes else None,
         "amount": bool(amount[at]),
         "bias": float(bias[at]),
         "error": float(error[at] / unit[at]) if unit[at] else 0.0,

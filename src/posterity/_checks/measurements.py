@@ -77,6 +77,11 @@ class Measurements:
     def effective_rows(self) -> float:
         return float(self.weight.sum() ** 2 / np.sum(self.weight**2))
 
+    @property
+    def units(self) -> int:
+        """The number of clusters, or else of rows."""
+        return len(self) if self.cluster is None else len(np.unique(self.cluster))
+
     def average(self, values: np.ndarray) -> np.ndarray:
         """The weighted mean over rows."""
         return np.average(values, axis=0, weights=self.weight)

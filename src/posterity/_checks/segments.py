@@ -15,6 +15,8 @@ _MOST_NUMBERED = 100
 _MOST_LEVELS = 8
 _BINS = 4
 _LEAST_ROWS = 10
+# One new group in ten is meant to be missed, with all its rows.
+_LEAST_UNITS = 6
 _PLAIN_SHORTFALL = 0.15
 
 Columns = Mapping[str, np.ndarray]
@@ -63,7 +65,7 @@ def by_segment(found: Measurements, columns: Columns) -> list[Segment]:
             count = float(calibration.independent_rows(part, hits[rows]))
             missed = count * (1 - share)
             sure = special.betainc(missed, count - missed + 1, 1 - wanted) < chance
-            low = bool(sure and share < wanted - _PLAIN_SHORTFALL)
+            low = bool(sure and part.units >= _LEAST_UNITS and share < wanted - _PLAIN_SHORTFALL)
             segments.append(Segment(name, label, len(part), share, wanted, low))
     return segments
 

@@ -29,6 +29,7 @@ _CHECKED_OUTPUTS = 4_000_000
 _ROWS_WITHOUT_DRAWS = 500
 _MOST_GIVEN_INPUTS = 1000
 _MOST_MEAN_WEIGHT = 2.0
+_LEAST_DIVERGENT = 10
 # What is wrong with the data themselves is worth an interruption, as a failed fit is.
 _ANNOUNCED = {
     *("noise_collapsed", "weight_scale", "point_mass", "far_targets"),
@@ -293,7 +294,8 @@ def _check_training_rows(
                 fault("not_finite", unit="chain" if run.markov else "member", chains=bad)
             )
         return table
-    whole = measurements.pooled(sound, weights)
+    # The fit knows classes by their places, which need not be the user's labels.
+    whole = replace(measurements.pooled(sound, weights), classes=())
     if _has_neighbours(rows.X, whole):
         references = signal.References(rows.X, whole, levels)
         findings += (of_signal := signal.of_fit(references, whole, "training"))
@@ -339,7 +341,9 @@ def _of_divergences(run: Run, divergences: int, divergent: Table) -> Iterator[Fi
     if divergences and not any("divergences" in finding.values for finding in run.findings):
         yield note("divergences", divergences=divergences)
     # A few draws differ from the rest in something by chance alone.
-    least = max(0.5, 3.5 / np.sqrt(max(1, np.sum(run.by_draw.get("diverging", 0)))))
-    if divergent and abs(difference := divergent["difference"][0]) > least:
+    count = np.sum(run.by_draw.get("diverging", 0))
+    if not divergent or count < _LEAST_DIVERGENT:
+        return
+    if abs(difference := divergent["difference"][0]) > max(0.5, 3.5 / np.sqrt(count)):
         direction = "larger" if difference > 0 else "smaller"
         yield note("divergent_quantity", quantity=divergent["quantity"][0], direction=direction)

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from posterity._checks import measurements, segments, signal, splits, verdict
+from posterity._checks import calibration, measurements, segments, splits, verdict
 from posterity._checks import table as table_checks
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.measurements import Measurements
@@ -22,41 +22,47 @@ from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import refit
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles, typed
-from posterity._findings import Finding, warning
+from posterity._findings import Finding, fault, warning
 from posterity._io.tables.cells import CellTyper, by_label, kind_of
 from posterity._io.tables.text import levels_of
-from posterity._predictive import Predictive
+from posterity._predictive import Predictive, by_chunk
 
 _MOST_ROWS = 2000
-_SEGMENT_DRAWS = 16
+_MOST_TRAINING_ROWS = 5000
+_ROUGH_DRAWS = 16
 
 
 def with_tests(fitted: Fitted, table: Labelled, *, executor: Executor | None = None) -> Fitted:
     """With what its training table shows, and the tests that its groups and its time call for."""
     table = counted_rows(table)
-    findings = list(of_table(fitted, table))
-    tests = list(by_roles(fitted.roles, table, fitted.settings.seed))
-    for split in tests:
+    findings = [*of_table(fitted, table), *of_training(fitted, table)]
+    for split in by_roles(fitted.roles, table, fitted.settings.seed):
         findings += of_split(fitted, table, split, executor)
-    if not tests:
-        findings += _of_training_segments(fitted, table)
     return replace(fitted, findings=(*fitted.findings, *findings))
 
 
-def _of_training_segments(fitted: Fitted, table: Labelled) -> list[Finding]:
-    """The posterior's own checks know nothing of the table's columns."""
-    if fitted.conformal_scores is not None or fitted.diagnose().verdict == "failed":
-        return []
-    rng = np.random.default_rng(0)
-    some = table.take(rng.permutation(len(table))[: signal.MOST_ROWS])
+def of_training(fitted: Fitted, table: Labelled) -> list[Finding]:
+    """The total and the segments, whose units and columns the posterior's own checks lack."""
+    rng, rough = np.random.default_rng(0), fitted
+    some = table.take(rng.permutation(len(table))[:_MOST_TRAINING_ROWS])
     if (draws := fitted.posterior._belief.as_draws()) is not None:
-        fitted = fitted.with_belief(draws.at_most(_SEGMENT_DRAWS, rng))
+        rough = fitted.with_belief(draws.at_most(_ROUGH_DRAWS, rng))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PosterityWarning)  # Fitting them has said it.
-        found = measurements.gather(
-            fitted.predict(some.X), some.target, some.weight, some.censoring
-        )
-    return segments.check(found, columns_of(fitted.encoder, some.X), "training")
+        features = fitted.features(some.X)
+        whole, pred = (one.predict_encoded(some.X, features) for one in (fitted, rough))
+        try:
+            found = measurements.gather(pred, some.target, some.weight, some.censoring)
+            # One stray draw can rule a mean, so that comes from them all.
+            found = replace(found, mean=by_chunk(whole, lambda chunk, _: chunk.mean()))
+        except PosterityError:
+            if (cause := measurements.breakdown(whole)) is None:
+                raise
+            return [fault("broken_prediction", cause=cause)]
+    findings = calibration.check_totals(found, "training")
+    if fitted.conformal_scores is None and fitted.diagnose().verdict != "failed":
+        findings += segments.check(found, columns_of(fitted.encoder, some.X), "training")
+    return findings
 
 
 def counted_rows(table: Labelled) -> Labelled:

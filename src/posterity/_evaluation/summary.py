@@ -64,7 +64,7 @@ def measured(
     `thorough` allows slow explanations.
     """
     tree: Tree = {"targets": list(map(str, table.y.columns)), "rows": len(table)}
-    findings, rows = list(trial.of_table(fitted, table)), None
+    findings, rows = [*trial.of_table(fitted, table), *trial.of_training(fitted, table)], None
     first, *others = held_out.splits_for(fitted.roles, fitted.encoder, table, seed)
     try:
         scores, found, rows = held_out.against_baselines(fitted, table, first(), announce, executor)

@@ -66,10 +66,13 @@ _WIDEN = ByReader(
         {"training": "Learn the noise sd, or use a likelihood that allows more spread."},
         f"Use a sampler (mclmc or nuts) if this is not one, or calibrate on new rows. {_UNLIKE}",
     ),
-    _widen({}, f"Use the default method and likelihood, or conformal=0.2. {_UNLIKE}"),
-    _widen({}, f"Use the default method and likelihood, or --conformal 0.2. {_UNLIKE}"),
+    *(
+        _widen({"training": text}, f"{text} {_UNLIKE}")
+        for option in ("conformal=0.2", "--conformal 0.2")
+        for text in [f"Use the default method and likelihood, or {option}."]
+    ),
 )
-_AMOUNTS = 'Do not add up its means. For costs and other amounts use the likelihood "gamma", or '
+_AMOUNTS = 'Do not add up its means. For costs and other amounts try the likelihood "gamma", or '
 _MEND_MEAN = _widen(
     {"training": _AMOUNTS + '"hurdle" if some are zero; and look for mistyped targets.'},
     f"Do not add up its means. {_UNLIKE}",
