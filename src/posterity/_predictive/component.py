@@ -108,10 +108,6 @@ class Component:
     def marginal_log_density(self, y: Array) -> Array:
         raise NotImplementedError
 
-    def density(self, y: Array) -> Array:
-        """The derivative of the CDF, which is zero between steps."""
-        return np.exp(self.marginal_log_density(y))
-
     def mass(self, y: Array) -> Array | float:
         """P(Y = y)."""
         return 0.0
@@ -119,6 +115,10 @@ class Component:
     def tail(self, y: Array, upper: bool) -> Array:
         """P(Y > y) if ``upper``, else P(Y ≤ y); each keeps its precision when small."""
         raise NotImplementedError
+
+    def tail_and_density(self, y: Array, upper: bool) -> tuple[Array, Array | float]:
+        """With the derivative of the CDF, which is zero between steps."""
+        return self.tail(y, upper), 0.0 if self.steps else np.exp(self.marginal_log_density(y))
 
     def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
         """Bounds on the point whose `tail` is ``p``."""
@@ -128,9 +128,13 @@ class Component:
         """The simple components that this one mixes, each after its share."""
         return [(1.0, self)]
 
-    def points(self, levels: Array) -> Array | None:
-        """Quantiles ``(k, draws, rows, targets)`` at ``(k, draws, 1, 1)`` levels, if cheap."""
+    def standard_points(self, levels: Array) -> Array | None:
+        """Quantiles at ``(k, draws, 1, 1)`` levels of the law that all rows share, if any."""
         return None
+
+    def points(self, standard: Array) -> Array:
+        """Each row's quantiles from `standard_points`. The axes may be in any one order."""
+        raise NotImplementedError
 
     def expectation(self) -> Array:
         raise NotImplementedError

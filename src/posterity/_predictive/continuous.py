@@ -17,6 +17,10 @@ _LOG_SQRT_2PI = 0.5 * np.log(2 * np.pi)
 _POINT_SD = 1e-300
 
 
+def _log(y: Array) -> Array:
+    return np.log(y, out=np.full(y.shape, -np.inf), where=y > 0)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Gaussian(Component):
     """N(loc, scale² + loc_sd²): noise of sd ``scale`` round a function with sd ``loc_sd``."""
@@ -45,12 +49,19 @@ class _Gaussian(Component):
         z = (self.loc - y if upper else y - self.loc) / self.sd
         return special.ndtr(z, out=z)
 
+    def tail_and_density(self, y: Array, upper: bool) -> tuple[Array, Array]:
+        z = (self.loc - y if upper else y - self.loc) / self.sd
+        return special.ndtr(z), np.exp(-0.5 * z * z - _LOG_SQRT_2PI) / self.sd
+
     def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
         point = self.loc + self.sd * (special.ndtri(p) * (-1 if upper else 1))
         return point, point
 
-    def points(self, levels: Array) -> Array:
-        return self.loc + self.sd * special.ndtri(levels)
+    def standard_points(self, levels: Array) -> Array:
+        return special.ndtri(levels)
+
+    def points(self, standard: Array) -> Array:
+        return self.loc + self.sd * standard
 
     def sample(self, rng: np.random.Generator, draws: Array) -> Array:
         return rng.normal(self._by_row(self.loc, draws), self._by_row(self.sd, draws))
@@ -90,23 +101,33 @@ class LogNormal(_Gaussian):
 
     def marginal_log_density(self, y: Array) -> Array:
         log_y = np.log(np.where(y > 0, y, 1.0))
-        return np.where(y > 0, super().marginal_log_density(log_y) - log_y, -np.inf)
+        return super().marginal_log_density(log_y) - np.where(y > 0, log_y, np.inf)
 
     def tail(self, y: Array, upper: bool) -> Array:
-        return super().tail(np.log(y, out=np.full(y.shape, -np.inf), where=y > 0), upper)
+        return super().tail(_log(y), upper)
+
+    def tail_and_density(self, y: Array, upper: bool) -> tuple[Array, Array]:
+        tail, density = super().tail_and_density(_log(y), upper)
+        return tail, density / np.where(y > 0, y, 1.0)
 
     def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
         point = np.exp(super().bracket(p, upper)[0])
         return point, point
 
-    def points(self, levels: Array) -> Array:
-        return np.exp(super().points(levels))
+    def points(self, standard: Array) -> Array:
+        return np.exp(super().points(standard))
+
+    @functools.cached_property
+    def _mean(self) -> Array:
+        return np.exp(self.loc + self.sd**2 / 2)
 
     def expectation(self) -> Array:
-        return np.exp(self.loc + self.sd**2 / 2)
+        return self._mean
 
     def variances(self) -> tuple[Array, Array]:
         square, function = self.expectation() ** 2, self.loc_sd**2
+        if not function.any():
+            return function, square * np.expm1(self.scale**2)
         return (
             np.where(function > 0, square * np.expm1(function), 0.0),
             square * np.exp(function) * np.expm1(self.scale**2),
@@ -142,24 +163,23 @@ class StudentT(Component):
         return StudentT(self.loc + np.asarray(delta), self.scale, self.df)
 
     def marginal_log_density(self, y: Array) -> Array:
-        return self._log_kernel(y) - np.log(self.scale)
+        odds = ((y - self.loc) / self.scale) ** 2 * (1 / self.df)
+        log_kernel = student.log_constant(self.df) - (self.df + 1) / 2 * np.log1p(odds)
+        return log_kernel - np.log(self.scale)
 
-    def density(self, y: Array) -> Array:
-        return np.exp(self._log_kernel(y)) / self.scale
+    def standard_points(self, levels: Array) -> Array | None:
+        return None if self.df.shape[1] > 1 else special.stdtrit(self.df, levels)
 
-    def _log_kernel(self, y: Array) -> Array:
-        constant = special.betaln(0.5, self.df / 2) + np.log(self.df) / 2
-        return (
-            -(self.df + 1) / 2 * np.log1p(((y - self.loc) / self.scale) ** 2 / self.df) - constant
-        )
-
-    def points(self, levels: Array) -> Array | None:
-        if self.df.shape[1] > 1:
-            return None
-        return self.loc + self.scale * special.stdtrit(self.df, levels)
+    def points(self, standard: Array) -> Array:
+        return self.loc + self.scale * standard
 
     def tail(self, y: Array, upper: bool) -> Array:
-        return student.cdf(self.df, (self.loc - y if upper else y - self.loc) / self.scale)
+        return self.tail_and_density(y, upper)[0]
+
+    def tail_and_density(self, y: Array, upper: bool) -> tuple[Array, Array]:
+        t = (self.loc - y if upper else y - self.loc) / self.scale
+        tail, density = student.cdf_and_density(self.df, t)
+        return tail, np.divide(density, self.scale, out=density)
 
     def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
         # The inverse is slow, and monotone in df, so take it at the two extremes only.
@@ -224,9 +244,12 @@ class Gamma(Component):
         a, inverse = self.concentration, special.gammainccinv if upper else special.gammaincinv
         return self.mean / a * inverse(a.min(), p), self.mean / a * inverse(a.max(), p)
 
-    def points(self, levels: Array) -> Array | None:
+    def standard_points(self, levels: Array) -> Array | None:
         a = self.concentration
-        return None if a.shape[1] > 1 else self.mean * (special.gammaincinv(a, levels) / a)
+        return None if a.shape[1] > 1 else special.gammaincinv(a, levels) / a
+
+    def points(self, standard: Array) -> Array:
+        return self.mean * standard
 
     def expectation(self) -> Array:
         return self.mean

@@ -1,5 +1,7 @@
 """The continuous ranked probability score, ∫ (F(x) − [x ≥ y])² dx, of one chunk."""
 
+import sys
+
 import numpy as np
 from scipy import special
 
@@ -16,7 +18,8 @@ _HIDDEN = 3e-3
 _POINTS = 4000  # that stand for one row's law, where draws are many
 _MANY_DRAWS = 50
 _BEND = 0.6  # crowds the levels into the tails, which halves the error
-_BLOCK = 2**16
+_BLOCK = 2**17
+_LOW_HALF = slice(sys.byteorder == "big", None, 2)
 
 
 def crps(mixture: Marginals, y: Array) -> Array:
@@ -27,7 +30,8 @@ def crps(mixture: Marginals, y: Array) -> Array:
         bump = np.sqrt(2 / np.pi) * np.exp(-(z**2) / 2)
         return part.sd[0] * (z * special.erf(z / np.sqrt(2)) + bump - 1 / np.sqrt(np.pi))
     if mixture.atomic:
-        return _of_atoms(*mixture.sorted_atoms(), y)
+        values, weights = mixture.sorted_atoms()
+        return _of_errors(values - y[..., None], weights)
     if (
         sum(map(len, mixture.weights)) >= _MANY_DRAWS
         and (found := _by_points(mixture, y)) is not None
@@ -44,9 +48,11 @@ def crps(mixture: Marginals, y: Array) -> Array:
     return inside.reshape(y.shape) + np.abs(y - split) + rounding
 
 
-def _of_atoms(values: Array, weights: Array, y: Array) -> Array:
-    error, rank = values - y[..., None], weights.cumsum(axis=-1) - weights / 2
-    return 2 * np.einsum("...k,...k,...k->...", weights, error, (error > 0) - rank)
+def _of_errors(errors: Array, weights: Array) -> Array:
+    """From the sorted distances of point masses above y."""
+    weighted = weights * errors
+    ranked = 2 * np.vecdot(weighted, weights.cumsum(axis=-1)) - np.vecdot(weighted, weights)
+    return 2 * weighted.clip(0).sum(axis=-1) - ranked
 
 
 def _by_points(mixture: Marginals, y: Array) -> Array | None:
@@ -56,29 +62,42 @@ def _by_points(mixture: Marginals, y: Array) -> Array | None:
     """
     pieces = [(w[:, None, None] * s, p) for part, w in mixture.weighted() for s, p in part.pieces()]
     each = max(2, _POINTS // sum(len(share) for share, _ in pieces))
-    points, masses = [], []
+    laid_out = []
     for share, piece in pieces:
         offsets = (np.argsort(np.arange(len(share)) * 0.6180339887 % 1) + 0.5) / len(share)
         angles = 2 * np.pi * (np.arange(each)[:, None] + offsets)[..., None, None] / each
-        found = piece.points((angles - _BEND * np.sin(angles)) / (2 * np.pi))
-        if found is None:
+        standard = piece.standard_points((angles - _BEND * np.sin(angles)) / (2 * np.pi))
+        if standard is None:
             return None
-        shape = (len(found), len(share), *y.shape)
-        points.append(np.broadcast_to(found, shape))
-        spacing = 1 - _BEND * np.cos(angles) if len(found) == each else 1
-        masses.append(np.broadcast_to(share * (spacing / len(found)), shape))
+        spacing = 1 - _BEND * np.cos(angles) if len(standard) == each else np.ones(standard.shape)
+        masses = (_draws_last(a).astype(np.float32) for a in (share, spacing / len(standard)))
+        laid_out.append((piece.map(_draws_last), _draws_last(standard), *masses))
 
     def of_block(rows: slice) -> Array:
-        values, weights = (
-            np.concatenate([a[:, :, rows].reshape(-1, *y[rows].shape) for a in arrays]).T.copy()
-            for arrays in (points, masses)
-        )
-        order = values.argsort(axis=-1)
-        values, weights = (np.take_along_axis(a, order, axis=-1) for a in (values, weights))
-        return _of_atoms(values, weights, y[rows].T).T
+        def cut(a: Array) -> Array:
+            return a if a.shape[-2] == 1 else a[..., rows, :]
+
+        packed = []
+        for piece, standard, share, spacing in laid_out:
+            shape = (len(standard), *y[rows].T.shape, share.shape[-1])
+            errors = np.subtract(
+                piece.map(cut).points(standard), y[rows].T[..., None], out=np.empty(shape)
+            )
+            # A mass rides in the low half of its value, as a sort is thrice an argsort's speed.
+            errors.view(np.float32)[..., _LOW_HALF] = cut(share) * spacing
+            packed.extend(errors)
+        errors = np.concatenate(packed, axis=-1)
+        errors.sort(axis=-1)
+        masses = errors.view(np.float32)[..., _LOW_HALF].astype(float)
+        errors.view(np.float32)[..., _LOW_HALF] = 0
+        return _of_errors(errors, masses).T
 
     step = max(1, _BLOCK // (_POINTS * y.shape[1]))
     return np.concatenate([of_block(slice(i, i + step)) for i in range(0, len(y), step)])
+
+
+def _draws_last(a: Array) -> Array:
+    return np.ascontiguousarray(a.swapaxes(-1, -3))
 
 
 def _integrate(cells: Marginals, low: Array, y: Array, high: Array) -> Array:

@@ -31,9 +31,6 @@ class _Counts(Component):
         possible = (y >= 0) & (y == np.floor(y))
         return np.where(possible, self._log_mass(np.where(possible, y, 0.0)), -np.inf)
 
-    def density(self, y: Array) -> Array:
-        return np.zeros(self.shape)
-
     def mass(self, y: Array) -> Array:
         return np.exp(self.marginal_log_density(y))
 

@@ -80,8 +80,9 @@ class Marginals:
         with np.errstate(over="ignore"):
             return np.minimum(self.average(lambda part: part.tail(y, upper)), 1.0)
 
-    def density(self, y: Array) -> Array:
-        return self.average(lambda part: part.density(y))
+    def tail_and_density(self, y: Array, upper: bool) -> tuple[Array, Array]:
+        tails, densities = zip(*(p.tail_and_density(y, upper) for p in self.parts), strict=True)
+        return np.minimum(self._average(tails), 1.0), self._average(densities)
 
     def mass(self, y: Array) -> Array:
         return self.average(lambda part: part.mass(y))

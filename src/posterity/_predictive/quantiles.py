@@ -72,11 +72,12 @@ def _search_reals(
     low = np.maximum(np.nextafter(low, -np.inf), -_LARGEST)
     positive, step = cells.support[0] == 0, 0
     while True:
-        z = special.ndtri(cells.tail(x[:, None], upper)[:, 0])
+        tail, density = (a[:, 0] for a in cells.tail_and_density(x[:, None], upper))
+        z = special.ndtri(tail)
         residual = sign * (z - target)
         error = np.abs(residual)
         low, high = np.where(residual < 0, x, low), np.where(residual < 0, high, x)
-        slope = cells.density(x[:, None])[:, 0] * np.sqrt(2 * np.pi) * np.exp(z**2 / 2)
+        slope = density * np.sqrt(2 * np.pi) * np.exp(z**2 / 2)
         # For a positive target it is nearer a line in log x.
         newton = x * np.exp(-residual / (slope * x)) if positive else x - residual / slope
         # A step too small to represent moves one float, which closes the bracket.

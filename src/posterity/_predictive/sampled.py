@@ -43,13 +43,13 @@ class Atoms(Component):
     def size(self) -> int:
         return self.values.size
 
-    def density(self, y: Array) -> Array:
-        return np.zeros(self.shape)
-
     def mass(self, y: Array) -> Array:
         return np.mean(self.values == y, axis=0)
 
-    def points(self, levels: Array) -> Array:
+    def standard_points(self, levels: Array) -> Array:
+        return np.zeros((len(self.values), 1, 1, 1))
+
+    def points(self, standard: Array) -> Array:
         return self.values
 
     def tail(self, y: Array, upper: bool) -> Array:

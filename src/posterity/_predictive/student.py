@@ -1,49 +1,73 @@
-"""The CDF of Student's t, several times faster than SciPy's on many values for each df.
+"""The CDF of Student's t, many times faster than SciPy's on many values for each df.
 
-With w = ±sqrt((df − ½) log(1 + t²/df)), the CDF is nearly Φ(w). The rest, probit(CDF) / w, is so
-smooth in w² / (w² + 20) that a short polynomial through SciPy's values at Chebyshev nodes matches
-it to about seven digits.
+With x = df / (df + t²) and v = |t| √x, the tail beyond t is x^(df/2) times a Mills ratio. That is
+so smooth in 1 / (v + 4) that a short polynomial through SciPy's values at Chebyshev nodes matches
+it to about eight digits, however far out. The density is a power of the same x.
 """
+
+import functools
 
 import numpy as np
 from scipy import special
 
 from posterity._predictive.component import Array
 
-_BEND, _REACH = 20.0, 100.0  # of w²; the few values beyond the reach go to SciPy
-_STRETCH = 2 * (_REACH + _BEND) / _REACH
-_TERMS = 16
-_NODES = np.cos(np.pi * (np.arange(_TERMS) + 0.5) / _TERMS)
-_TO_COEFFICIENTS = np.linalg.inv(np.vander(_NODES))
-_BLOCK = 16_384  # values at a time, which stay in the processor's cache
+_BEND, _TERMS = 4.0, 11
+_LEAST_LOG = -650.0  # of the tail at the last node; soon after it underflows
+_NODES = (1 + np.cos(np.pi * (np.arange(_TERMS) + 0.5) / _TERMS)) / 2
+_BLOCK = 12_000  # values at a time, which stay in the processor's cache
 
 
-def cdf(df: Array, t: Array) -> Array:
+def log_constant(df: Array) -> Array:
+    """Of the density."""
+    return -special.betaln(0.5, df / 2) - np.log(df) / 2
+
+
+@np.errstate(over="ignore")
+def cdf_and_density(df: Array, t: Array) -> tuple[Array, Array]:
     """For t shaped (draws, rows, targets) and df that broadcasts to it."""
-    if df.shape[1] > 1 or t.shape[1] < 3 * _TERMS or df.min() < 2:
-        return special.stdtr(df, t)
+    if df.shape[1] > 1 or df.min() < 1:
+        log_density = log_constant(df) - (df + 1) / 2 * np.log1p(t * t / df)
+        return special.stdtr(df, t), np.exp(log_density)
     df = np.broadcast_to(df, (len(t), 1, t.shape[2])).reshape(-1, 1)
-    flat = t.swapaxes(1, 2).reshape(len(df), -1)
-    squares = _BEND / (_STRETCH / (_NODES + 1) - 1)
-    tails = special.stdtr(df, -np.sqrt(df * np.expm1(squares / (df - 0.5))))
-    # Less one, which leaves rounding little to act on.
-    coefficients = (-special.ndtri(tails) / np.sqrt(squares) - 1) @ _TO_COEFFICIENTS.T
-    coefficients[:, -1] += 1
-    result, step = np.empty(flat.shape), max(1, _BLOCK // flat.shape[1])
+    flat, terms = t.swapaxes(1, 2).reshape(len(df), -1), _terms(df.tobytes())
+    result, step = np.empty((2, *flat.shape)), max(1, _BLOCK // flat.shape[1])
     for start in range(0, len(flat), step):
         part = slice(start, start + step)
-        result[part] = _interpolated(df[part], flat[part], coefficients[part])
-    return result.reshape(len(t), -1, t.shape[1]).swapaxes(1, 2)
+        _interpolate(df[part], flat[part], terms[:, part], *result[:, part])
+    cdf, density = result.reshape(2, len(t), -1, t.shape[1]).swapaxes(2, 3)
+    return cdf, density
 
 
-def _interpolated(df: Array, t: Array, coefficients: Array) -> Array:
-    with np.errstate(over="ignore", invalid="ignore"):
-        squares = (df - 0.5) * np.log1p(t * t / df)
-        place, ratio = _STRETCH * squares / (squares + _BEND) - 1, np.zeros(t.shape)
-        for coefficient in coefficients.T:
-            ratio *= place
-            ratio += coefficient[:, None]
-        result = special.ndtr(ratio * np.copysign(np.sqrt(squares), t))
-    if (far := squares > _REACH).any():
-        result[far] = special.stdtr(np.broadcast_to(df, t.shape)[far], t[far])
-    return result
+@functools.lru_cache(maxsize=8)
+def _terms(packed_df: bytes) -> Array:
+    """(1 + terms, df, 1): the density's constant, then the coefficients, highest power first."""
+    df = np.frombuffer(packed_df)[:, None]
+    reach = np.sqrt(-df * np.expm1(2 * _LEAST_LOG / df))
+    places = _NODES * reach / (reach + _BEND)
+    v = _BEND * places / (1 - places)
+    log_x = np.log1p(-v * v / df)
+    ratios = special.stdtr(df, -v * np.exp(-log_x / 2)) / np.exp(df / 2 * log_x)
+    # The ratio is ½ at the centre, exactly, so that the two sides meet.
+    slopes = (ratios * (v + _BEND) - _BEND / 2) / places
+    coefficients = np.linalg.solve(np.vander(_NODES), slopes.T).T
+    coefficients *= (1 + _BEND / reach) ** np.arange(_TERMS)[::-1]
+    return np.hstack([np.exp(log_constant(df)), coefficients]).T[..., None]
+
+
+def _interpolate(df: Array, t: Array, terms: Array, cdf: Array, density: Array) -> None:
+    odds = t * t * (1 / df)
+    power = np.exp(np.log1p(odds) * (df / -2))
+    root = np.sqrt(1 / (1 + odds))
+    np.multiply(power * root, terms[0], out=density)
+    v = np.minimum(np.abs(t), 1e300) * root
+    inverse = 1 / (v + _BEND)
+    v *= inverse
+    tail = v * terms[1]
+    for coefficient in terms[2:]:
+        tail += coefficient
+        tail *= v
+    tail += _BEND / 2
+    tail *= inverse
+    tail *= power
+    np.abs(np.subtract(t > 0, tail, out=cdf), out=cdf)

@@ -22,7 +22,7 @@ from posterity._predictive.sampled import Atoms, point_masses
 if TYPE_CHECKING:
     import pandas as pd
 
-_SIMULATED_VALUES = 4e7
+_SIMULATED_VALUES = 1e7
 _FEWEST, _MOST = 1000, 20_000  # simulations of each sum
 
 
