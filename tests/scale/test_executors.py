@@ -8,29 +8,12 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from scale.scale_cases import Walk, ctrl_c, draws, fit, model_of, on_progress, unbroken
 
 import posterity as po
 from posterity._engine import remote
 from posterity._engine.runner import Execution, run_chains
-
-
-@pytest.fixture(autouse=True)
-def one_segment_a_task(monkeypatch):
-    monkeypatch.setattr(remote, "TASK_SECONDS", 0)
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
-        yield cluster
 
 
 def logging_its_arrivals(log):

@@ -7,7 +7,7 @@ that takes longer than the sampling.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, special
+from scipy import special
 
 
 class Mixing(NamedTuple):
@@ -79,10 +79,10 @@ def _rhat(scores: np.ndarray) -> np.ndarray:
 def _autocovariance(scores: np.ndarray) -> np.ndarray:
     """(series, lags), averaged over chains."""
     draws = scores.shape[2]
-    length = fft.next_fast_len(2 * draws, real=True)
-    spectrum = fft.rfft(scores - scores.mean(axis=2, keepdims=True), length)
+    length = 1 << (2 * draws - 1).bit_length()
+    spectrum = np.fft.rfft(scores - scores.mean(axis=2, keepdims=True), length)
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
-    return fft.irfft(power, length)[:, :draws] / draws
+    return np.fft.irfft(power, length)[:, :draws] / draws
 
 
 def _time(correlation: np.ndarray, size: int) -> np.ndarray:

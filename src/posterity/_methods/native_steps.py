@@ -10,6 +10,7 @@ import numpy as np
 from posterity._engine import adam
 from posterity._engine.problem import Problem
 from posterity._engine.program import Backend, Inputs, Record, Segment, Stage, Tree
+from posterity._errors import PosterityError
 from posterity._methods.leapfrog import Dynamics, State
 from posterity._methods.preconditioner import Curvature
 from posterity._native import library
@@ -25,6 +26,11 @@ class NativeBackend(Backend):
     dtype: np.dtype = field(default=np.dtype(np.float32))
 
     def advance(self, segment: Segment, state: Tree, data: Kernel) -> tuple[Tree, Record]:
+        if not library.installed():  # The caller's install has it, or the fit would be on JAX.
+            raise PosterityError(
+                "A worker's posterity was installed without the native kernel. Install it there "
+                "from a wheel, or with a C compiler."
+            )
         # A block that overflows is undone and counted.
         with np.errstate(all="ignore"):
             return segment.kernel(segment.static, state, segment.inputs, data)
