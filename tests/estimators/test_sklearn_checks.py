@@ -5,11 +5,6 @@ import posterity as po
 
 pytestmark = pytest.mark.sweep
 
-# The checks fit some thirty shapes, each compiled anew, so they get the smallest model there is.
-SMALL = {
-    "method": po.methods.MCLMC(chains=1, steps=400, draws=10),
-    "network": po.Linear(),
-}
 EXCEPTIONS = {
     "check_sample_weight_equivalence_on_dense_data": (
         "Weights and repeated rows give the same likelihood, but other Monte Carlo draws."
@@ -19,7 +14,7 @@ EXCEPTIONS = {
 
 @pytest.mark.filterwarnings("ignore::posterity.PosterityWarning")
 @parametrize_with_checks(
-    [po.BayesianRegressor(**SMALL), po.BayesianClassifier(**SMALL)],
+    [po.BayesianRegressor(effort="quick"), po.BayesianClassifier(effort="quick")],
     expected_failed_checks=lambda estimator: EXCEPTIONS,
 )
 def test_scikit_learn_check(estimator, check):
