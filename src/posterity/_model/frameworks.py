@@ -156,13 +156,17 @@ def carries_weights(network: Any) -> bool:
     return _is(first, "flax.nnx") or _is(first, "equinox")
 
 
-def split(network: Any, params: Any) -> Split:
+def refuse_torch(network: object) -> None:
     if is_torch(network):
         raise PosterityError(
             "This needs a JAX network, and was given a PyTorch module. Train the module as usual, "
             "then call posterity.laplace(module, X, y), which takes it as it is. To sample the "
             "weights instead, write the network in Flax or Equinox, or use posterity.MLP."
         )
+
+
+def split(network: Any, params: Any) -> Split:
+    refuse_torch(network)
     if isinstance(network, tuple) and len(network) == 2 and _is(network[0], "equinox"):
         network, params = network
     if _is(network, "flax.nnx"):

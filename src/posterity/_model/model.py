@@ -62,6 +62,7 @@ class Model:
 
 
 def check_model(model: object) -> None:
+    refuse_torch(model)
     if not isinstance(model, Model):
         raise PosterityError(
             f"Expected a Model, not a {type(model).__name__}. "
