@@ -14,6 +14,7 @@ from posterity._families import Likelihood, as_likelihood
 from posterity._jax import jax
 from posterity._model import adapters
 from posterity._model.density import Data, Density
+from posterity._model.frameworks import refuse_torch
 from posterity._model.networks import Network
 from posterity._priors import Prior
 
