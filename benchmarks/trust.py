@@ -1,6 +1,6 @@
 """Does the headline speak up for broken fits, and leave sound ones alone?
 
-    python -m benchmarks.trust [--seeds 30] [--effort quick] [--only costs] [--resume]
+    python -m benchmarks.trust [--seeds 30] [--first 0] [--effort quick] [--only costs] [--resume]
 
 What a fit really is comes from 700 rows like those to be predicted. Its diagnosis is taken twice:
 straight after `fit`, and after `diagnose` has seen 100 more such rows.
@@ -20,6 +20,8 @@ from benchmarks.harness import kept, write_table
 from benchmarks.trust_problems import PROBLEMS, TRAINED
 
 SEEDS, GIVEN = 30, 100
+# Tune the checks with `--first 0`, so that the published seeds stay fresh.
+FIRST_SEED = 1000
 STAGES = {"fit": "after `fit`", "given": f"given {GIVEN} new rows"}
 
 
@@ -28,7 +30,7 @@ def measure(name: str, seed: int, effort: str) -> dict[str, Any]:
     X, y, classifies = problem.X, problem.y, problem.y.dtype.kind == "U"
     old, given, new = slice(TRAINED), slice(TRAINED, TRAINED + GIVEN), slice(TRAINED + GIVEN, None)
     kind = po.BayesianClassifier if classifies else po.BayesianRegressor
-    fitted = kind(effort=effort, random_state=seed, **problem.options)
+    fitted = kind(effort=effort, random_state=seed, workers=1, **problem.options)
     fitted.fit(X[old], y[old], **{key: values[old] for key, values in problem.by_row.items()})
     pred = fitted.predict_dist(X[new])
     if classifies:
@@ -66,6 +68,7 @@ def share(flags: pd.Series) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=SEEDS, help="for each kind of problem")
+    parser.add_argument("--first", type=int, default=FIRST_SEED, help="the first seed")
     parser.add_argument("--effort", default="default")
     parser.add_argument("--only", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
     parser.add_argument("--resume", action="store_true", help="reuse the fits already measured")
@@ -76,9 +79,8 @@ def main() -> None:
         work = partial(measure, name, seed, args.effort)
         return kept(f"trust/{args.effort}/{name} {seed}", work, reuse=args.resume)
 
-    runs = pd.DataFrame(
-        {"kind": name, **run(name, seed)} for seed in range(args.seeds) for name in args.only
-    )
+    seeds = range(args.first, args.first + args.seeds)
+    runs = pd.DataFrame({"kind": name, **run(name, seed)} for seed in seeds for name in args.only)
     broken, sound = runs[runs.broken], runs[runs.sound]
     lines = {
         "broken, and the headline says so": (broken, "said"),
@@ -102,7 +104,7 @@ def main() -> None:
         ],
         note=f"Of {len(runs)} fits, {len(runs) - len(broken) - len(sound)} were neither. "
         f"Missed after `fit`: {', '.join(f'{k} ({n})' for k, n in missed.items()) or 'none'}.",
-        publish=len(args.only) == len(PROBLEMS) and len(runs) >= 200,
+        publish=len(args.only) == len(PROBLEMS) and len(runs) >= 200 and args.first >= FIRST_SEED,
     )
 
 

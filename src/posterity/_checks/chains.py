@@ -20,6 +20,8 @@ from posterity._predictive import Component, Predictive, log_prob_by_draw
 _PROBE_ROWS = 200
 MOST_RHAT = 1.01
 LEAST_ESS = 400
+# An error of a sixth of an sd costs a 90% interval under half a point of coverage.
+_LEAST_TYPICAL_ESS = 36
 LEAST_DRAWS = 8
 _MOST_SERIES = 400
 _MOST_WEIGHTS = 48
@@ -35,6 +37,8 @@ class Agreement:
     disagree: bool = False
     """Whether the chains differ by more than their Monte Carlo errors explain."""
     table: Table = field(default_factory=dict)
+    typical_ess: float = np.nan
+    """The median, where `ess` is the least of hundreds of noisy estimates."""
 
     @property
     def converged(self) -> bool:
@@ -43,6 +47,11 @@ class Agreement:
     @property
     def apart(self) -> bool:
         return self.disagree and self.rhat > MOST_RHAT
+
+    @property
+    def precise(self) -> bool:
+        """Whether more draws would move a typical prediction by little of its own uncertainty."""
+        return self.typical_ess >= _LEAST_TYPICAL_ESS
 
     @property
     def figures(self) -> dict[str, float]:
@@ -133,4 +142,5 @@ def agreement(function: Named, beside: Named | None = None) -> Agreement:
         # Under agreement the ratio is near χ²/df. The errors are estimates too, hence the margin.
         limit = 1.5 * special.chdtri(chains - 1, 0.05 / varying.sum()) / (chains - 1)
         disagree = bool(ratio[varying].max() > limit)
-    return Agreement(float(rhat[varying].max()), float(ess[varying].min()), disagree, table)
+    worst = float(rhat[varying].max()), float(ess[varying].min())
+    return Agreement(*worst, disagree, table, float(np.median(ess[varying])))

@@ -25,6 +25,7 @@ Table = Mapping[str, Any]
 _BASES: dict[str, Verdict] = {
     "chains_agree": "converged",
     "chains_differ": "ensemble",
+    "chains_close": "ensemble",
     "too_few_draws": "inconclusive",
     "approximation": "approximate",
     "one_chain": "approximate",
@@ -144,11 +145,6 @@ def judged(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:
     if tested := {finding.values.get("on", "training") for finding in findings} - {"training"}:
         answered = {"modes_untested", *(code for code, on in WITHOUT_ROLE.items() if on in tested)}
         findings = [finding for finding in findings if finding.code not in answered]
-    # An estimator measures its training total again, in the target's own units.
-    totals = [f for f in findings if "bias" in f.values and f.values["on"] == "training"]
-    findings = [
-        finding for finding in findings if finding not in totals[:-1] or finding is totals[-1]
-    ]
     basis = [finding for finding in findings if finding.code in _BASES][-1:]
     verdict = _BASES[basis[0].code] if basis else "approximate"
     if any(finding.severity == "fault" for finding in findings):

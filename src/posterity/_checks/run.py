@@ -23,6 +23,8 @@ class Run:
     seconds: float = 0.0
     findings: tuple[Finding, ...] = ()
     backend: str = "jax"
+    explores: bool = False
+    """Whether the chains are meant to be averaged, with no claim to be one exact posterior."""
 
     def to_state(self) -> dict[str, Any]:
         return vars(self) | {"findings": [finding.to_state() for finding in self.findings]}

@@ -16,7 +16,8 @@ _SORTED_ROUGHNESS = 0.5
 _ROWS_A_TERM = 5
 # In median distances of y from its median, and in sds of y.
 _EXACT, _LEAST_TERM = 0.015, 0.03
-_FEW_LEVELS, _MANY_LEVELS = 5, 20
+# A handful of stores or sites are usually all that there are.
+_FEW_LEVELS, _SOME_LEVELS, _MANY_LEVELS = 5, 10, 20
 _TIMES = re.compile(r"year|date|timestamp", re.I)
 _UNITS = re.compile(
     r"(subject|patient|participant|person|user|customer|household|school|store|site|firm)s?", re.I
@@ -109,7 +110,8 @@ def without_roles(
         elif _TIMES.fullmatch(name) and values.dtype != object:
             dates.append(note("date_without_role", column=name))
         elif is_id_name(name) or _UNITS.fullmatch(name):
-            ids += [warning("id_without_role", column=name)] * _repeats(values, _FEW_LEVELS, rows)
+            grade = warning if _repeats(values, _SOME_LEVELS, rows) else note
+            ids += [grade("id_without_role", column=name)] * _repeats(values, _FEW_LEVELS, rows)
         elif values.dtype == object:
             ids += [note("id_without_role", column=name)] * _repeats(values, _MANY_LEVELS, rows)
     kinds = [dates * (time is None), ids * (not groups)]

@@ -331,10 +331,11 @@ def _basis(mixed: chains.Agreement, run: Run, count: int) -> Finding:
         return note("approximation", method=run.method)
     if count == 1:
         return note("one_chain", method=run.method, **mixed.figures)
-    code = (
-        "chains_agree" if mixed.converged else "chains_differ" if mixed.apart else "too_few_draws"
-    )
-    return note(code, **mixed.figures)
+    if mixed.converged or mixed.apart:
+        return note("chains_agree" if mixed.converged else "chains_differ", **mixed.figures)
+    if run.explores and mixed.precise:
+        return note("chains_close", error=mixed.typical_ess**-0.5, **mixed.figures)
+    return note("too_few_draws", **mixed.figures)
 
 
 def _of_divergences(run: Run, divergences: int, divergent: Table) -> Iterator[Finding]:

@@ -11,8 +11,8 @@ import pandas as pd
 
 from posterity import _specs as specs
 from posterity._beliefs.base import Belief, at_exposure
-from posterity._checks import verdict
-from posterity._checks.diagnosis import Diagnosis
+from posterity._checks import calibration, verdict
+from posterity._checks.diagnosis import Diagnosis, judged
 from posterity._checks.support import Support
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import float_dtype
@@ -100,7 +100,10 @@ class Fitted:
         return replace(self, posterior=posterior)
 
     def diagnose(self) -> Diagnosis:
-        diagnosis = verdict.with_findings(self.posterior.diagnose(), self.findings)
+        diagnosis = self.posterior.diagnose()
+        # The table's findings judge the total on more rows, and in the target's own units.
+        kept = [f for f in diagnosis.findings if not calibration.is_training_total(f)]
+        diagnosis = judged(diagnosis, [*kept, *self.findings])
         return verdict.for_reader(diagnosis, "estimator")
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -174,6 +174,7 @@ class MCLMC(Method):
         run = Run(
             self._name,
             markov=True,
+            explores=self.explore,
             backend=program.backend.name,
             findings=tuple(findings),
             by_draw={name: values[:, kept] for name, values in records.items()},

@@ -34,6 +34,10 @@ SENTENCES: dict[str, Wording] = {
         "Each chain found its own good explanation of the data ({mixing}), and predictions "
         "average over them. That is usual for a network on a real table."
     ),
+    "chains_close": _mixing(
+        "The chains are close enough to average: more draws would move a typical prediction by "
+        "about {error:.0%} of its mean's own uncertainty (at worst, {mixing})."
+    ),
     "too_few_draws": (
         _mixing("Too few effective draws to tell whether the chains agree ({mixing})."),
         RUN_LONGER,
