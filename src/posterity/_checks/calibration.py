@@ -21,7 +21,7 @@ _PLAIN_SURPRISE = 0.5
 _NOTABLE_BIAS = 0.1
 _PLAIN_BIAS = 0.2
 # One large value alone can put a total a whole standard error off.
-_SUSPECT_ERRORS = 1.5
+_EXCUSED_ERRORS = 1.5
 _LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 _ROUGH_BELOW_ROWS = 50
 # A Gaussian's log density falls this far at ten sds.
@@ -59,8 +59,9 @@ def check(found: Measurements, on: str) -> list[Finding]:
     return _placed(findings, found, on)
 
 
-def check_totals(found: Measurements, on: str) -> list[Finding]:
-    return _placed(_of_totals(found, on == "training"), found, on)
+def check_training_total(found: Measurements) -> list[Finding]:
+    """On all the training rows, or so many that the luck of the sample is no excuse."""
+    return _placed(_of_totals(found, training=True, excused=0), found, "training")
 
 
 def is_training_total(finding: Finding) -> bool:
@@ -126,7 +127,9 @@ def _of_density(found: Measurements) -> Iterator[Finding]:
         yield fault("overconfident_density", shortfall=surprise)
 
 
-def _of_totals(found: Measurements, training: bool) -> Iterator[Finding]:
+def _of_totals(
+    found: Measurements, training: bool, excused: float = _EXCUSED_ERRORS
+) -> Iterator[Finding]:
     """The mean's bias: a share of the total of an amount, or of the sd of a signed target."""
     if len(found) < 2 or (found.censored is not None and found.censored.any()):
         return
@@ -136,6 +139,7 @@ def _of_totals(found: Measurements, training: bool) -> Iterator[Finding]:
     with np.errstate(all="ignore"):
         bias = np.where(unit > 0, (predicted - actual) / unit, 0)
         error = found.error(found.y - found.mean)
+        suspect = np.abs(predicted - actual) > excused * error
         # A fit's own noise counts too: few rows often lack the rare large values of a long tail.
         variance = found.mean * (1 - found.mean) if found.pit is None else found.noise
         if variance is not None:
@@ -161,7 +165,7 @@ def _of_totals(found: Measurements, training: bool) -> Iterator[Finding]:
         plain = size[at] > _PLAIN_BIAS and amount[at] and found.pit is not None
         yield (fault if plain else warning)("biased", **values)
     # Less is forgiven on training rows, whose total the fit was shown.
-    elif size[at] > (0.15 if training else _PLAIN_BIAS) and score[at] > _SUSPECT_ERRORS:
+    elif size[at] > (0.15 if training else _PLAIN_BIAS) and suspect[at]:
         yield warning("total_in_doubt", **values)
     elif not training:
         yield note("total" if size[at] <= _NOTABLE_BIAS else "total_unclear", **values)

@@ -59,7 +59,7 @@ def of_training(fitted: Fitted, table: Labelled) -> list[Finding]:
             if (cause := measurements.breakdown(whole)) is None:
                 raise
             return [fault("broken_prediction", cause=cause)]
-    findings = calibration.check_totals(found, "training")
+    findings = calibration.check_training_total(found)
     if fitted.conformal_scores is None and fitted.diagnose().verdict != "failed":
         findings += segments.check(found, columns_of(fitted.encoder, some.X), "training")
     return findings
