@@ -50,6 +50,16 @@ def test_value_gradient_and_outputs_match_float64(name, seed, count, spread, ext
         np.testing.assert_allclose(found, outputs, atol=5e-5 * (1 + abs(outputs).max()))
 
 
+@pytest.mark.parametrize("name", ["student_t", "mixture"])
+@pytest.mark.parametrize("log_df", [10, 18, 30])
+def test_a_student_t_that_is_all_but_normal_still_sees_its_errors(name, log_df):
+    rng = np.random.default_rng(0)
+    position, rows = draw_position(name, rng), draw_rows(name, 100, rng)
+    position[bound_model(name).density.layout.slices["df_minus_2"]] = log_df
+    for instructions in library.installed():
+        check_log_density(name, position, rows, instructions)
+
+
 def test_shards_of_many_rows_add_up_and_threads_change_no_bit():
     rng, name = np.random.default_rng(0), "mixture"
     position, rows = draw_position(name, rng), draw_rows(name, 17_000, rng)

@@ -57,7 +57,7 @@ INLINE Part normal_part(const Cell *c, V error, V variance) {
 // Without `student_constant`, which is the same for every row.
 INLINE Part student_part(V error, V variance, V df, V *by_df) {
     V inverse = 1 / root(variance), z = error * inverse, square = z * z * (1 / df);
-    V log_term = vlog(1 + square), pull = (df + 1) / (df + z * z);
+    V log_term = vlog1p(square), pull = (df + 1) / (df + z * z);
     *by_df = 0.5f * (pull * square - log_term);
     return (Part){-0.5f * (df + 1) * log_term, inverse, pull * z * inverse,
                   0.5f * (pull * z * z - 1) * inverse * inverse};
