@@ -51,7 +51,7 @@ studies: .venv/.dev  ## Rewrite the studies' tables and figures in docs/studies.
 	$(BIN)/python examples/motorcycle.py
 	$(BIN)/python examples/concrete.py
 	$(BIN)/python examples/sine_laplace.py
-	$(BIN)/python examples/digits_laplace.py --out docs/studies
+	$(BIN)/python examples/digits_laplace.py
 
 sbc: bench-sbc  ## Simulation-based calibration of the samplers.
 

@@ -5,12 +5,11 @@ It is trained on the digits 0 to 6. The 7s, 8s and 9s show what it does with the
     python examples/digits_laplace.py [--out DIR]
 """
 
-import argparse
-from pathlib import Path
-
 import jax
 import numpy as np
 import optax
+import pandas as pd
+from _study import Study
 from flax import nnx
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
@@ -50,47 +49,33 @@ def trained(X, y, steps=3000):
     return nnx.merge(graph, params)
 
 
-def row(name, pred, y, unseen):
+def row(post, X, y, unseen):
+    pred = post.predict(X)
     found = po.scores.summary(pred, y)
-    entropies = [pred.entropy, unseen.entropy]
-    is_unseen = np.repeat([0, 1], [len(pred), len(unseen)])
-    numbers = [found["accuracy"], -found["log_density"], found["ece"], *map(np.mean, entropies)]
-    numbers.append(roc_auc_score(is_unseen, np.concatenate(entropies)))
-    return f"| {name} | {' | '.join(f'{number:.3f}' for number in numbers)} |"
+    is_unseen = np.repeat([0, 1], [len(X), len(unseen)])
+    auc = roc_auc_score(is_unseen, np.concatenate([pred.entropy, post.predict(unseen).entropy]))
+    return {"NLL": -found["log_density"], "ECE": found["ece"], "AUC": auc}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--out", type=Path, help="also write the table to digits.txt there")
-    out = parser.parse_args().out
-
-    digits = load_digits()
+    study, digits = Study("digits", __doc__.splitlines()[0]), load_digits()
     X, y = (digits.images[..., None] / 16).astype(np.float32), digits.target
+    known = np.random.default_rng(0).permutation(np.flatnonzero(y < KNOWN))
+    train, validation, test = ((X[rows], y[rows]) for rows in np.split(known, [600, 900]))
+    network = trained(*train)
 
-    train, validation, test = np.split(np.flatnonzero(y < KNOWN), [600, 900])
-    unseen = X[y >= KNOWN]
-    network = trained(X[train], y[train])
-
-    post = po.laplace(network, X[train], y[train], likelihood="categorical")
-    last = po.laplace(network, X[train], y[train], likelihood="categorical", subset="last_layer")
-    held_out = X[validation], y[validation]
+    post = po.laplace(network, *train, likelihood="categorical")
     posteriors = {
         # So tight a prior leaves the trained weights alone.
-        "trained network": last.calibrate(prior_precision=1e12),
-        "all weights, default": post,
-        "all weights, by held-out NLL": post.calibrate(*held_out),
-        "last layer, default": last,
-        "last layer, by held-out NLL": last.calibrate(*held_out),
+        "network": post.calibrate(prior_precision=1e12),
+        "evidence alone": post.calibrate(objective="evidence"),
+        "default": post,
+        "`validation=`": po.laplace(
+            network, *train, likelihood="categorical", validation=validation
+        ),
     }
-    lines = [
-        "| | accuracy | NLL | ECE | entropy | entropy, unseen digits | AUC of entropy |",
-        "| --- " * 7 + "|",
-        *(row(k, p.predict(X[test]), y[test], p.predict(unseen)) for k, p in posteriors.items()),
-    ]
-    print("\n".join(lines))
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-        (out / "digits.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    rows = {name: row(one, *test, X[y >= KNOWN]) for name, one in posteriors.items()}
+    study.table("scores", pd.DataFrame(rows).T, dict.fromkeys(["NLL", "ECE", "AUC"], ".3f"))
 
 
 if __name__ == "__main__":

@@ -3,23 +3,21 @@
 python examples/sine_laplace.py [--out DIR]
 """
 
-import argparse
-import warnings
 from itertools import pairwise
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
-import matplotlib.pyplot as plt
 import numpy as np
 import optax
+import pandas as pd
+from _study import Study
 from flax import nnx
 
 import posterity as po
 
 GRID = np.linspace(0, 8, 200)[:, None]
 PRECISIONS = np.logspace(-3, 3, 50)
-SCORES = ["RMSE", "NLL", "CRPS", "χ²", "95% coverage"]
+FORMATS = {"precision": ".2g", "linearised": ".0f", "fixed": ".0f"}
 ARCHITECTURES = [(2,), (50,), (600,), (25, 50, 25), (25, 50, 25, 50, 25, 50, 25)]
 
 
@@ -65,145 +63,105 @@ def sketch(operator, rank):
     return operator @ np.random.default_rng(0).normal(size=(operator.size, rank + 10))
 
 
-def noting(action, *arguments, **options):
-    """The result, and the warnings that came with it."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", po.PosterityWarning)
-        result = action(*arguments, **options)
-    text = " ".join(str(w.message) for w in caught if w.category is po.PosterityWarning)
-    signs = {
-        "edge": "optimum on the edge",
-        "stray": "draws stray",
-        "overstates": "noise overstated",
-        "far from a mode": "far from a mode",
-        "failed": "verdict `failed`",
-        "converge": "not converged",
+def scores(post, test, **options):
+    found = po.scores.summary(post.predict(test[0], **options), test[1], level=0.95)
+    return {
+        "precision": post.prior_precision,
+        "noise": post.noise_sd,
+        "RMSE": found["rmse"],
+        "NLL": -found["log_density"],
+        "CRPS": found["crps"],
+        "χ²": found["chi2"],
     }
-    return result, ", ".join(label for word, label in signs.items() if word in text)
 
 
-def scores(pred, y):
-    found = po.scores.summary(pred, y, level=0.95)
-    return [found["rmse"], -found["log_density"], found["crps"], found["chi2"], found["coverage"]]
+def write_table(study, part, rows, columns):
+    """Prints every figure, and puts these columns in the manual."""
+    frame = pd.DataFrame(rows).T
+    print(f"\n{frame.to_string(float_format='{:.3g}'.format)}")
+    study.table(part, frame, {column: FORMATS.get(column, ".2f") for column in columns})
 
 
-def write_table(path, header, rows):
-    def cell(value):
-        if isinstance(value, str | int):
-            return f"{value}"
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-
-    lines = [header, ["---"] * len(header), *rows]
-    text = "".join(f"| {' | '.join(map(cell, line))} |\n" for line in lines)
-    path.write_text(text, encoding="utf-8")
-    print(text)
-
-
-def plot_bands(path, predictions, train):
+def plot_bands(study, part, predictions, train):
     rows = len(predictions) // 2
-    figure, axes = plt.subplots(
-        rows, 2, figsize=(10, 3.1 * rows), sharex=True, sharey=True, layout="constrained"
-    )
-    for ax, (title, pred) in zip(axes.flat, predictions.items(), strict=True):
-        po.plots.bands(pred, GRID, data=train, level=0.95, ax=ax)
-        ax.plot(GRID, np.sin(GRID), "k--", linewidth=0.8)
-        ax.set(title=title, ylim=(-3, 3))
-        if ax is not axes.flat[0] and ax.get_legend():
-            ax.get_legend().remove()
-    figure.savefig(path, dpi=90)
+    with study.figure(part, rows, 2, size=(10, 3.1 * rows), sharex=True, sharey=True) as axes:
+        for ax, (title, pred) in zip(axes.flat, predictions.items(), strict=True):
+            po.plots.bands(pred, GRID, data=train, level=0.95, ax=ax)
+            ax.plot(GRID, np.sin(GRID), "k--", linewidth=0.8)
+            ax.set(title=title, ylim=(-3, 3))
+            if ax is not axes.flat[0] and ax.get_legend():
+                ax.get_legend().remove()
 
 
-def compare_curvatures(network, train, test, out):
+def compare_curvatures(study, network, train, test):
     po.curvature.register_solver("sketch", sketch)
-    ranks = {
-        "full": None,
-        "diagonal": None,
-        "kfac": None,
-        "lanczos": 50,
-        "lobpcg": 50,
-        "sketch": 50,
-    }
-    rows, curves = [], {}
-    for name, rank in ranks.items():
-        post, note = noting(po.laplace, network, *train, curvature=name, rank=rank)
-        settings = [post.prior_precision, post.noise_sd, post.linearized_log_evidence]
-        rows.append([name, *settings, *scores(post.predict(test[0]), test[1]), note])
-        curves[name] = post.predict(GRID)
-    header = ["curvature", "precision", "noise sd", "evidence", *SCORES, "warning"]
-    write_table(out / "sine-curvatures.txt", header, rows)
-    plot_bands(out / "sine-curvatures.png", curves, train)
+    ranks = dict.fromkeys(["full", "diagonal", "kfac"])
+    ranks |= dict.fromkeys(["lanczos", "lobpcg", "sketch"], 50)
+    posts = {k: po.laplace(network, *train, curvature=k, rank=rank) for k, rank in ranks.items()}
+    rows = {name: scores(post, test) for name, post in posts.items()}
+    write_table(study, "curvatures", rows, ["noise", "NLL", "CRPS"])
+    plot_bands(study, "curvatures", {k: post.predict(GRID) for k, post in posts.items()}, train)
 
 
-def compare_predictions(post, train, test, out):
-    rows, curves = [], {}
+def compare_predictions(study, post, train, test):
+    rows, curves = {}, {}
     for precision in (1, 40):
         fixed = post.calibrate(prior_precision=precision, noise_sd=post.noise_sd)
         for name, linearized in (("linearised", True), ("sampled", False)):
-            pred, note = noting(fixed.predict, test[0], linearized=linearized)
-            rows.append([name, precision, pred.epistemic_std.mean(), *scores(pred, test[1]), note])
+            rows[f"{name}, {precision}"] = scores(fixed, test, linearized=linearized)
             title = f"{name}, prior precision {precision}"
-            curves[title] = noting(fixed.predict, GRID, linearized=linearized)[0]
-    header = ["prediction", "precision", "mean sd of f", *SCORES, "warning"]
-    write_table(out / "sine-predictions.txt", header, rows)
-    plot_bands(out / "sine-predictions.png", curves, train)
+            curves[title] = fixed.predict(GRID, linearized=linearized)
+    write_table(study, "predictions", rows, ["RMSE", "NLL"])
+    plot_bands(study, "predictions", curves, train)
 
 
-def compare_calibrations(post, validation, test, out):
-    rows = []
-    for objective in ("nll", "chi2", "evidence"):
-        for search, grid in (("grid", PRECISIONS), ("gradient", None)):
-            tuned, note = noting(post.calibrate, *validation, objective=objective, grid=grid)
-            found = scores(tuned.predict(test[0]), test[1])
-            rows.append([objective, search, tuned.prior_precision, tuned.noise_sd, *found, note])
-    header = ["objective", "search", "precision", "noise sd", *SCORES, "warning"]
-    write_table(out / "sine-calibration.txt", header, rows)
+def compare_calibrations(study, post, validation, test):
+    rows = {
+        f"{name}, {search}": scores(post.calibrate(*validation, objective=name, grid=grid), test)
+        for name in ("nll", "chi2", "evidence")
+        for search, grid in (("grid", PRECISIONS), ("gradient", None))
+    }
+    write_table(study, "calibration", rows, ["precision", "NLL", "χ²"])
 
 
-def plot_matrices(network, post, train, out):
-    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
+def plot_matrices(study, network, post, train):
     ggn = po.curvature.operator(network, *train, noise_sd=post.noise_sd)
-    po.plots.curvature(ggn, ax=left).set_title("GGN")
     kernel, vector = post.kernel(GRID), np.cos(GRID[:, 0])
-    top = np.abs(kernel).max()
-    image = right.imshow(kernel, extent=(0, 8, 8, 0), cmap="RdBu_r", vmin=-top, vmax=top)
-    figure.colorbar(image, ax=right, shrink=0.85)
-    right.set(title="posterior kernel", xlabel="x", ylabel="x")
-    figure.savefig(out / "sine-matrices.png", dpi=90)
+    with study.figure("matrices", 1, 2, size=(10, 4)) as (left, right):
+        po.plots.curvature(ggn, ax=left).set_title("GGN")
+        top = np.abs(kernel).max()
+        image = right.imshow(kernel, extent=(0, 8, 8, 0), cmap="RdBu_r", vmin=-top, vmax=top)
+        right.figure.colorbar(image, ax=right, shrink=0.85)
+        right.set(title="posterior kernel", xlabel="x", ylabel="x")
     gap = np.abs(kernel @ vector - post.kernel_product(GRID, GRID, vector)).max()
-    print(f"The dense kernel and its product differ by {gap:.1e}.\n")
+    print(f"The dense kernel and its product differ by {gap:.1e}.")
 
 
-def rank_architectures(train, test, out):
-    rows = []
+def rank_architectures(study, train, test):
+    rows = {}
     for hidden in ARCHITECTURES:
-        post, note = noting(po.laplace, trained(hidden, *train), *train)
-        at_one = noting(post.calibrate, prior_precision=1, noise_sd=0.3)[0]
-        name = "-".join(map(str, [1, *hidden, 1]))
-        evidences = [post.linearized_log_evidence, post.log_evidence, at_one.log_evidence]
-        nll = scores(post.predict(test[0]), test[1])[1]
-        rows.append([name, post.prior_precision, post.noise_sd, *evidences, nll, note])
-    header = ["network", "precision", "noise sd", "linearised evidence", "evidence at the weights"]
-    header += ["the same at precision 1, noise 0.3", "NLL", "warning"]
-    write_table(out / "sine-evidence.txt", header, sorted(rows, key=lambda row: -row[3]))
+        post = po.laplace(trained(hidden, *train), *train)
+        rows["-".join(map(str, [1, *hidden, 1]))] = {
+            "linearised": post.linearized_log_evidence,
+            "fixed": post.calibrate(prior_precision=1, noise_sd=0.3).log_evidence,
+            **scores(post, test),
+        }
+    write_table(study, "evidence", rows, ["linearised", "fixed", "NLL"])
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--out", type=Path, default=Path("docs/studies"))
-    out = parser.parse_args().out
-    out.mkdir(parents=True, exist_ok=True)
-
+    study = Study("sine", __doc__.splitlines()[0])
     rng, seen = np.random.default_rng(0), [(0, 2), (4, 5), (6, 8)]
     train, validation, test = sine(rng, 150, seen), sine(rng, 50, seen), sine(rng, 150, [(0, 8)])
     network = trained((64,), *train)
     post = po.laplace(network, *train)
     print(f"Noise sd {post.noise_sd:.3f} (truly 0.3).\n{post.diagnose()}\n")
 
-    plot_matrices(network, post, train, out)
-    compare_curvatures(network, train, test, out)
-    compare_predictions(post, train, test, out)
-    compare_calibrations(post, validation, test, out)
-    rank_architectures(train, test, out)
+    plot_matrices(study, network, post, train)
+    compare_curvatures(study, network, train, test)
+    compare_predictions(study, post, train, test)
+    compare_calibrations(study, post, validation, test)
+    rank_architectures(study, train, test)
 
 
 if __name__ == "__main__":

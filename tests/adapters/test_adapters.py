@@ -193,3 +193,60 @@ def test_mistakes_name_the_remedy():
         adapt(NNXNet(0))._specs((9,), HEADS)
     with pytest.raises(PosterityError, match="gives 2 output"):
         adapt(NNXNet(0))._specs((3,), {"mean": 1})
+
+
+class Rematerialised(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return nn.remat(nn.Dense)(2, name="head")(jnp.tanh(nn.remat(nn.Dense)(4, name="wide")(x)))
+
+
+@jax.checkpoint
+def checkpointed(x, p):
+    wide, head = p["params"]["wide"], p["params"]["head"]
+    return jnp.tanh(x @ wide["kernel"] + wide["bias"]) @ head["kernel"] + head["bias"]
+
+
+@pytest.mark.parametrize("network", [Rematerialised(), lambda x, p: checkpointed(x, p)])
+def test_the_last_layer_is_found_under_checkpointing(network):
+    params = Rematerialised().init(KEY, X)
+    ggn = po.curvature.operator(network, X, X[:, :2], params=params, subset="last_layer")
+    assert {path.split(".")[-2] for path in ggn.unflatten(np.zeros(10))} == {"head"}
+
+
+class FourierFeatures(eqx.Module):
+    frequencies: jax.Array
+    weight: jax.Array
+
+    def __call__(self, x):
+        return jnp.sin(jax.lax.stop_gradient(self.frequencies) @ x) @ self.weight
+
+
+def test_an_array_behind_stop_gradient_is_left_as_it_is_by_fit():
+    module = FourierFeatures(jnp.asarray(X[:2]), jnp.ones(2))
+    model = po.Model(module, po.likelihoods.Gaussian(0.1))
+    post = po.fit(model, X, X[:, 0], method=po.methods.MAP(steps=50), progress=False)
+    assert "frequencies" not in post.draws()
+    weight = post.draws()["weight"].reshape(-1, 2).mean(axis=0)
+    np.testing.assert_allclose(post.predict(X).mean, np.sin(X @ X[:2].T) @ weight, atol=1e-5)
+
+
+class Attention(nn.Module):
+    rate: float
+
+    @nn.compact
+    def __call__(self, x):
+        attention = nn.MultiHeadDotProductAttention(1, dropout_rate=self.rate, deterministic=False)
+        return attention(x[..., None] * jnp.ones((1, 1, 2))).mean(axis=1)
+
+
+class TakesRngs(NNXNet):
+    def __call__(self, x, rngs):
+        return self.head(self.drop(self.wide(x), rngs=rngs))
+
+
+def test_attention_with_dropout_and_a_call_that_takes_rngs_run_in_inference_mode():
+    variables, module = Attention(0.0).init(KEY, X), TakesRngs(0)
+    found = outputs(adapt(Attention(0.5), variables))
+    np.testing.assert_allclose(found, Attention(0.0).apply(variables, X), atol=1e-5)
+    np.testing.assert_allclose(outputs(adapt(module)), module.head(module.wide(X)), atol=1e-5)

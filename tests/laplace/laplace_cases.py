@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
+from scipy import special
 
 import posterity as po
 
@@ -63,9 +64,18 @@ def classifier(y=LABELS, **options):
     return on_net(y=y, **{"likelihood": "categorical", "noise_sd": None} | options)
 
 
+def kernel_of(J, precision):
+    return np.tensordot(J @ np.linalg.inv(precision), J, (2, 2))
+
+
 def kernel(precision, X=X_NEW):
-    J = jacobian(X)
-    return np.einsum("aow,wv,bpv->aobp", J, np.linalg.inv(precision), J)
+    return kernel_of(jacobian(X), precision)
+
+
+def softmax_ggn(logits, J):
+    p = special.softmax(logits, axis=1)
+    middle = p[:, :, None] * (np.eye(p.shape[1]) - p[:, None])
+    return np.tensordot(J, middle @ J, [(0, 1), (0, 1)])
 
 
 def marginal_log_density(y, covariance):
