@@ -3,7 +3,6 @@ site_description: Gives a neural network a posterior, fast, and says whether to 
 theme:
   name: readthedocs
   highlightjs: false
-exclude_docs: "*.txt"
 validation:
   omitted_files: warn
   unrecognized_links: warn
@@ -11,8 +10,6 @@ validation:
 markdown_extensions:
   - tables
   - pymdownx.superfences
-  - pymdownx.snippets:
-      check_paths: true
 plugins:
   - search
   - mkdocstrings:

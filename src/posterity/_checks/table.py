@@ -82,7 +82,8 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 def _roughness(codes: np.ndarray, y: np.ndarray, *, levels: bool, classifies: bool) -> float:
     """How much y differs between rows that are neighbours in a column: 1 by chance, 0 if never."""
-    order = np.lexsort([np.random.default_rng(0).random(len(y)), codes])  # Ties in no file's order.
+    # Ties fall in no file's order, nor in that of a column simulated from a usual seed.
+    order = np.lexsort([np.random.default_rng(0).spawn(1)[0].permutation(len(y)), codes])
     pairs = np.diff(codes[order]) == 0 if levels else np.ones(len(y) - 1, bool)
     if pairs.sum() < len(y) / 2:
         return 1.0

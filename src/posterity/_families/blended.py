@@ -17,6 +17,8 @@ Named = dict[str, Values]
 """Heads and the likelihood's own quantities by name, shaped to broadcast together."""
 
 _SHAPE_SD = 0.3
+# Lest a part too rare for any row to show it rule the variance.
+_CEILINGS = {"log_ratio": 4.0}
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 
 
@@ -30,7 +32,7 @@ def shape_heads(targets: int) -> list[Head]:
     """The first part is the bulk. At first the second is a little wider, and the third rare."""
     centres = {"shift": (0.0, 0.0), "log_ratio": (0.3, 1.2), "log_odds": (-0.7, -2.5)}
     return [
-        Head(f"{name}_{part}", targets, Role.SHAPE, centre, weight_sd=_SHAPE_SD)
+        Head(f"{name}_{part}", targets, Role.SHAPE, centre, 1.0, _SHAPE_SD, _CEILINGS.get(name))
         for name, pair in centres.items()
         for part, centre in enumerate(pair, 1)
     ]

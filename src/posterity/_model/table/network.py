@@ -1,7 +1,7 @@
 """The table network in JAX, which defines what the native kernel must compute."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -13,7 +13,7 @@ from posterity._families import Head, Heads, Role
 from posterity._jax import Array, jnp
 from posterity._model.networks import Network, Weights, WeightSpec, dense
 from posterity._model.table.columns import Column, Curve
-from posterity._model.table.plan import FIRST, SCALE, Plan
+from posterity._model.table.plan import FIRST, SCALE, Plan, Sizes
 from posterity._priors import LogNormal, Normal, Prior
 from posterity._specs import check_count, saved_as
 
@@ -46,6 +46,7 @@ class TableNetwork(Network):
     width: int = 16
     layers: int = 1
     learns_scales: bool = True
+    sizes: Sizes = field(default_factory=Sizes)
 
     def __post_init__(self) -> None:
         check_count("The table network's width", self.width)
@@ -63,10 +64,11 @@ class TableNetwork(Network):
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan(self.columns, Heads(*self.heads), self.width, self.layers, self.learns_scales)
+        heads = Heads(*self.heads)
+        return Plan(self.columns, heads, self.width, self.layers, self.learns_scales, self.sizes)
 
     def _specs(self, input_shape: tuple[int, ...], heads: Heads) -> dict[str, WeightSpec]:
-        if input_shape != (len(self.columns),) or heads != Heads(*self.heads):
+        if input_shape != (len(self.columns),) or _outline(heads.each) != _outline(self.heads):
             raise PosterityError("This table network was made for other columns or outputs.")
         specs = {path: WeightSpec(placed.slot.shape) for path, placed in self.plan.placed.items()}
         scales = {SCALE: WeightSpec((self.plan.hypers,), positive=True)}
@@ -186,3 +188,8 @@ class TableNetwork(Network):
                 fresh[:, i, first.slot[entries] % self.width] = sds * (normals - stand_in)
             effects[:, marked] += fresh[:, which]
         return effects
+
+
+def _outline(heads: Sequence[Head]) -> list[tuple[str, int, Role]]:
+    """Without their priors, of which a saved network keeps its own."""
+    return [(head.name, head.size, head.role) for head in heads]

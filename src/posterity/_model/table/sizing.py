@@ -1,5 +1,7 @@
 """A table network to suit the rows at hand."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from posterity._encoding.encoder import Encoder
@@ -7,11 +9,15 @@ from posterity._families import Heads, Role
 from posterity._model.table import columns
 from posterity._model.table.columns import Column, Curve, Levels
 from posterity._model.table.network import TableNetwork
+from posterity._model.table.plan import Sizes
 
 _ROWS_A_MODE = 6
 _LEAST_MODES, _MOST_HIDDEN_MODES, _TIME_MODES = 4, 10, 64
 _LEAST_HIDDEN_UNITS, _LANES = 10, 16
 _LAYERS = 1
+# With milder hidden layers, chains stay near an additive fit and miss interactions.
+_SIZES = Sizes(curve=0.6, direct=0.4, hidden=1.5, dense=3.0, output=2.0, spread=1.4)
+_FLOOR, _ROWS_FOR_HALF_THE_FLOOR = 0.6, 15
 
 
 def table_network(
@@ -36,6 +42,9 @@ def table_network(
         own = _TIME_MODES if role == "time" else max(_LEAST_MODES, modes)
         return Curve.of(X[:, index], 0 if straight else own, min(modes, _MOST_HIDDEN_MODES), role)
 
+    sizes = Sizes() if straight else _SIZES
+    # Each idle column that escapes shrinkage costs about a row.
+    floor = _FLOOR / sizes.direct / (1 + _ROWS_FOR_HALF_THE_FLOOR * X.shape[1] / rows)
     lanes = int(np.sum(~heads.of(Role.SHAPE))) + _LEAST_HIDDEN_UNITS
     return TableNetwork(
         tuple(column(*each) for each in enumerate(encoder.levels)),
@@ -43,4 +52,5 @@ def table_network(
         width=-(-lanes // _LANES) * _LANES,
         layers=0 if straight else _LAYERS,
         learns_scales=learns_scales,
+        sizes=replace(sizes, floor=floor),
     )
