@@ -126,7 +126,7 @@ def main() -> None:
             [name, len(part), *map("{:.0%}".format, part[["total", "contrasts", "ratio"]].mean())]
             for name, part in [*runs.groupby("kind", sort=False), ("all", runs)]
         ],
-        note=f"From the smallest effect to the largest, contrasts cover {by_size}. {job_training()}",
+        note=f"From the smallest effect up, contrasts cover {by_size}. {job_training()}",
         publish=len(args.only) == len(KINDS) and len(runs) >= 200,
     )
 

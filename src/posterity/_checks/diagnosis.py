@@ -125,9 +125,8 @@ class Diagnosis:
         else:
             findings = findings_of_format_1(state["verdict"], state["reasons"])
         seen = SeenRows.from_state(state["_seen"])
-        return cls(
-            **fields | {"reasons": tuple(state["reasons"]), "findings": findings, "_seen": seen}
-        )
+        fields.update(reasons=tuple(state["reasons"]), findings=findings, _seen=seen)
+        return cls(**fields)
 
 
 def findings_of_format_1(verdict: str, reasons: Iterable[str]) -> tuple[Finding, ...]:

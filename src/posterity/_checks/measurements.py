@@ -199,7 +199,8 @@ def pooled(members: Sequence[Measurements], weights: np.ndarray) -> Measurements
 def joined(parts: Sequence[Measurements]) -> Measurements:
     """The measurements of several sets of rows, end to end."""
     columns = {name: [getattr(part, name) for part in parts] for name in parts[0].arrays()}
-    return replace(parts[0], **{name: np.concatenate(v) for name, v in columns.items()})
+    whole: dict[str, Any] = {name: np.concatenate(v) for name, v in columns.items()}
+    return replace(parts[0], **whole)
 
 
 def score_columns(members: Sequence[Measurements | None], prefix: str) -> dict[str, np.ndarray]:

@@ -30,7 +30,7 @@ def references(
     points = points[:, varies]
     if len(points) <= 2 * _NEIGHBOURS[0] or not points.size:
         return []
-    categories = np.flatnonzero(np.array(levels)[varies]) if any(levels) else []
+    categories = np.flatnonzero(np.array(levels)[varies] if any(levels) else [])
     spread = [np.delete(points - points.mean(axis=0), categories, axis=1)]
     spread[0] /= spread[0].std(axis=0)
     for index in categories:  # Levels have no order, so each gets a random point of its own.

@@ -88,7 +88,7 @@ def at_random(
         )
     if labels is not None and lone.any():
         notes.append(
-            f"Classes that occur once could not be tested: {listed(np.unique(labels[lone]))}."
+            f"Classes that occur once could not be tested: {listed(list(np.unique(labels[lone])))}."
         )
     return Split(pairs, how, notes)
 

@@ -77,8 +77,9 @@ class Support:
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Support":
         count = len(state["stretches"])
-        format_1 = {"clustered": np.arange(count), "shares": [None] * count}
-        return cls(**format_1 | {key: value for key, value in state.items() if key != "spacings"})
+        format_1: dict[str, Any] = {"clustered": np.arange(count), "shares": [None] * count}
+        fields = {key: value for key, value in state.items() if key != "spacings"}
+        return cls(**format_1 | fields)
 
 
 def level_shares(codes: np.ndarray) -> np.ndarray:

@@ -273,7 +273,8 @@ def _check_training_rows(
     pred: Predictive | None,
 ) -> Table:
     """Add to `findings` what a sample of the `total` rows shows; return scores by chain."""
-    weights, most, parts, levels = np.ones(1), _ROWS_WITHOUT_DRAWS, [belief], ()
+    weights, most, parts = np.ones(1), _ROWS_WITHOUT_DRAWS, [belief]
+    levels: tuple[int, ...] = ()
     if (draws := belief.as_draws()) is not None:
         weights, rng = draws.chain_weights, np.random.default_rng(0)
         each = max(_LEAST_DRAWS_A_CHAIN, -(-_CHECKED_DRAWS // len(weights)))

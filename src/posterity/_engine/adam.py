@@ -133,7 +133,7 @@ class _Objective(NamedTuple):
     jacobian: bool
     anchored: bool
 
-    def __call__(self, position: Array, anchor: Array, rows: Data) -> Array:
+    def value(self, position: Array, anchor: Array, rows: Data) -> Array:
         density = self.density
         if not self.anchored:
             return density.log_density(position, rows, jacobian=self.jacobian)
@@ -147,7 +147,7 @@ def _kernel(
 ) -> tuple[State[Own], Record]:
     def step(state: State[Own], now: Now, rows: Data) -> tuple[State[Own], Record]:
         rows = rows._replace(weight=rows.weight * now["data_weight"])
-        value, gradient = jax.value_and_grad(objective)(state.position, state.anchor, rows)
+        value, gradient = jax.value_and_grad(objective.value)(state.position, state.anchor, rows)
         sound, gradient = finite_or_zero(value, now["free"] * gradient)
         move, moments = state.moments.move(gradient, now["number"])
         rate = RATE * (1 - now["number"] / now["total"]) ** now["decay"]
@@ -158,7 +158,7 @@ def _kernel(
 
 def ascent(density: Density, feeder: Feeder, steps: int, *, jacobian: bool) -> Stage:
     """Adam on the log posterior, at a rate that lingers near zero to average out the batches."""
-    settings = {"free": np.ones(density.size), "data_weight": 1.0, "decay": 3.0}
+    settings: dict[str, Any] = {"free": np.ones(density.size), "data_weight": 1.0, "decay": 3.0}
     return Stage(_kernel, _Objective(density, jacobian, False), steps, feeder.capacity, settings)
 
 

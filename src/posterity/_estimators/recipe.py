@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -37,14 +38,14 @@ from posterity._priors import Normal
 
 EFFORTS = {"quick": 0, "default": 1, "thorough": 2}
 
-_EXPLORING = {"explore": True, "energy_error": 0.002, "draws": 50}
+_EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
 # The table network's chains, their steps and their Adam steps, by effort.
 _CHAINS, _STEPS, _WARM_START = (2, 4, 8), (2000, 4000, 16_000), (300, 500, 1000)
 _DRAWS = 200
 _ROWS_FOR_FEWER_CHAINS = 10_000
 _FIXED_SD = 1.5
 _LEAST_TRIAL_ROWS, _MOST_TRIAL_ROWS = 40, 4000
-_TRIAL = MCLMC(**_EXPLORING | {"chains": 1, "steps": 1200, "warm_start": 300, "draws": 30})
+_TRIAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=300, draws=30)
 # What a method that settles on one optimum fits in place of a mixture.
 _PLAIN = {"mixture": "gaussian", "positive_mixture": "gamma"}
 
@@ -75,9 +76,14 @@ def encoder(
     keep: Collection[str],
 ) -> Encoder:
     """`frame` has no exposure column."""
-    named = {"groups": roles.groups, "time": roles.time}
-    lookups = not _own_network(settings)
-    return Encoder.fit(frame, categorical=categorical, keep=list(keep), lookups=lookups, **named)
+    return Encoder.fit(
+        frame,
+        categorical=categorical,
+        keep=list(keep),
+        lookups=not _own_network(settings),
+        groups=roles.groups,
+        time=roles.time,
+    )
 
 
 def choose(settings: Settings, rows: Rows, encoder: Encoder, classes: np.ndarray | None) -> Choices:
@@ -130,14 +136,17 @@ def method(settings: Settings, choices: Choices, rows: int) -> Method:
     if name not in ("auto", "mclmc"):
         return at_effort(name, level)
     if _own_network(settings):
-        exploring = replace(at_effort("mclmc", level), **_EXPLORING)  # type: ignore[type-var]
+        work = cast(MCLMC, at_effort("mclmc", level))
+        exploring = replace(_EXPLORING, chains=work.chains, steps=work.steps)
         return exploring if name == "mclmc" else Auto(exploring, (2, 4, 12)[level])
     # Many rows leave chains less to disagree about, and take each of them longer to fit.
     chains, steps = _CHAINS[level], _STEPS[level]
     if choices.rows > _ROWS_FOR_FEWER_CHAINS:
         chains, steps = max(2, chains // 2), steps * 5 // 4
-    work = {"chains": chains, "steps": steps, "warm_start": _WARM_START[level]}
-    return MCLMC(**_EXPLORING | work | {"draws": max(50, _DRAWS // chains)})
+    draws = max(_EXPLORING.draws, _DRAWS // chains)
+    return replace(
+        _EXPLORING, chains=chains, steps=steps, warm_start=_WARM_START[level], draws=draws
+    )
 
 
 def _own_network(settings: Settings) -> bool:

@@ -147,11 +147,13 @@ def given_rows(fitted: Fitted, frame: pd.DataFrame, features: np.ndarray) -> ver
     given = verdict.Given("held_out", encoder.levels, columns)
     # A column that looked like a time or an id may be tested as one, though it has no role.
     alike = {one.code: one.values["column"] for one in fitted.findings if one.code in WITHOUT_ROLE}
-    if (time := roles.time or alike.get("date_without_role")) in columns:
+    time = roles.time or alike.get("date_without_role")
+    if time is not None and time in columns:
         trend = encoder.groups[time][0]
         if features[:, trend].min() > fitted.support.stretches[trend][-1]:
             return replace(given, on="future", cluster=splits.spells(columns[time]))
-    ids = [name for name in [*roles.groups, alike.get("id_without_role")] if name in columns]
+    named = [*roles.groups, alike.get("id_without_role")]
+    ids = [name for name in named if name is not None and name in columns]
     for name in ids:
         first = encoder.groups[name][0]
         if encoder.levels[first] and (features[:, first] < 0).all():

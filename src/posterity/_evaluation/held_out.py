@@ -48,9 +48,9 @@ def over_split(
 ) -> Scorecard:
     cards = []
     for fold, (fitted, pred, rows) in enumerate(trial.refits(fit, table, split)):
-        own = fitted.posterior.seconds, fitted.diagnose()
+        seconds, diagnosis = fitted.posterior.seconds, fitted.diagnose()
         targets = rows.target, rows.weight, rows.censoring
-        cards.append(Scorecard.of(*own, pred, *targets, seed=fold, crps=crps))
+        cards.append(Scorecard.of(seconds, diagnosis, pred, *targets, seed=fold, crps=crps))
     return Scorecard.joined(cards, split.tested_clusters)
 
 
@@ -185,6 +185,7 @@ def _binned(found: Measurements, target: int) -> dict[str, list[float]]:
 
 def _constant(fitted: Fitted, train: Labelled, test: Labelled, like: Measurements) -> Scorecard:
     """The shares of the classes, or a Gaussian with the training mean and sd, for every row."""
+    law: Component
     if fitted.classes is not None:
         seen = train.y.to_numpy() == fitted.classes
         law = Categorical(

@@ -68,8 +68,16 @@ def _block(
         return [draws.bound.model.likelihood._component(picked, own)]
 
     pred = at_exposure(Predictive(source, len(rows), np.ones(_RESAMPLED_DRAWS)), rows.offset)
-    options = {"censoring": rows.censoring, "level": level, "seed": int(rng.integers(2**31))}
-    card = Scorecard.of(blank.seconds, blank.diagnosis, pred, rows.y, **options)
+    card = Scorecard.of(
+        blank.seconds,
+        blank.diagnosis,
+        pred,
+        rows.y,
+        None,
+        rows.censoring,
+        level=level,
+        seed=int(rng.integers(2**31)),
+    )
     assert card.found is not None
     exact = special.logsumexp(log_weights + log_likelihood, axis=1)
     found = replace(card.found, log_density=exact)

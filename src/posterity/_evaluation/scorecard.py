@@ -1,6 +1,6 @@
 """One candidate's predictions of some rows, their scores, and the scoreboard of several."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -117,7 +117,7 @@ class Scorecard:
         return {"difference": difference, "difference_se": error, "standing": standing}
 
 
-def scoreboard(cards: Mapping[Any, Scorecard]) -> dict[Hashable, Tree]:
+def scoreboard(cards: Mapping[Any, Scorecard]) -> dict[Any, Tree]:
     """A line for each candidate, the best log density first."""
     if len({card.found.pit is None for card in cards.values() if card.found is not None}) > 1:
         raise PosterityError(

@@ -15,6 +15,7 @@ from posterity._checks.diagnosis import Diagnosis, judged
 from posterity._checks.sentences import sentence
 from posterity._checks.support import level_shares
 from posterity._checks.trust import trust
+from posterity._encoding.features import BooleanCoder, CategoryCoder
 from posterity._errors import PosterityError, PosterityWarning
 from posterity._estimators import trial
 from posterity._estimators.fitted import Fitted, record_of
@@ -33,7 +34,7 @@ _NOTABLE_SHIFT, _NOTABLE_SHARE = 0.5, 0.2
 def described(model: Fitted | Posterior) -> Tree:
     """What any fit knows about itself, without data."""
     record = record_of(model)
-    posterior = model if isinstance(model, Posterior) else record.posterior
+    posterior = model if isinstance(model, Posterior) else model.posterior
     return {
         "task": record and ("regression" if record.classes is None else "classification"),
         "targets": (record and record.target_names) or [],
@@ -105,10 +106,11 @@ def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.Dat
     if card.found is None:
         raise PosterityError(sentence(card.diagnosis.findings[0], "cli"))
     given = trial.given_rows(fitted, table.X, features)
-    card = replace(card, found=replace(card.found, cluster=given.cluster))
-    findings = verdict.of_given(saved, card.found, features, given)
+    found = replace(card.found, cluster=given.cluster)
+    card = replace(card, found=found)
+    findings = verdict.of_given(saved, found, features, given)
     drift = _drift(fitted, features)
-    outside = float(np.mean(pred.outside))
+    outside = float(np.mean(np.asarray(pred.outside)))
     if moved := [line["column"] for line in drift if line["notable"]]:
         findings.append(note("drift", columns=moved, outside=outside))
     how = f"the {counted(len(table), 'row')} given"
@@ -161,11 +163,11 @@ def _drift(fitted: Fitted, features: np.ndarray) -> list[Tree]:
         own = features[:, fitted.encoder.groups[name]]
         first, shift, changed = fitted.encoder.groups[name][0], None, None
         outside = support.beyond(first, own[:, 0])
-        if coder.kind == "category":
+        if isinstance(coder, CategoryCoder):
             outside = coder.unseen(own)
             if (shares := support.shares[first]) is not None:
                 changed = float(np.abs(level_shares(own[:, 0]) - shares).sum() / 2)
-        elif coder.kind == "boolean":
+        elif isinstance(coder, BooleanCoder):
             changed = float(abs(own[:, 0].mean() - coder.share)) if 0 < coder.share < 1 else None
         elif coder.sd > 0:
             shift = float(own[:, 0].mean())

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from posterity._families.base import Likelihood, Params
 from posterity._families.heads import Head, Role
 from posterity._jax import Array, jax, jnp
 
-Values = Array | np.ndarray
+Values = Any  # arrays of JAX or of NumPy, as `xp` is
 Named = dict[str, Values]
 """Heads and the likelihood's own quantities by name, shaped to broadcast together."""
 

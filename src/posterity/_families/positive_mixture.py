@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from types import ModuleType
+from typing import ClassVar
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class PositiveMixture(Blended):
     bend: Setting = field(default=LogNormal(0.0, 2.0), kw_only=True)
 
     _link, _support = Link.LOG, Support.POSITIVE
-    _quantities = ("resolution", "spread", "bend")
+    _quantities: ClassVar[tuple[str, ...]] = ("resolution", "spread", "bend")
     _remedy = 'With zeros, use likelihood="hurdle"; with negative values, "mixture".'
 
     def _heads(self, targets: int) -> Heads:

@@ -160,7 +160,7 @@ class Labelling:
             y, weight = y * known, weight * known[:, 0]
         batch = Batch(inputs, Rows(np.empty((len(y), 0)), y, weight))
         counted = weight.reshape(-1, positions).any(axis=1)
-        return batch if counted.all() else batch.take(counted)
+        return batch if counted.all() else batch.take(np.flatnonzero(counted))
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,7 @@ class Batches(Dataset):
         rows, examples, like = 0, 0, labelling.form.example
         plain = isinstance(like, np.ndarray) and not labelling.form.ragged
         for batch in filter(len, source):
-            rows, examples = rows + np.count_nonzero(batch.rows.weight), examples + len(batch)
+            rows, examples = rows + int(np.count_nonzero(batch.rows.weight)), examples + len(batch)
             plain = plain and batch.positions == 1 and batch.inputs.shape[1:] == like.shape[1:]
         if not rows:
             raise PosterityError(f"Every label is {labelling.ignore_index}, and so is ignored.")

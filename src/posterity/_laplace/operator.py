@@ -156,7 +156,7 @@ class Operator:
             matrix = basis @ self._times(basis).T
             return (matrix + matrix.T) / 2
         moves = (root.mix(tile.jacobian.push(basis)) for tile, root in self._rooted())
-        return np.asarray(sum(np.tensordot(move, move, [(0, 1), (0, 1)]) for move in moves))
+        return np.asarray(sum(np.tensordot(move, move, ((0, 1), (0, 1))) for move in moves))
 
     def _stream(self) -> Iterator[tuple[Tree, np.ndarray, np.ndarray | None]]:
         """For each tile, the arguments of `Linearised.product`."""

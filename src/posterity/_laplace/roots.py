@@ -27,7 +27,7 @@ class Root:
 
     def total(self) -> Array:
         """Σ R Rᵀ over the rows."""
-        return np.tensordot(self.array, self.array, [(0, 2), (0, 2)])
+        return np.tensordot(self.array, self.array, ((0, 2), (0, 2)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,7 +80,7 @@ def kernel(density: Density, state: State, inputs: Inputs, data: Data) -> tuple[
             return density.log_density(position, data)
         return density.log_density(position[:size], data) - jnp.sum(position[size:] ** 2) / 2
 
-    def block(state: State, now: Now, _: Data) -> tuple[State, Record]:
+    def block(state: State, now: Now, rows: Data) -> tuple[State, Record]:
         own = state.own
         metric = own.curvature.preconditioner(jnp, now["least_curvature"])
         step = own.step(now)

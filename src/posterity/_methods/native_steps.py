@@ -84,7 +84,7 @@ def blocks(size: int, state: State, inputs: Inputs, kernel: Kernel) -> tuple[Sta
         end = _chain(after, 0.0)
         error = functions.leapfrogs(work, block, _chain(before, own.lp), end)
         lp, curvature = np.float64(end.log_density), Curvature(*after[3:])
-        moved = Dynamics(*after[1:3], lp, curvature, own.step_size, own.caution, own.undone)
+        moved = Dynamics(after[1], after[2], lp, curvature, own.step_size, own.caution, own.undone)
         ratio = moved.error_ratio(np, error, now)
         sound = np.isfinite(lp + sum(a.sum() for a in after)) & (ratio < now["tolerance"])
         if sound:

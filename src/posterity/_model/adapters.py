@@ -82,7 +82,7 @@ class UserNetwork(Network):
         leaves, structure = jax.tree.flatten(example)
         key = structure, tuple((leaf.shape, _narrow(leaf.dtype)) for leaf in leaves)
         if key not in self._known:
-            blank = structure.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in key[1]])
+            blank = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in key[1]])
             self._known[key] = self._probe(blank)
         return self._known[key]
 

@@ -192,7 +192,7 @@ def _uses(
     if sum(map(bool, given)) > 1:
         return
     name, params, side = equation.primitive.name, equation.params, 0 if given[0] else 1
-    view, numbers = given[side], params.get("dimension_numbers")
+    view, numbers = given[side], params.get("dimension_numbers", ())
     if view is None:
         return
     shape = _variables(equation.invars[side : side + 1])[0].aval.shape

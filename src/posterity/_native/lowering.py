@@ -1,6 +1,7 @@
 """A bound table network and its rows, as the arrays that the kernel reads."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from posterity._native.families import Argument, native_form
 from posterity._native.library import LANES, TILE
 from posterity._priors import GammaPrecision, HalfNormal, InverseGamma, LogNormal, Positive
 
-Fields = dict[str, np.ndarray | int | float | None]
+Fields = dict[str, Any]
+"""The members of a C struct by name: arrays, numbers, and None for a null pointer."""
 
 _ROWS_A_SHARD = 4096
 
@@ -99,7 +101,8 @@ def _arguments(
     its entry in the position, its output and its power."""
     heads, places, targets = bound.density.heads, bound.density.layout.slices, bound.targets
     typical = bound.model.likelihood._typical(targets)
-    outputs, constants, learned = [np.zeros((targets, 0), int)], [], []
+    outputs, learned = [np.zeros((targets, 0), int)], []
+    constants: list[float] = []
     for head, quantity, power, absent in arguments:
         if head in heads:
             outputs.append(np.arange(heads.width)[heads.slices[head]].reshape(targets, -1))

@@ -1,6 +1,7 @@
 """The continuous ranked probability score, ∫ (F(x) − [x ≥ y])² dx, of one chunk."""
 
 import sys
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -62,7 +63,7 @@ def _by_points(mixture: Marginals, y: Array) -> Array | None:
     """
     pieces = [(w[:, None, None] * s, p) for part, w in mixture.weighted() for s, p in part.pieces()]
     each = max(2, _POINTS // sum(len(share) for share, _ in pieces))
-    laid_out = []
+    laid_out: list[tuple[Any, ...]] = []
     for share, piece in pieces:
         offsets = (np.argsort(np.arange(len(share)) * 0.6180339887 % 1) + 0.5) / len(share)
         angles = 2 * np.pi * (np.arange(each)[:, None] + offsets)[..., None, None] / each
@@ -77,7 +78,7 @@ def _by_points(mixture: Marginals, y: Array) -> Array | None:
         def cut(a: Array) -> Array:
             return a if a.shape[-2] == 1 else a[..., rows, :]
 
-        packed = []
+        packed: list[Array] = []
         for piece, standard, share, spacing in laid_out:
             shape = (len(standard), *y[rows].T.shape, share.shape[-1])
             errors = np.subtract(

@@ -4,7 +4,14 @@ import math
 from collections.abc import Callable
 
 from posterity._checks.sentences.predictions import behind
-from posterity._checks.sentences.remedies import RESCALE, RUN_LONGER, ByReader, Wording, by_option
+from posterity._checks.sentences.remedies import (
+    RESCALE,
+    RUN_LONGER,
+    ByReader,
+    Wording,
+    by_interface,
+    by_option,
+)
 
 
 def _mixing(text: str) -> Callable[..., str]:
@@ -83,7 +90,7 @@ SENTENCES: dict[str, Wording] = {
     ),
     "modes_untested": (
         "Training rows cannot show what it costs that uncertainty about the weights is left out.",
-        ByReader(*["Pass held-out rows to diagnose."] * 2, "Run posterity score on new rows."),
+        by_interface("Pass held-out rows to diagnose.", "Run posterity score on new rows."),
     ),
     "stack": (
         "A stack of {members} posteriors. Score it on held-out rows other than those that chose "

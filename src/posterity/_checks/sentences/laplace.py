@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from posterity._checks.sentences.remedies import Wording, by_option
+from posterity._checks.sentences.remedies import ByReader, Wording, by_option
 
 
 def _some(paths: Sequence[str]) -> str:
@@ -17,7 +17,7 @@ def _laplace(
     return f"Laplace on {which} {total:,} weights, with {curvature} {operator} curvature{cut}."
 
 
-def _or_sampler(remedy: str) -> Wording:
+def _or_sampler(remedy: str) -> ByReader:
     return by_option("Use a sampler: %.", remedy, method="mclmc")
 
 
@@ -26,7 +26,7 @@ _HELD_OUT = "use calibrate(X, y) on held-out rows"
 SENTENCES: dict[str, Wording] = {
     "laplace": _laplace,
     "curvature_chosen": (
-        'curvature="auto" chose "{curvature}", because exact curvature needs about '
+        'The curvature is approximated by "{curvature}", because the exact one needs about '
         "{needed_gb:,.3g} GB and the budget is {budget_gb:g} GB.",
         _or_sampler('Check it on held-out rows, or use subset="last_layer".'),
     ),
@@ -44,7 +44,7 @@ SENTENCES: dict[str, Wording] = {
     ),
     "eigenvectors_unsettled": (
         "{count} of the {rank} eigenvectors did not converge, which misstates variances.",
-        'Try another rank or solver, or curvature="full".',
+        _or_sampler('Try another rank or solver, or curvature="full".'),
     ),
     "at_edge": (
         "The best {what}, {value:.3g}, is at the {side} edge of the range searched, so the "

@@ -3,7 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from posterity._checks.sentences.remedies import RESCALE, USE_SAMPLER, ByReader, Wording, by_option
+from posterity._checks.sentences.remedies import (
+    RESCALE,
+    USE_SAMPLER,
+    ByReader,
+    Wording,
+    by_interface,
+    by_option,
+)
 
 _ROWS = {
     "training": "training rows",
@@ -105,7 +112,7 @@ def _weights(mean: float, rows: int) -> str:
 
 
 def _leave_out(what: str) -> ByReader:
-    return ByReader(*[f"{what}, leave it out of X."] * 2, what + ", use --drop {column!r}.")
+    return by_interface(f"{what}, leave it out of X.", what + ", use --drop {column!r}.")
 
 
 def _role(text: str, name: str) -> ByReader:
@@ -243,8 +250,8 @@ SENTENCES: dict[str, Wording] = {
             f"A weighted sum of {', '.join(map(repr, columns))} gives the target almost exactly, "
             "so they may be a leak."
         ),
-        ByReader(
-            *["If they are not known before the target is, leave them out of X."] * 2,
+        by_interface(
+            "If they are not known before the target is, leave them out of X.",
             "If they are not known before the target is, leave them out with --drop.",
         ),
     ),

@@ -29,6 +29,10 @@ def by_option(text: str, model: str | None = None, **option: str) -> ByReader:
     return ByReader(keyword if model is None else model, keyword, flag)
 
 
+def by_interface(python: Words, cli: Words) -> ByReader:
+    return ByReader(python, python, cli)
+
+
 RESCALE = by_option(
     "Look for extreme values in the table, and fit again with %.",
     "Standardise X and y, and check that the network and the likelihood are finite.",

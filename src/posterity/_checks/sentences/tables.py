@@ -1,6 +1,6 @@
 """What to say of findings about a table's columns and target."""
 
-from posterity._checks.sentences.remedies import ByReader, Wording, by_option
+from posterity._checks.sentences.remedies import Wording, by_interface, by_option
 
 _CENSOR = "For a limit of measurement, mark those rows with {}."
 
@@ -32,8 +32,8 @@ SENTENCES: dict[str, Wording] = {
         "The target is exactly {value:g} in {share:.0%} of the rows, so intervals near that value "
         "are unreliable.",
         by_option("For zeros, fit with %.", likelihood="hurdle"),
-        ByReader(
-            *[_CENSOR.format("left_censored or right_censored")] * 2,
+        by_interface(
+            _CENSOR.format("left_censored or right_censored"),
             _CENSOR.format("--left-censored or --right-censored"),
         ),
     ),

@@ -223,7 +223,8 @@ class OnJax:
         for path, shape in self.subset.shapes.items():
             if uses := layers.get(path):
                 kind, axis = uses[0].kind, uses[0].input_axis
-                blocks.append(layer_block(*found[path], width, kind, axis, math.prod(shape)))
+                gradients, seen = found[path]
+                blocks.append(layer_block(gradients, seen, width, kind, axis, math.prod(shape)))
             else:
                 blocks.append(plain_block(found[path], width))
         return outputs.reshape(-1, width).astype(float), Jacobian.of(blocks, self.subset)

@@ -58,7 +58,7 @@ class Curve:
 
     def __post_init__(self) -> None:
         check_count("A curve's terms", self.terms)
-        rising = len(self.knots) > 1 and (np.diff(np.float32(self.knots)) > 0).all()
+        rising = len(self.knots) > 1 and (np.diff(np.array(self.knots, np.float32)) > 0).all()
         if not (rising and self.terms <= len(self.knots) == len(self.shares)):
             raise PosterityError("A curve needs rising knots, a share for each, and no more terms.")
         if not np.isfinite(self.basis).all():
@@ -76,8 +76,9 @@ class Curve:
         shares = np.bincount(np.r_[left, left + 1], np.r_[left + 1 - place, place - left])
         terms = min(len(knots), modes + 2) if modes and len(knots) > 2 else 1
         hidden = min(terms, hidden_modes + 2 if hidden_modes else 1)
-        shares /= len(values)
-        return cls(tuple(knots.tolist()), tuple(shares.tolist()), terms, hidden, role)
+        return cls(
+            tuple(knots.tolist()), tuple((shares / len(values)).tolist()), terms, hidden, role
+        )
 
     @cached_property
     def all_knots(self) -> np.ndarray:

@@ -105,11 +105,11 @@ class Plan:
         self.knot_row = {i: self._rows(len(curve.all_knots)) for i, curve in self.curves.items()}
 
         parts = [part[:3] for index in self.term_row for part in self._column(index)]
-        first = (
+        slot, multiplier, scale = (
             np.concatenate([array.ravel() for array in arrays])
             for arrays in zip(*parts, strict=True)
         )
-        self.placed = {FIRST: Placed(*first), **dict(self._layers(heads))}
+        self.placed = {FIRST: Placed(slot, multiplier, scale), **dict(self._layers(heads))}
 
     @property
     def hypers(self) -> int:
