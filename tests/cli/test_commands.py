@@ -167,7 +167,7 @@ def test_predict_names_its_users_mistakes(fitted, new, tmp_path):
     assert "no column 'key'" in refusal(*command, "--id", "key")
     assert "overwritten" in refusal(*command, "--out", "new.csv")
     assert "overwritten" in refusal(*command, "--out", fitted.model)
-    assert "Choose from csv" in refusal(*command, "--out", "out.docx")
+    assert "Choose from csv" in refusal(*command, "--out", "out.ods")
     (tmp_path / "cut").write_bytes(fitted.model.read_bytes()[:-100])
     assert "damaged" in refusal("predict", "cut", "new.csv")
     new.drop(columns="x").to_csv("new.csv", index=False)

@@ -87,7 +87,7 @@ def test_the_noise_does_not_collapse_on_integer_scores():
 
 def test_many_exact_zeros_are_named():
     with pytest.warns(po.PosterityWarning) as caught:
-        quick().fit(X, np.maximum(Y, 0))
+        quick(likelihood="gaussian").fit(X, np.maximum(Y, 0))
     assert any("exactly 0 in" in str(warning.message) for warning in caught)
 
 

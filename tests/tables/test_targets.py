@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import posterity as po
-from posterity._encoding.targets import point_mass, resolution, target_kind
+from posterity._encoding.grids import point_mass, resolution
+from posterity._encoding.targets import target_kind
 from posterity._errors import PosterityError
 
 NORMAL = np.random.default_rng(0).normal(size=200)

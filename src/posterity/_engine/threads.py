@@ -12,9 +12,10 @@ from posterity._engine.program import Chain, Program, advance, segment_of
 def run(
     program: Program, seed: int, chains: list[Chain], tick: Callable[[], None], workers: int
 ) -> None:
-    stop = threading.Event()
+    submitted, stop = threading.Event(), threading.Event()
 
     def work(number: int) -> None:
+        submitted.wait()  # A pool that is interrupted while it starts a thread loses track of it.
         while chains[number].done < program.length and not stop.is_set():
             chains[number] = advance(program, seed, chains[number])
 
@@ -25,6 +26,7 @@ def run(
                 # The last kernel compiles while the first one compiles and runs.
                 last = segment_of(program, seed, 0, program.length - 1)
                 pending.add(compiler.submit(backend.compile, last, chains[0].state, program.data))
+            submitted.set()
             while pending:
                 finished, pending = wait(pending, timeout=0.1, return_when=FIRST_EXCEPTION)
                 for future in finished:
@@ -32,3 +34,4 @@ def run(
                 tick()
         finally:  # On Ctrl-C or an error, every thread ends after its current segment.
             stop.set()
+            submitted.set()

@@ -35,11 +35,15 @@ def fit_table(
     *,
     checkpoint: str | os.PathLike[str] | None = None,
     executor: Executor | None = None,
+    sized_for: int | None = None,
 ) -> Fitted:
-    """Check the table, settle every choice, and fit. What is found is recorded, not warned of."""
+    """Check the table, settle every choice, and fit. What is found is recorded, not warned of.
+
+    A fit on part of a table is `sized_for` the whole, to be the network that it stands for.
+    """
     classes = labels.classes_of(table, settings.order) if table.classifies else None
     remarks = check_classes(table.target) if table.classifies and settings.order is None else []
-    fitted = _fit(settings, table, classes, None, checkpoint, executor)
+    fitted = _fit(settings, table, classes, None, checkpoint, executor, sized_for)
     return replace(fitted, notes=(*fitted.notes, *remarks))
 
 
@@ -65,6 +69,7 @@ def _fit(
     choices: Choices | None,
     checkpoint: str | os.PathLike[str] | None,
     executor: Executor | None,
+    sized_for: int | None = None,
 ) -> Fitted:
     y = numeric("y", table.y, np.float64) if classes is None else labels.codes(table, classes)
     if not (used := table.weights > 0).all():
@@ -86,6 +91,7 @@ def _fit(
         findings.append(note("censored", right=right, left=left, rows=len(seen)))
 
     choices = choices or recipe.choose(settings, rows, encoder, classes)
+    choices = replace(choices, rows=sized_for or choices.rows)
     likelihood, scaling = choices.likelihood, None
     if classes is None:
         likelihood._check(y)  # On every row, so that a refusal counts rows as the user does.

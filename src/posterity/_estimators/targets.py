@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from posterity._encoding.grids import resolution
 from posterity._encoding.rows import Rows
-from posterity._encoding.targets import resolution
 from posterity._families import Support
 from posterity._families.scaling import far_targets
 

@@ -98,6 +98,6 @@ def _fit(
         settings = replace(settings, network=replace(settings.network, domain=domain))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", PosterityWarning)
-        fitted = fit_table(settings, seen, executor=executor)
+        fitted = fit_table(settings, seen, executor=executor, sized_for=len(whole))
     fits.append((fitted, list(dict.fromkeys(str(warning.message) for warning in caught))))
     return fitted

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from posterity import _predictive
+from posterity._encoding.grids import point_mass, resolution
 from posterity._encoding.rows import Rows
-from posterity._encoding.targets import point_mass, resolution
 from posterity._errors import PosterityError
 from posterity._findings import Finding, warning
 from posterity._predictive import Component

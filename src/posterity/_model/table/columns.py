@@ -14,7 +14,7 @@ Role = Literal["input", "group", "time"]
 # In ranges of the training values.
 _BEYOND = np.array([0.03, 0.1, 0.3, 1.0, 3.0])
 _STRAIGHT_SDS = 3.0
-_BY_DISTANCE = 0.3
+_BY_DISTANCE = 0.5
 _OUTER = 1.0
 _TAIL = np.log1p
 _LEAST_KNOTS, _MOST_KNOTS = 12, 48

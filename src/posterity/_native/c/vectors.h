@@ -37,12 +37,13 @@ INLINE float total(V x) {
     return sum;
 }
 
-// A minimax rational function, within 4e-6.
+// A minimax rational function, within 2e-6. It reaches 1 where it is clipped, so that a saturated
+// unit has no slope left for its large input to multiply.
 INLINE V vtanh(V x) {
-    x = clipped(x, 6.5f);
+    x = clipped(x, 7.3f);
     V s = x * x;
-    return x * (1 + s * (0.123823254f + s * (0.00234851464f + s * 4.27267885e-6f))) /
-           (1 + s * (0.457152559f + s * (0.0214052382f + s * 0.000150161489f)));
+    return x * (1 + s * (0.12279629f + s * (0.00225476742f + s * 3.81398996e-6f))) /
+           (1 + s * (0.456120466f + s * (0.020973934f + s * 0.000139805196f)));
 }
 
 // (exp(x) - 1 - x) / x^2, for |x| up to 0.35: a Chebyshev fit.
