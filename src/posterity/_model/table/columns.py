@@ -15,8 +15,6 @@ Role = Literal["input", "group", "time"]
 _BEYOND = np.array([0.03, 0.1, 0.3, 1.0, 3.0])
 _STRAIGHT_SDS = 3.0
 _BY_DISTANCE = 0.5
-_OUTER = 1.0
-_TAIL = np.log1p
 _LEAST_KNOTS, _MOST_KNOTS = 12, 48
 _WIDE_GAP = 1 / 12
 _MOST_SORTED_ROWS = 50_000
@@ -95,7 +93,7 @@ class Curve:
         sd = np.ptp(knots) / 2 if len(knots) == 2 else np.sqrt(shares @ (knots - centre) ** 2)
         z = (self.all_knots - centre) / sd
         excess = np.maximum(np.abs(z) - _STRAIGHT_SDS, 0)
-        line = z - np.sign(z) * (excess - _TAIL(excess))
+        line = z - np.sign(z) * (excess - np.log1p(excess))
         if self.terms == 1:
             return line[:, None]
         # The walk's clock runs by rows, so that it can bend where they are many, and by distance,
@@ -113,7 +111,7 @@ class Curve:
         walk = np.pad(walk, ((len(_BEYOND),) * 2, (0, 0)), mode="edge")
         outside = np.r_[_BEYOND[::-1], np.zeros(len(knots)), _BEYOND]
         # cos(πkt) / k times standard normals is a walk of variance π²/2 in unit time.
-        return np.column_stack([line, _OUTER * np.pi * np.sqrt(outside / 2), walk])
+        return np.column_stack([line, np.pi * np.sqrt(outside / 2), walk])
 
 
 def _knots(values: np.ndarray, modes: int, role: Role) -> np.ndarray:
