@@ -25,7 +25,7 @@ from posterity._predictive import Predictive, calibration_error
 MOST_LOST = 0.02
 """Nats a row, of the log probability of the class that the trained network chooses."""
 _PLAIN_HARM = 0.05
-_LOG_TEMPERATURES = np.log(0.05), np.log(50)
+_COLDEST, _HOTTEST = 0.05, 50.0
 _LOGITS_A_TRIAL = 2**19
 
 
@@ -81,9 +81,11 @@ def least_precision(belief: Gaussian, training: Scored) -> float:
     return float(np.exp(here))
 
 
-def _best_temperature(nll: Callable[[float], float]) -> tuple[float, float]:
+def _best_temperature(
+    nll: Callable[[float], float], least: float = _COLDEST
+) -> tuple[float, float]:
     best = optimize.minimize_scalar(
-        lambda log: nll(np.exp(log)), bounds=_LOG_TEMPERATURES, options={"xatol": 0.01}
+        lambda log: nll(np.exp(log)), bounds=np.log([least, _HOTTEST]), options={"xatol": 0.01}
     )
     return float(best.fun), float(np.exp(best.x))
 
@@ -96,14 +98,23 @@ def _nll(seen: Observation, logits: Array, scored: Scored, temperature: float) -
     return float(-(log_probs.sum() + doubt) / len(log_probs))
 
 
+def _scaling_temperature(seen: Observation, held_out: Scored) -> float:
+    """The best for the trained network alone."""
+    logits = held_out.outputs()[None]
+    return _best_temperature(lambda t: _nll(seen, logits, held_out, t))[1]
+
+
 def tempered(start: Gaussian, held_out: Scored, *, hold_precision: bool) -> Gaussian:
     """The precision and the temperature with the best log loss on held-out rows."""
+    # Cooling a wide posterior turns its draws into hard votes. They score well on a few hundred
+    # rows, and then give a rare miss no probability at all.
+    least = min(1.0, _scaling_temperature(start.base, held_out))
 
     @cache
     def at(log_factor: float) -> tuple[float, Gaussian]:
         trial = replace(start, precision=start.precision * float(np.exp(log_factor)))
         logits = _drawn(trial, held_out)[1]
-        nll, temperature = _best_temperature(lambda t: _nll(start.base, logits, held_out, t))
+        nll, temperature = _best_temperature(lambda t: _nll(start.base, logits, held_out, t), least)
         loss = nll + anchor(start, trial, len(held_out.rows))
         return loss, replace(trial, temperature=temperature)
 
@@ -124,10 +135,9 @@ def _scores(log_probs: Array, scored: Scored) -> dict[str, float]:
 def beside_baselines(belief: Gaussian, held_out: Scored) -> dict[str, float]:
     """The scores of the trained network, of temperature scaling, and of the posterior."""
     seen, (own, drawn) = belief.base, _drawn(belief, held_out)
-    temperature = _best_temperature(lambda t: _nll(seen, own, held_out, t))[1]
     candidates = {
         "network": own,
-        "scaled": own / temperature,
+        "scaled": own / _scaling_temperature(seen, held_out),
         "posterior": drawn / belief.temperature,
     }
     return {

@@ -55,6 +55,12 @@ class _Chains(Program):
         self.sampling = blocks - self.warmup
         wanted = max(options.draws, min(1000, _MOST_RECORDED_VALUES // (options.chains * size)))
         spare = self.dimension - size
+        # The error arises where the rows pin the weights down, in at most one direction for each
+        # of their outputs. A budget for every weight would be spent on those few.
+        pinned = max(problem.dataset.rows * density.heads.width, _LEAST_DIMENSION)
+        self.error = options.energy_error * (
+            1 if options.explore else min(1, pinned / self.dimension)
+        )
         self.origin = np.pad(problem.bound.origin(), (0, spare))
         self.scattered = np.append(density.scattered_at_start(), np.ones(spare))
 
@@ -105,7 +111,7 @@ class _Chains(Program):
             "noise": noise * float(np.sqrt(forgotten / self.dimension)),
             # Blocks of one fixed length would resonate with some directions.
             "jitter": np.where(numbers == 0, 0.0, rng.uniform(0.9, 1.1, len(numbers))),
-            "target": self.options.energy_error * slack,
+            "target": self.error * slack,
             "tolerance": _DIVERGENCE_FACTOR * (_SLACK / slack if explore else np.ones(len(slack))),
             "searching": fraction < 0.5,
             "step_rate": step_rate * (numbers > 0),
