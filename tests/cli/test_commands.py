@@ -95,7 +95,8 @@ def test_models_saved_from_python_get_a_shorter_report_that_says_so(fitted, new,
         model.save(name)
         assert run("report", name).status == 0
         page = (tmp_path / f"{name}.html").read_text(encoding="utf-8")
-        assert "rests on the training rows alone" in page
+        # The estimator's diagnosis keeps what its held-out test found.
+        assert ("rests on the training rows alone" in page) == (name == "posterior")
         assert "<img" not in page
     assert "knows no columns" in refusal("predict", "posterior", "new.csv")
 
