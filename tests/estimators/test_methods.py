@@ -35,10 +35,11 @@ def test_every_method_fits_a_table_and_predicts_the_same_in_a_new_process(tmp_pa
     subprocess.run([sys.executable, "-c", RELOAD, *METHODS], cwd=tmp_path, check=True)
 
 
-def test_auto_takes_minibatches_on_a_large_table_and_says_so():
+def test_on_a_large_table_auto_takes_minibatches_for_a_users_network_and_says_so():
     rng = np.random.default_rng(1)
     wide = rng.normal(size=(40_000, 1))
     y = wide[:, 0] + rng.normal(size=40_000)
-    posterior = po.BayesianRegressor(effort="quick").fit(wide, y).posterior_
-    assert posterior.method == "sgmcmc"
-    assert '"auto" chose sgmcmc' in str(posterior.diagnose())
+    assert po.BayesianRegressor(effort="quick").fit(wide, y).posterior_.method == "mclmc"
+    regressor = po.BayesianRegressor(effort="quick", network=po.MLP((16, 16))).fit(wide, y)
+    assert regressor.posterior_.method == "sgmcmc"
+    assert "chose_minibatches" in {finding.code for finding in regressor.diagnose().findings}

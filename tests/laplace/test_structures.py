@@ -225,9 +225,9 @@ def test_auto_is_exact_while_memory_allows_and_says_when_it_is_not():
     assert "full ggn" in str(on_net().diagnose())
     settings = {"params": np.eye(60, 30) / 9, "noise_sd": 1, "prior_precision": 1}
     rows = np.random.default_rng(0).normal(size=(100, 60))
-    with pytest.warns(po.PosterityWarning, match='chose "kfac"'):
+    with pytest.warns(po.PosterityWarning, match='approximated by "kfac"'):
         post = po.laplace(cases.linear, rows, rows[:, :30] / 9, memory_gb=0.01, **settings)
-    assert 'chose "kfac"' in str(post.diagnose())
+    assert 'approximated by "kfac"' in str(post.diagnose())
 
 
 def wide(x, w):

@@ -19,7 +19,7 @@ assert jax.local_device_count() == 3
 
 spans, compiled = set(), sharded.compiled
 def watching(function, plan, states, *rest):
-    spans.add(len(states.position.sharding.device_set))
+    spans.add(len(jax.tree.leaves(states)[0].sharding.device_set))
     return compiled(function, plan, states, *rest)
 sharded.compiled = watching
 
