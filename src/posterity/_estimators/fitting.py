@@ -21,7 +21,9 @@ from posterity._estimators.labelled import Labelled
 from posterity._estimators.recipe import Choices
 from posterity._estimators.roles import Roles, log_exposure, resolved, typed
 from posterity._estimators.settings import Settings
+from posterity._estimators.stragglers import without_stragglers
 from posterity._findings import note
+from posterity._methods.base import Method
 from posterity._predictive import conformal_scores
 from posterity._workflow.fit import infer
 
@@ -100,7 +102,10 @@ def _fit(
     model = recipe.model(settings, choices, likelihood, rows, encoder)
     method = recipe.method(settings, choices, len(rows))
     execution = Execution(settings.workers, settings.progress, executor=executor)
-    posterior = infer(model, Dataset.holding(rows), method, settings.seed, execution, checkpoint)
+    # A method that the user has set up gives the chains that were asked for.
+    select = None if isinstance(settings.method, Method) else without_stragglers
+    dataset = Dataset.holding(rows)
+    posterior = infer(model, dataset, method, settings.seed, execution, checkpoint, select)
     if method._name == "laplace":
         # At the mode the noise is too small, by as much as the network overfits.
         posterior = cast("LaplacePosterior", posterior).calibrate()

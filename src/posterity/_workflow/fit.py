@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from posterity._encoding.rows import Dataset
 from posterity._engine.checkpoint import checkpointing
 from posterity._engine.problem import Problem
 from posterity._engine.runner import Execution
-from posterity._methods.base import Method
+from posterity._methods.base import Inference, Method
 from posterity._methods.registry import as_method
 from posterity._model.model import BoundModel, Model
 from posterity._posterior.facades import posterior_of
@@ -70,13 +71,15 @@ def infer(
     seed: int,
     execution: Execution,
     checkpoint: str | os.PathLike[str] | None = None,
+    select: Callable[[Inference, Dataset], Inference] | None = None,
 ) -> Posterior:
     """`fit` on checked rows, which leaves it to the caller to warn of a failure."""
     started = time.perf_counter()
     check_count("seed", seed, least=0)
     problem = Problem(BoundModel.to(model, dataset), dataset, seed)
     with checkpointing(checkpoint, problem.bound, dataset, method, seed) as saved:
-        belief, run, trace = method._run(problem, replace(execution, checkpoint=saved))
+        found = method._run(problem, replace(execution, checkpoint=saved))
+        belief, run, trace = found if select is None else select(found, dataset)
         diagnosis = verdict.at_fit(belief, run, dataset, trace)
     run = replace(run, seconds=time.perf_counter() - started)
     return posterior_of(belief, run, diagnosis, dataset)

@@ -34,6 +34,10 @@ SENTENCES: dict[str, Wording] = {
         f"{_UNDONE}. A few are harmless.",
         _for_model("A lower energy_error makes them rarer."),
     ),
+    "chains_left_out": (
+        "Left out {left_out} of {chains} chains, whose mean fitted the training rows far worse "
+        "than the others' did."
+    ),
     "sampler_broke_down": (
         f"{_UNDONE}, so the draws are not from the posterior.",
         RESCALE,

@@ -98,10 +98,11 @@ class TableNetwork(Network):
         return path == SCALE or (head is not None and head.role is not Role.LOCATION)
 
     def _scattered(self, path: str, heads: Heads) -> bool | np.ndarray:
-        """Only the hidden units have a symmetry to break."""
+        """Only the hidden units have a symmetry to break. With their outputs at zero, a chain
+        starts from an additive model, and has no random function to unlearn."""
         if path == FIRST:
             return self.plan.placed[FIRST].slot % self.width >= len(self.plan.direct)
-        return not (heads.owner(path) and path.endswith(".bias"))
+        return heads.owner(path) is None
 
     def _features(self, X: Array) -> Features:  # type: ignore[override]
         plan, X = self.plan, jnp.asarray(X).T

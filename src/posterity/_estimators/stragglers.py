@@ -1,0 +1,52 @@
+"""Leave out a chain whose mean fits the training rows far worse than the others' do.
+
+A flexible noise can absorb what a chain's mean has missed, at little cost in density, and the
+chain may stay there. Averaged in, it would spoil every mean and total.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from posterity._beliefs.draws import Draws
+from posterity._checks.measurements import breakdown
+from posterity._encoding.rows import Dataset, Rows
+from posterity._findings import note
+from posterity._methods.base import Inference
+
+_MOST_EXCESS = 1.2
+_MOST_ROWS, _DRAWS = 5000, 10
+
+
+def without_stragglers(found: Inference, dataset: Dataset) -> Inference:
+    draws, run = found.belief.as_draws(), found.run
+    if draws is None or not run.explores or len(draws.positions) < 3:
+        return found
+    rows = dataset.sample(_MOST_ROWS)
+    if rows.censoring is not None or draws.bound.model.likelihood._classifies:
+        return found
+    with np.errstate(all="ignore"):
+        errors = np.array([_squared_errors(chain, rows) for chain in draws.parts()])
+        # Against the upper median, so that most chains stay and a few that overfit cannot rule.
+        excess = np.mean(errors / np.quantile(errors, 0.5, axis=0, method="higher"), axis=1)
+    # A chain that is not finite stays, for the diagnosis to report.
+    kept = ~(excess > _MOST_EXCESS)
+    if kept.all() or 2 * kept.sum() <= len(kept):
+        return found
+    left_out = note("chains_left_out", left_out=int((~kept).sum()), chains=len(kept))
+    run = replace(
+        run,
+        by_draw={name: values[kept] for name, values in run.by_draw.items()},
+        by_chain={name: values[kept] for name, values in run.by_chain.items()},
+        findings=(*run.findings, left_out),
+    )
+    trace = found.trace and Draws.of(draws.bound, found.trace.positions[kept])
+    return Inference(Draws.of(draws.bound, draws.positions[kept]), run, trace)
+
+
+def _squared_errors(chain: Draws, rows: Rows) -> np.ndarray:
+    """For each target."""
+    pred = chain.at_most(_DRAWS, np.random.default_rng(0)).predict_rows(rows)
+    if breakdown(pred):
+        return np.full(rows.y.shape[1], np.nan)
+    return np.average((pred.mean.reshape(rows.y.shape) - rows.y) ** 2, 0, rows.weight)
