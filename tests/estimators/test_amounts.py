@@ -28,7 +28,7 @@ def test_medical_costs_keep_their_total_their_zeros_and_their_tail(costs):
 
 def test_no_log_normal_mean_is_ruled_by_a_stray_draw(costs):
     X, y = (part[costs[1] > 0] for part in costs)
-    regressor = po.BayesianRegressor(effort="quick", likelihood="lognormal")
+    regressor = po.BayesianRegressor(likelihood="lognormal")
     pred = regressor.fit(X[:3000], y[:3000]).predict_dist(X[3000:])
     assert (pred.mean < pred.interval(0.9)[1]).all()
     assert (pred.mean < 2 * np.median(pred.mean_draws(100, 0), axis=0)).all()

@@ -46,6 +46,9 @@ _ROWS_FOR_FEWER_CHAINS = 10_000
 _FIXED_SD = 1.5
 _LEAST_TRIAL_ROWS, _MOST_TRIAL_ROWS = 40, 4000
 _TRIAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=300, draws=30)
+# With fewer rows a level, a mixture's narrowest part locks on to one row of each, and stays.
+_LEAST_ROWS_A_LEVEL = 6
+_ONE_PART = {"mixture": "student_t", "positive_mixture": "gamma"}
 # What a method that settles on one optimum fits in place of a mixture.
 _PLAIN = {"mixture": "gaussian", "positive_mixture": "gamma"}
 
@@ -102,7 +105,7 @@ def choose(settings: Settings, rows: Rows, encoder: Encoder, classes: np.ndarray
                 f"{type(likelihood).__name__} is a likelihood for classes. Use BayesianClassifier."
             )
     else:
-        names = _candidates(settings, rows)
+        names = _candidates(settings, rows, encoder)
         name = names[0] if len(names) == 1 else _best_held_out(names, settings, rows, encoder)
         findings.append(note("chose_likelihood", name=name, over=[n for n in names if n != name]))
         coarse = name == "gaussian" and any(map(targets.is_coarse, rows.y.T))
@@ -161,7 +164,7 @@ def _likelihood(settings: Settings, choice: Likelihood | str) -> Likelihood:
     return as_likelihood(choice)._flexible()
 
 
-def _candidates(settings: Settings, rows: Rows) -> tuple[str, ...]:
+def _candidates(settings: Settings, rows: Rows, encoder: Encoder) -> tuple[str, ...]:
     names, one_optimum = targets.candidates(rows), traits_of(settings.method).one_optimum
     if _own_network(settings) and rows.offset is None and rows.censoring is None:
         # The user's module has a fixed number of outputs: a mean and a log sd, or a mean alone.
@@ -170,6 +173,8 @@ def _candidates(settings: Settings, rows: Rows) -> tuple[str, ...]:
         )
     if one_optimum or _own_network(settings):
         return (_PLAIN.get(names[0], names[0]),)
+    if names[0] in _ONE_PART and len(rows) < _LEAST_ROWS_A_LEVEL * sum(encoder.levels):
+        names = (_ONE_PART[names[0]], names[-1])
     return names if len(rows) >= _LEAST_TRIAL_ROWS else names[:1]
 
 
