@@ -47,7 +47,7 @@ _FIXED_SD = 1.5
 _LEAST_TRIAL_ROWS, _MOST_TRIAL_ROWS = 40, 4000
 _TRIAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=300, draws=30)
 # With fewer rows a level, a mixture's narrowest part locks on to one row of each, and stays.
-_LEAST_ROWS_A_LEVEL = 6
+_LEAST_ROWS_A_LEVEL = 5
 _ONE_PART = {"mixture": "student_t", "positive_mixture": "gamma"}
 # What a method that settles on one optimum fits in place of a mixture.
 _PLAIN = {"mixture": "gaussian", "positive_mixture": "gamma"}
@@ -174,7 +174,7 @@ def _candidates(settings: Settings, rows: Rows, encoder: Encoder) -> tuple[str, 
     if one_optimum or _own_network(settings):
         return (_PLAIN.get(names[0], names[0]),)
     if names[0] in _ONE_PART and len(rows) < _LEAST_ROWS_A_LEVEL * sum(encoder.levels):
-        names = (_ONE_PART[names[0]], names[-1])
+        return (_ONE_PART[names[0]],)
     return names if len(rows) >= _LEAST_TRIAL_ROWS else names[:1]
 
 
