@@ -55,7 +55,7 @@ studies: .venv/.dev  ## Rewrite the studies' tables and figures in docs/studies.
 
 sbc: bench-sbc  ## Simulation-based calibration of the samplers.
 
-bench-%: .venv/.bench  ## Run benchmarks/%.py, as in: make bench-tables ARGS="--data DIR"
+bench-%: .venv/.bench  ## Run benchmarks/%.py, as in: make bench-uci ARGS="--data DIR"
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 $(BIN)/python:

@@ -22,8 +22,8 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         method: The name of an inference method, or an object from `posterity.methods`.
         effort: `"quick"`, `"default"` or `"thorough"`: how long a method given by name runs.
         random_state: The seed.
-        likelihood: `"mixture"`, `"gaussian"`, `"student_t"`, `"lognormal"`, `"gamma"`,
-            `"hurdle"`, `"beta"`, `"poisson"`, `"negative_binomial"`, or an object from
+        likelihood: `"mixture"`, `"gaussian"`, `"student_t"`, `"positive_mixture"`, `"lognormal"`,
+            `"gamma"`, `"hurdle"`, `"beta"`, `"poisson"`, `"negative_binomial"`, or an object from
             `posterity.likelihoods`. In an object, numbers are in the target's units, and priors
             refer to the standardised target. `"auto"` chooses from the target's values.
         network: An `MLP`, `Linear` or `HSGP` in place of the default network.
