@@ -143,12 +143,12 @@ def method(settings: Settings, choices: Choices, rows: int) -> Method:
         exploring = replace(_EXPLORING, chains=work.chains, steps=work.steps)
         return exploring if name == "mclmc" else Auto(exploring, (2, 4, 12)[level])
     # Many rows leave chains less to disagree about, and take each of them longer to fit.
-    chains, steps = _CHAINS[level], _STEPS[level]
+    chains, warm_start = _CHAINS[level], _WARM_START[level]
     if choices.rows > _ROWS_FOR_FEWER_CHAINS:
-        chains, steps = max(2, chains // 2), steps * 5 // 4
+        chains, warm_start = max(2, chains // 2), 6 * warm_start
     draws = max(_EXPLORING.draws, _DRAWS // chains)
     return replace(
-        _EXPLORING, chains=chains, steps=steps, warm_start=_WARM_START[level], draws=draws
+        _EXPLORING, chains=chains, steps=_STEPS[level], warm_start=warm_start, draws=draws
     )
 
 
