@@ -84,7 +84,10 @@ def _of_intervals(found: Measurements, training: bool) -> Iterator[Finding]:
         return
     if not training:
         unclear = coverage[worst] < PLAIN_COVERAGE
-        yield warning("coverage_low", **values) if unclear else note("coverage", **values)
+        ties = found.steps and found.inside is None
+        yield (
+            warning("coverage_low", **values) if unclear else note("coverage", ties=ties, **values)
+        )
     if found.inside is not None:  # Conformal intervals are not the ones that the CDF gives.
         return
     tail = (1 - LEVEL) / 2

@@ -88,7 +88,10 @@ def _segments(values: np.ndarray) -> dict[str, np.ndarray]:
     else:
         ordered = np.sort(values[known])
         edges = np.unique(ordered[np.arange(1, _BINS) * len(ordered) // _BINS])
-        which, ends = np.searchsorted(edges, values, side="right"), list(map(_shown, edges))
+        which = np.searchsorted(edges, values, side="right")
+        if edges.dtype.kind == "f" and len(edges) > 1:
+            edges = edges.round(max(0, 2 - int(np.floor(np.log10(np.diff(edges).min())))))
+        ends = list(map(_shown, edges))
         inner = map("{} to {}".format, ends, ends[1:])
         labels = [f"under {ends[0]}", *inner, f"{ends[-1]} or over"]
         masks = {label: known & (which == index) for index, label in enumerate(labels)}

@@ -342,9 +342,9 @@ def _basis(mixed: chains.Agreement, run: Run, count: int) -> Finding:
 def _of_divergences(run: Run, divergences: int, divergent: Table) -> Iterator[Finding]:
     if divergences and not any("divergences" in finding.values for finding in run.findings):
         yield note("divergences", divergences=divergences)
-    # A few draws differ from the rest in something by chance alone.
+    # A few draws differ from the rest by chance alone, and an exploring chain expects some.
     count = np.sum(run.by_draw.get("diverging", 0))
-    if not divergent or count < _LEAST_DIVERGENT:
+    if not divergent or count < _LEAST_DIVERGENT or run.explores:
         return
     if abs(difference := divergent["difference"][0]) > max(0.5, 3.5 / np.sqrt(count)):
         direction = "larger" if difference > 0 else "smaller"

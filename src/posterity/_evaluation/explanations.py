@@ -49,8 +49,12 @@ def _effect(fitted: Fitted, rows: Labelled, column: str, target: str | None) -> 
     kind = fitted.encoder.kinds[column]
     points: int | np.ndarray = _GRID_POINTS[kind]
     if kind == "number":  # A curve between a few values would show what no row can have.
-        distinct = np.unique(typed(rows.X, column).dropna().to_numpy(float))
-        points = distinct if len(distinct) <= _FEW_VALUES else points
+        values = typed(rows.X, column).dropna().to_numpy(float)
+        if len(distinct := np.unique(values)) <= _FEW_VALUES:
+            points = distinct
+        elif 0 < np.ptp(bulk := np.quantile(values, [0.01, 0.99])) < np.ptp(values) / 2:
+            # A few far values would squeeze all the rest into a corner of the figure.
+            points = np.linspace(bulk[0], bulk[1], _GRID_POINTS[kind])
     frame = effect(fitted, rows.X, column, grid=points, target=target, rows=64, draws=_DRAWS)
     parts: list[tuple[str | None, pd.DataFrame]] = [(None, frame)]
     if rows.classifies:

@@ -121,7 +121,9 @@ def _role(text: str, name: str) -> ByReader:
 
 
 SENTENCES: dict[str, Wording] = {
-    "coverage": _on_rows(f"Its {_COVER}."),
+    "coverage": lambda ties=False, **values: _on_rows(
+        f"Its {_COVER}{', counting a row on an end in part' if ties else ''}."
+    )(**values),
     "coverage_low": (
         _on_rows(f"Its {_COVER}, which is low, though chance could explain it."),
         "Check it on more rows.",
