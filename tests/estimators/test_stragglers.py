@@ -42,3 +42,10 @@ def test_otherwise_every_chain_stays(slopes, explores):
     belief, run, _ = selected(slopes, explores)
     assert len(belief.positions) == len(slopes)
     assert not run.findings
+
+
+def test_so_is_a_chain_with_a_far_wider_spread():
+    bound = BoundModel.to(po.Model(po.Linear()), DATASET)
+    draws = Draws.of(bound, [[[1.0, 0.0, log_sd]] * 2 for log_sd in (-1.0, -0.5, -1.2, 0.5)])
+    found = without_stragglers(Inference(draws, Run("mclmc", explores=True)), DATASET)
+    assert found.belief.positions[:, 0, 2].tolist() == [-1.0, -0.5, -1.2]

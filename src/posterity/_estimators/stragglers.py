@@ -1,7 +1,8 @@
-"""Leave out a chain whose mean fits the training rows far worse than the others' do.
+"""Leave out a chain whose mean fits the training rows far worse than the others' do, or whose
+spread is far wider.
 
-A flexible noise can absorb what a chain's mean has missed, at little cost in density, and the
-chain may stay there. Averaged in, it would spoil every mean and total.
+A flexible noise can absorb what a chain's mean has missed, or hold a rare and huge part, at little
+cost in density. Averaged in, such a chain would spoil every mean, sd and total.
 """
 
 from dataclasses import replace
@@ -13,8 +14,9 @@ from posterity._checks.measurements import breakdown
 from posterity._encoding.rows import Dataset, Rows
 from posterity._findings import note
 from posterity._methods.base import Inference
+from posterity._predictive import by_chunk
 
-_MOST_EXCESS = 1.2
+_MOST_ERROR, _MOST_VARIANCE = 1.2, 4.0
 _MOST_ROWS, _DRAWS = 5000, 10
 
 
@@ -26,11 +28,11 @@ def without_stragglers(found: Inference, dataset: Dataset) -> Inference:
     if rows.censoring is not None or draws.bound.model.likelihood._classifies:
         return found
     with np.errstate(all="ignore"):
-        errors = np.array([_squared_errors(chain, rows) for chain in draws.parts()])
+        figures = np.array([_error_and_variance(chain, rows) for chain in draws.parts()])
         # Against the upper median, so that most chains stay and a few that overfit cannot rule.
-        excess = np.mean(errors / np.quantile(errors, 0.5, axis=0, method="higher"), axis=1)
+        excess = np.mean(figures / np.quantile(figures, 0.5, axis=0, method="higher"), axis=2)
     # A chain that is not finite stays, for the diagnosis to report.
-    kept = ~(excess > _MOST_EXCESS)
+    kept = ~(excess > [_MOST_ERROR, _MOST_VARIANCE]).any(axis=1)
     if kept.all() or 2 * kept.sum() <= len(kept):
         return found
     left_out = note("chains_left_out", left_out=int((~kept).sum()), chains=len(kept))
@@ -44,9 +46,11 @@ def without_stragglers(found: Inference, dataset: Dataset) -> Inference:
     return Inference(Draws.of(draws.bound, draws.positions[kept]), run, trace)
 
 
-def _squared_errors(chain: Draws, rows: Rows) -> np.ndarray:
-    """For each target."""
+def _error_and_variance(chain: Draws, rows: Rows) -> np.ndarray:
+    """(2, targets): the mean squared error, and a typical row's predictive variance."""
     pred = chain.at_most(_DRAWS, np.random.default_rng(0)).predict_rows(rows)
     if breakdown(pred):
-        return np.full(rows.y.shape[1], np.nan)
-    return np.average((pred.mean.reshape(rows.y.shape) - rows.y) ** 2, 0, rows.weight)
+        return np.full((2, rows.y.shape[1]), np.nan)
+    mean, spread, noise = (by_chunk(pred, lambda chunk, _: np.stack(chunk.moments, -1))).T
+    error = np.average((mean - rows.y.T) ** 2, 1, rows.weight)
+    return np.array([error, np.median(spread + noise, axis=1)])

@@ -36,7 +36,7 @@ SENTENCES: dict[str, Wording] = {
     ),
     "chains_left_out": (
         "Left out {left_out} of {chains} chains, whose mean fitted the training rows far worse "
-        "than the others' did."
+        "than the others' did, or whose spread was far wider."
     ),
     "sampler_broke_down": (
         f"{_UNDONE}, so the draws are not from the posterior.",

@@ -80,10 +80,18 @@ _WIDEN = ByReader(
     ),
 )
 _AMOUNTS = 'Do not add up its means. For costs and other amounts try the likelihood "gamma", or '
-_MEND_MEAN = _widen(
+_MEND_NUMBERS = _widen(
     {"training": _AMOUNTS + '"hurdle" if some are zero; and look for mistyped targets.'},
     f"Do not add up its means. {_UNLIKE}",
 )
+
+
+def _mend_mean(**values: Any) -> str:
+    if values["classes"] and values["on"] == "training":
+        return "Its probabilities lean toward some classes, so do not add them up as counts."
+    return _MEND_NUMBERS(**values)
+
+
 _COVER = "{level:.0%} intervals{which} cover {coverage:.0%} of {these}"
 _WRONG = "wrong on {wrong:.0%} of {these}, and expects {expected:.0%}"
 
@@ -171,7 +179,7 @@ SENTENCES: dict[str, Wording] = {
         _on_rows("Totals{which} may be off: on {these}, {off}."),
         "A few large values can do that; check it on more rows.",
     ),
-    "biased": (_on_rows("Totals{which} are off: on {these}, {off}."), _MEND_MEAN),
+    "biased": (_on_rows("Totals{which} are off: on {these}, {off}."), _mend_mean),
     "tail_unseen": (
         "Most of the largest targets are censored, so means rest on a tail that no row shows.",
         "Use medians, and probabilities within the range observed.",
