@@ -14,6 +14,8 @@ _DRAWS = 512
 _SIGNS = {"max": 1, "min": -1, "learn": 0}
 # Rows closer than this share of the typical distance between candidates are near-copies.
 _NEAR = 0.1
+# In sds. On few rows a network is so unsure at the edges that a whole sd sends every run there.
+_OPTIMISM = 0.4
 
 
 class _Batch(Protocol):
@@ -24,7 +26,7 @@ class _Batch(Protocol):
 
 
 class _Best:
-    """The expected best of the batch, by an optimistic value: for one row, its mean plus one sd.
+    """The expected best of the batch, by an optimistic value: a row's mean plus part of its sd.
 
     This is the parallel upper confidence bound. It needs no best past result, which a model does
     not hold, and it averages over all draws where Thompson sampling would rest on one.
@@ -34,7 +36,7 @@ class _Best:
         mean = draws.mean(axis=0)
         # The cap keeps one stray draw from making a candidate.
         capped = np.minimum(draws, np.quantile(draws, 0.98, axis=0))
-        self.values = mean + np.sqrt(2 * np.pi) * np.maximum(capped - mean, 0)
+        self.values = mean + _OPTIMISM * np.sqrt(2 * np.pi) * np.maximum(capped - mean, 0)
         self.best = self.values.min(axis=1, keepdims=True)
 
     def gains(self) -> np.ndarray:
