@@ -133,10 +133,12 @@ def test_the_same_weights_give_the_same_evidence_and_variances_as_in_jax(options
     module = made(Both, device)
     params = {path: weight.detach().cpu().numpy() for path, weight in module.named_parameters()}
     y = np.eye(3)[LABELS] if "likelihood" in options else LABELS
-    if options.get("likelihood") == "gaussian":  # Noise to find, which the weights cannot fit.
-        y = reference(module, IDS)[0] + np.random.default_rng(0).normal(size=(12, 3))
-    ours = po.laplace(module, IDS, y, **CLASSES | options)
-    theirs = po.laplace(both, IDS, y, params=params, **CLASSES | options)
+    X = IDS
+    if options.get("likelihood") == "gaussian":  # Repeated rows, whose noise no weights can fit.
+        X = np.tile(IDS, (4, 1))
+        y = reference(module, X)[0] + np.random.default_rng(0).normal(size=(48, 3))
+    ours = po.laplace(module, X, y, **CLASSES | options)
+    theirs = po.laplace(both, X, y, params=params, **CLASSES | options)
     assert ours.log_evidence == pytest.approx(theirs.log_evidence, abs=2e-3)
     assert ours.linearized_log_evidence == pytest.approx(theirs.linearized_log_evidence, abs=0.02)
     close(ours.kernel(IDS[:4]), theirs.kernel(IDS[:4]), 5e-3)
