@@ -22,10 +22,10 @@ def by_rows(arguments):
     table = []
     for rows in (300,) if arguments.quick else (10**4, 10**5, 10**6):
         run = fit(arguments, rows, rows)
-        quality = [f"{run['loss']:.3f}", f"{run['coverage']:.2f}, {run['function_coverage']:.2f}"]
+        quality = [f"{run['error']:.3f}", f"{run['coverage']:.2f}, {run['function_coverage']:.2f}"]
         cost = [f"{run['fitting']:.0f}", f"{run['peak_mb'] / 1024:.1f}"]
         table.append([f"{rows:,}", run["method"], *cost, *quality])
-    header = ["rows", "method", "seconds", "GiB", "log density lost"]
+    header = ["rows", "method", "seconds", "GiB", "RMSE of the function"]
     write_table(
         "scale", [*header, "90% coverage: rows, function"], table, publish=not arguments.quick
     )

@@ -16,17 +16,16 @@ def simulate(rows, seed):
     X = rng.random((rows, 10))
     a, b, c, d, e, f = X.T[:6]
     mean, sd = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e, 0.5 + f
-    noise = rng.normal(size=rows)
-    return X, mean, mean + sd * noise, -0.5 * noise**2 - np.log(sd * np.sqrt(2 * np.pi))
+    return X, mean, mean + sd * rng.normal(size=rows)
 
 
 def main():
     given = settings()
-    X, _, y, _ = simulate(given["rows"], 0)
+    X, _, y = simulate(given["rows"], 0)
     started = time.perf_counter()
     regressor = po.BayesianRegressor(effort=given["effort"]).fit(X, y)
     fitting = time.perf_counter() - started
-    X, mean, y, best = simulate(SCORED, 1)
+    X, mean, y = simulate(SCORED, 1)
     pred = regressor.predict_dist(X)
     lower, upper = pred.interval(0.9, of="function")
     report(
@@ -34,7 +33,7 @@ def main():
         verdict=regressor.diagnose().verdict,
         fitting=fitting,
         sampling=regressor.posterior_.seconds,
-        loss=best.mean() - po.scores.log_density(pred, y),
+        error=np.sqrt(np.mean((pred.mean - mean) ** 2)),
         coverage=po.scores.coverage(pred, y),
         function_coverage=np.mean((lower <= mean) & (mean <= upper)),
     )

@@ -49,3 +49,11 @@ def test_so_is_a_chain_with_a_far_wider_spread():
     draws = Draws.of(bound, [[[1.0, 0.0, log_sd]] * 2 for log_sd in (-1.0, -0.5, -1.2, 0.5)])
     found = without_stragglers(Inference(draws, Run("mclmc", explores=True)), DATASET)
     assert found.belief.positions[:, 0, 2].tolist() == [-1.0, -0.5, -1.2]
+
+
+def test_a_wrong_mean_goes_even_where_another_chain_is_wide():
+    bound = BoundModel.to(po.Model(po.Linear()), DATASET)
+    chains = [[1.0, 0.0, -1.0], [1.0, 0.0, -1.1], [1.0, 0.0, 0.5], [0.0, 0.0, -1.2]]
+    draws = Draws.of(bound, [[position] * 2 for position in chains])
+    found = without_stragglers(Inference(draws, Run("mclmc", explores=True)), DATASET)
+    assert found.belief.positions[:, 0].tolist() == chains[:3]

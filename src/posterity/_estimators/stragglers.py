@@ -32,7 +32,9 @@ def without_stragglers(found: Inference, dataset: Dataset) -> Inference:
         # Against the upper median, so that most chains stay and a few that overfit cannot rule.
         excess = np.mean(figures / np.quantile(figures, 0.5, axis=0, method="higher"), axis=2)
     # A chain that is not finite stays, for the diagnosis to report.
-    kept = ~(excess > [_MOST_ERROR, _MOST_VARIANCE]).any(axis=1)
+    astray, wide = (excess > [_MOST_ERROR, _MOST_VARIANCE]).T
+    # Most chains always stay, and a wrong mean does more harm than a wide spread.
+    kept = ~(astray | wide) if 2 * np.sum(astray | wide) < len(astray) else ~astray
     if kept.all() or 2 * kept.sum() <= len(kept):
         return found
     left_out = note("chains_left_out", left_out=int((~kept).sum()), chains=len(kept))
