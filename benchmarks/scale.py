@@ -22,13 +22,11 @@ def by_rows(arguments):
     table = []
     for rows in (300,) if arguments.quick else (10**4, 10**5, 10**6):
         run = fit(arguments, rows, rows)
-        quality = [f"{run['error']:.3f}", f"{run['coverage']:.2f}, {run['function_coverage']:.2f}"]
+        quality = [f"{run['coverage']:.2f}", f"{run['function_coverage']:.2f}"]
         cost = [f"{run['fitting']:.0f}", f"{run['peak_mb'] / 1024:.1f}"]
         table.append([f"{rows:,}", run["method"], *cost, *quality])
-    header = ["rows", "method", "seconds", "GiB", "RMSE of the function"]
-    write_table(
-        "scale", [*header, "90% coverage: rows, function"], table, publish=not arguments.quick
-    )
+    header = ["rows", "method", "seconds", "GiB", "90% coverage: rows", "function"]
+    write_table("scale", header, table, publish=not arguments.quick)
 
 
 def by_cores(arguments):

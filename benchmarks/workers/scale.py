@@ -33,7 +33,6 @@ def main():
         verdict=regressor.diagnose().verdict,
         fitting=fitting,
         sampling=regressor.posterior_.seconds,
-        error=np.sqrt(np.mean((pred.mean - mean) ** 2)),
         coverage=po.scores.coverage(pred, y),
         function_coverage=np.mean((lower <= mean) & (mean <= upper)),
     )
