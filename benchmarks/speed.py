@@ -103,7 +103,7 @@ def main():
         *(motorcycle_table if job == "motorcycle" else concrete_table)(results),
         peers=[peer for name, peer in PEERS.items() if name in results],
         packages=(),
-        publish=not quick and arguments.peer_seeds > 0,
+        publish=job == "motorcycle" and not quick and arguments.peer_seeds > 0,
     )
 
 

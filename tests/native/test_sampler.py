@@ -52,13 +52,16 @@ def test_adam_takes_the_same_steps_in_two_segments(instructions):
 @pytest.mark.parametrize(("name", "explore"), [(DEEP, True), (NAME, False)])
 def test_a_block_ends_in_the_same_state_with_the_same_energy_error(name, explore, instructions):
     program, rows = sampler(name, ROWS, instructions, explore)
-    start, segment = chain_after(program, 20).state, segment_of(program, 0, 0, 20)
+    start, segment = chain_after(program, 40).state, segment_of(program, 0, 0, 40)
     # At a third of the tuned step, rounding is not magnified from one step to the next.
     start = start._replace(own=start.own._replace(step_size=start.own.step_size / 3))
     still = segment.inputs.schedule | {"jitter": np.zeros(1)}
     # At a rate of 6, a block divides the step size by its energy error over the target. That ratio
     # is clipped, so the target first moves to the kernel's own error.
-    schedule = segment.inputs.schedule | {"step_rate": np.float32([6])}
+    schedule = segment.inputs.schedule | {
+        "step_rate": np.float32([6]),
+        "searching": np.ones(1, bool),
+    }
     for _ in range(4):
         inputs = segment.inputs._replace(schedule=schedule)
         found = program.backend.advance(segment._replace(inputs=inputs), start, program.data)[0]
