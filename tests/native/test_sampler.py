@@ -53,20 +53,19 @@ def test_adam_takes_the_same_steps_in_two_segments(instructions):
 def test_a_block_ends_in_the_same_state_with_the_same_energy_error(name, explore, instructions):
     program, rows = sampler(name, ROWS, instructions, explore)
     start, segment = chain_after(program, 40).state, segment_of(program, 0, 0, 40)
-    # At a third of the tuned step, rounding is not magnified from one step to the next.
-    start = start._replace(own=start.own._replace(step_size=start.own.step_size / 3))
     still = segment.inputs.schedule | {"jitter": np.zeros(1)}
-    # At a rate of 6, a block divides the step size by its energy error over the target. That ratio
-    # is clipped, so the target first moves to the kernel's own error.
-    schedule = segment.inputs.schedule | {
-        "step_rate": np.float32([6]),
-        "searching": np.ones(1, bool),
-    }
-    for _ in range(4):
-        inputs = segment.inputs._replace(schedule=schedule)
+    # At a rate of 6, a block divides the step size by its energy error over the target. The step is
+    # the shortest whose error is well above rounding, since a long one would magnify that.
+    target = np.float32(
+        [100 * (8 * np.finfo(np.float32).eps * start.own.lp) ** 2 / program.dimension]
+    )
+    schedule = segment.inputs.schedule | {"step_rate": np.float32([6]), "target": target}
+    inputs = segment.inputs._replace(schedule=schedule | {"searching": np.ones(1, bool)})
+    for step in np.geomspace(0.01, 10, 50):
+        start = start._replace(own=start.own._replace(step_size=step, caution=np.float64(1)))
         found = program.backend.advance(segment._replace(inputs=inputs), start, program.data)[0]
-        ratio = start.own.step_size / found.own.step_size
-        schedule = schedule | {"target": ratio * schedule["target"]}
+        if (ratio := step / found.own.step_size) > 1:
+            break
     with jax.enable_x64():
         density, data, state = bound_model(name, 64).density, data_of(name, rows), doubled(start)
         # The kernel leaves out the prior's constant.
@@ -77,7 +76,7 @@ def test_a_block_ends_in_the_same_state_with_the_same_energy_error(name, explore
     assert np.any(found.position != start.position)
     ours, theirs = found.own, expected.own
     assert ours.lp - start.own.lp == pytest.approx(theirs.lp - float(lp), abs=0.01)
-    assert ratio == pytest.approx(1, abs=0.5)
+    assert 1 < ratio < 50  # Not clipped.
     assert ours.step_size == pytest.approx(theirs.step_size, rel=0.05)
     for part in ("velocity", "gradient", "curvature"):
         pair = (jax.tree.leaves(getattr(own, part)) for own in (ours, theirs))
