@@ -18,14 +18,14 @@ from native.kernel_cases import (
 )
 
 from posterity._beliefs.draws import _tiled
-from posterity._native import library
+from posterity._native import families, library
 from posterity._native.families import native_form
 from posterity._native.kernel import Kernel, predictor
 
 
 def test_every_family_of_the_kernel_has_a_case():
     tested = {native_form(case.likelihood).family for case in FAMILIES.values()}
-    assert tested == set(library.FAMILIES)
+    assert tested == set(families.FAMILIES)
 
 
 @pytest.mark.parametrize("name", CASES)

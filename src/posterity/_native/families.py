@@ -5,6 +5,12 @@ from typing import NamedTuple
 from posterity._families import LIKELIHOODS, Likelihood
 from posterity._families.lognormal import LogNormalByMean
 
+# In the order of `Family` in `c/families.h`.
+FAMILIES = (
+    *("gaussian", "student_t", "lognormal", "mixture", "positive_mixture", "hurdle", "gamma"),
+    *("beta", "poisson", "negative_binomial", "bernoulli", "categorical", "ordinal"),
+)
+
 
 class Argument(NamedTuple):
     """A head; or, where the likelihood has no such head, one of its own quantities."""

@@ -9,19 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 TILE, LANES, MOST_LAYERS, MOST_SHARDS, MOST_RANK, STEPS = 64, 16, 4, 16, 32, 20
-FAMILIES = (
-    *(
-        "gaussian",
-        "student_t",
-        "lognormal",
-        "mixture",
-        "positive_mixture",
-        "hurdle",
-        "gamma",
-        "beta",
-    ),
-    *("poisson", "negative_binomial", "bernoulli", "categorical", "ordinal"),
-)
 _SETS = ("baseline", "avx2", "avx512")
 
 

@@ -9,7 +9,7 @@ from posterity._encoding.rows import Rows, pad_rows
 from posterity._model.model import BoundModel
 from posterity._model.table.plan import SCALE, Plan
 from posterity._native import library
-from posterity._native.families import Argument, native_form
+from posterity._native.families import FAMILIES, Argument, native_form
 from posterity._native.library import LANES, TILE
 from posterity._priors import GammaPrecision, HalfNormal, InverseGamma, LogNormal, Positive
 
@@ -74,7 +74,7 @@ def model_fields(bound: BoundModel, plan: Plan) -> Fields:
         "dense": plan.dense_row * width,
         "output_weights": plan.output_row * width,
         "output_bias": output_bias,
-        "family": library.FAMILIES.index(native.family) if native else 0,
+        "family": FAMILIES.index(native.family) if native else 0,
         "targets": len(argument),
         "arguments": argument.shape[1],
         "scale_count": len(scales),

@@ -20,6 +20,7 @@ PRAGMA(GCC target(TARGET))
 // clang-format off
 #include "vectors.h"
 #include "families.h"
+#include "likelihood.h"
 #include "network.h"
 #include "density.h"
 #include "sampler.h"

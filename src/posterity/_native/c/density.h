@@ -49,14 +49,7 @@ static double log_likelihood(Network *n, const float *position, float *gradient)
         value += s->log_likelihood;
         for (int i = 0; i < m->weights; i++) sum[i] += s->gradient[i];
     }
-    if (m->family == STUDENT_T || m->family == MIXTURE)
-        for (int t = 0; t < m->targets; t++) {
-            int df = m->output_bias + m->argument[t * m->arguments + LOG_SHAPE];
-            double u = n->weights[df],
-                   rise = student_constant(u + 1e-4) - student_constant(u - 1e-4);
-            value += n->rows->total_weight * student_constant(u);
-            sum[df] += (float)(n->rows->total_weight * rise / 2e-4);
-        }
+    value += shared_log_likelihood(m, n->rows, n->weights + m->output_bias, sum + m->output_bias);
     pull_back(n, sum, position, gradient);
     return value;
 }

@@ -2,6 +2,22 @@
 // The definitions are the JAX ones in `_families`; tests hold these to them.
 #pragma once
 
+typedef enum {
+    GAUSSIAN,
+    STUDENT_T,
+    LOG_NORMAL,
+    MIXTURE,
+    POSITIVE_MIXTURE,
+    HURDLE,
+    GAMMA,
+    BETA,
+    POISSON,
+    NEGATIVE_BINOMIAL,
+    BERNOULLI,
+    CATEGORICAL,
+    ORDINAL,
+} Family;
+
 typedef struct {
     const float *outputs; // (outputs, TILE), moved on to these rows
     float *slopes;        // the same shape

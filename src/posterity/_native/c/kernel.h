@@ -6,22 +6,6 @@
 
 enum { TILE = 64, LANES = 16, MOST_LAYERS = 4, MOST_SHARDS = 16, MOST_RANK = 32, STEPS = 20 };
 
-typedef enum {
-    GAUSSIAN,
-    STUDENT_T,
-    LOG_NORMAL,
-    MIXTURE,
-    POSITIVE_MIXTURE,
-    HURDLE,
-    GAMMA,
-    BETA,
-    POISSON,
-    NEGATIVE_BINOMIAL,
-    BERNOULLI,
-    CATEGORICAL,
-    ORDINAL,
-} Family;
-
 // A learned scale: floor + exp(spread * position[own] + position[parent]). No parent is -1.
 typedef struct {
     int32_t own, parent;

@@ -273,39 +273,10 @@ INLINE void backward(const Network *n, Shard *s, size_t first, int width) {
     look_up_backward(n, first, pull, g, width);
 }
 
-static float tile_log_likelihood(const Network *n, Shard *s, size_t first) {
-    const Model *m = n->model;
-    const Rows *rows = n->rows;
-    V sum = {0};
-    for (int t = 0; t < m->targets; t++) {
-        const int32_t *argument = m->argument + t * m->arguments;
-        Sloped bend = {{0}, {0}};
-        if (m->family == POSITIVE_MIXTURE || m->family == HURDLE)
-            bend = softplus(AT(s->outputs + argument[LOG_SHAPE] * TILE));
-        for (int r = 0; r < TILE; r += WIDTH) {
-            size_t cell = t * (size_t)rows->tiles * TILE + first + r;
-            Cell c = {
-                .outputs = s->outputs + r,
-                .slopes = s->slopes + r,
-                .argument = argument,
-                .bend = bend,
-                .arguments = m->arguments,
-                .censored = rows->side != NULL,
-                .y = AT(rows->y + cell),
-                .weight = AT(rows->weight + first + r),
-                .offset = rows->offset ? AT(rows->offset + first + r) : all(0),
-                .side = rows->side ? AT(rows->side + cell) : all(0),
-            };
-            sum += c.weight * family_log_density((Family)m->family, &c);
-        }
-    }
-    return total(sum);
-}
-
 INLINE void run_tiles(const Network *n, Shard *s, size_t begin, size_t end, int width) {
     for (size_t first = begin * TILE; first < end * TILE; first += TILE) {
         forward(n, s, first, NULL, width);
-        s->log_likelihood += tile_log_likelihood(n, s, first);
+        s->log_likelihood += tile_log_likelihood(n->model, n->rows, first, s->outputs, s->slopes);
         backward(n, s, first, width);
     }
 }
