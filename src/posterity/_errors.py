@@ -4,6 +4,9 @@ import importlib
 import inspect
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 
@@ -15,8 +18,29 @@ class PosterityWarning(UserWarning):
     """Something was dropped, clipped, imputed or approximated."""
 
 
+_held: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
+
+
+@contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collect the messages that `warn` is given in this thread, in place of showing them.
+
+    `warnings.catch_warnings` would swap the filters of the whole program, and two threads that
+    overlap in it restore each other's.
+    """
+    messages: list[str] = []
+    token = _held.set(messages)
+    try:
+        yield messages
+    finally:
+        _held.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn at the caller's own line, however deep inside the library we are."""
+    if (held := _held.get()) is not None:
+        held.append(message)
+        return
     package = os.path.dirname(__file__) + os.sep
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):

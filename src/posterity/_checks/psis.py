@@ -1,7 +1,5 @@
 """Pareto-smoothed importance sampling (Vehtari et al. 2024)."""
 
-import warnings
-
 import numpy as np
 from scipy.special import logsumexp
 
@@ -22,8 +20,7 @@ def smooth(log_ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     log_ratios = np.asarray(log_ratios, float)
     rows = log_ratios.reshape(-1, log_ratios.shape[-1])
     log_weights, k = np.empty_like(rows), np.empty(len(rows))
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # A failed fit shows in k.
+    with np.errstate(all="ignore"):  # A failed fit shows in k.
         for index, row in enumerate(rows):
             log_weights[index], k[index] = _smooth_one(row)
     log_weights -= logsumexp(log_weights, axis=1, keepdims=True)

@@ -1,6 +1,5 @@
 """Judge a fitted record as it will be used: on new rows, new groups or later times."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -17,7 +16,7 @@ from posterity._checks.segments import Columns
 from posterity._checks.splits import Split
 from posterity._checks.trust import WITHOUT_ROLE
 from posterity._encoding.encoder import Encoder
-from posterity._errors import PosterityError, PosterityWarning
+from posterity._errors import PosterityError, held_warnings
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import refit
 from posterity._estimators.labelled import Labelled
@@ -47,8 +46,7 @@ def of_training(fitted: Fitted, table: Labelled) -> list[Finding]:
     some = table.take(rng.permutation(len(table))[:_MOST_TRAINING_ROWS])
     if (draws := fitted.posterior._belief.as_draws()) is not None:
         rough = fitted.with_belief(draws.at_most(_ROUGH_DRAWS, rng))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PosterityWarning)  # Fitting them has said it.
+    with held_warnings():  # Fitting them has said it.
         features = fitted.features(some.X)
         whole, pred = (one.predict_encoded(some.X, features) for one in (fitted, rough))
         try:
@@ -90,9 +88,8 @@ def refits(
 ) -> Iterator[tuple[Fitted, Predictive, Labelled]]:
     """Each test fit, its prediction and the rows that it predicts."""
     for train, test in split.pairs:
-        with warnings.catch_warnings():
+        with held_warnings():
             # These would be about the split, or repeat those of the fit on all rows.
-            warnings.simplefilter("ignore", PosterityWarning)
             fitted, unseen = fit(table.take(train)), table.take(test)
             pred = fitted.predict(unseen.X)
         yield fitted, pred, unseen
@@ -119,8 +116,7 @@ def of_rows(
     encoder: Encoder, frame: pd.DataFrame, found: Measurements, split: Split
 ) -> list[Finding]:
     """Every check of the predictions of these rows."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PosterityWarning)  # Predicting them has said it.
+    with held_warnings():  # Predicting them has said it.
         features = encoder.transform(frame)
     given = verdict.Given(split.on, encoder.levels, columns_of(encoder, frame), by=split.by)
     return verdict.of_test(found, features, given)

@@ -1,6 +1,5 @@
 """The network under several methods against a GP and a GLM, on one split of a table."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -11,7 +10,7 @@ import numpy as np
 from posterity._checks import calibration
 from posterity._checks.measurements import LEVEL
 from posterity._checks.splits import Split
-from posterity._errors import PosterityError, PosterityWarning
+from posterity._errors import PosterityError, held_warnings
 from posterity._estimators import recipe, trial
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import fit_table, learn_columns
@@ -96,8 +95,7 @@ def _fit(
         features = learn_columns(settings, seen.X, Roles.of(settings, seen.X)).transform(whole.X)
         domain = np.column_stack([features.min(axis=0), features.max(axis=0)])
         settings = replace(settings, network=replace(settings.network, domain=domain))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", PosterityWarning)
+    with held_warnings() as warned:
         fitted = fit_table(settings, seen, executor=executor, sized_for=len(whole))
-    fits.append((fitted, list(dict.fromkeys(str(warning.message) for warning in caught))))
+    fits.append((fitted, list(dict.fromkeys(warned))))
     return fitted

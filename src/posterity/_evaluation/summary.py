@@ -3,7 +3,6 @@
 The tree is saved with the model, so it holds summaries and never rows.
 """
 
-import warnings
 from concurrent.futures import Executor
 from dataclasses import replace
 
@@ -16,7 +15,7 @@ from posterity._checks.sentences import sentence
 from posterity._checks.support import level_shares
 from posterity._checks.trust import trust
 from posterity._encoding.features import BooleanCoder, CategoryCoder
-from posterity._errors import PosterityError, PosterityWarning
+from posterity._errors import PosterityError, held_warnings
 from posterity._estimators import trial
 from posterity._estimators.fitted import Fitted, record_of
 from posterity._estimators.labelled import Labelled
@@ -78,8 +77,7 @@ def measured(
         announce("Testing on whole groups too.")
         findings += trial.of_split(fitted, table, make_split, executor)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PosterityWarning)  # About rows that we made up.
+        with held_warnings():  # About rows that we made up.
             tree["explanations"] = explanations(fitted, table, thorough=thorough)
         tree["unexplained"] = None
     except PosterityError as error:
