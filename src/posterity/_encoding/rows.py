@@ -8,6 +8,7 @@ import numpy as np
 
 from posterity._errors import PosterityError
 from posterity._jax import uses_float64
+from posterity._pairing import warn_if_reordered
 from posterity._predictive import censoring_of
 
 
@@ -184,6 +185,7 @@ class Dataset:
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None, **by_row: Any) -> "Dataset":
         """Arrays as in `Rows.of`, less the rows of weight zero; or, without y, a loader."""
         if y is not None:
+            warn_if_reordered(X, y=y, sample_weight=sample_weight, **by_row)
             given = Rows.of(X, y, sample_weight, **by_row)
             return cls.holding(given if given.weight.all() else given.take(given.weight > 0))
         for name, values in {"sample_weight": sample_weight, **by_row}.items():

@@ -23,6 +23,7 @@ from posterity._estimators.fitting import fit_table
 from posterity._estimators.labelled import Labelled, target_frame
 from posterity._estimators.settings import Settings
 from posterity._io import tables
+from posterity._pairing import warn_if_reordered
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Predictive, censoring_of
 
@@ -98,6 +99,9 @@ class TableEstimator(BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         frame = as_table(X)
+        warn_if_reordered(
+            X, y=y, sample_weight=sample_weight, right_censored=right, left_censored=left
+        )
         weight = None if sample_weight is None else row_weights(sample_weight, len(frame))
         targets = target_frame(y, frame.index)
         censoring = censoring_of(right, left, targets.shape)

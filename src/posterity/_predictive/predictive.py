@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from posterity._errors import PosterityError, warn
+from posterity._pairing import warn_if_reordered
 from posterity._predictive import checks, intervals
 from posterity._predictive.chunks import Chunks, Source, chosen_draws
 from posterity._predictive.component import Array, Component, log_sum_exp
@@ -158,6 +159,7 @@ class Predictive:
             by: A label for each row, in order. The result has a row for each label, sorted, and
                 they are the index of its `to_frame`.
         """
+        warn_if_reordered(self._index, weights=weights, by=by)
         return total_of([(self, weights, by)], len(self), seed)
 
     def _jointly(self, count: int, seed: int) -> "Predictive":
@@ -326,6 +328,7 @@ class Predictive:
 
     def _observed(self, y: ArrayLike) -> Array:
         """y as ``(rows, targets)`` numbers, or ``(rows, 1)`` class indices."""
+        warn_if_reordered(self._index, y=y)
         if (classes := self.classes) is not None:
             return checks.class_indices(y, len(self), classes)
         return checks.observations(y, len(self), self._chunks.width, self._target_names)

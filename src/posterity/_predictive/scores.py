@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from posterity._errors import warn
+from posterity._pairing import warn_if_reordered
 from posterity._predictive import checks, operations
 from posterity._predictive.component import Array
 from posterity._predictive.crps import crps as crps_of_chunk
@@ -163,6 +164,7 @@ def _censoring(
     if right is None and left is None:
         return None
     pred._need_numbers("Censoring")
+    warn_if_reordered(pred._index, right_censored=right, left_censored=left)
     return checks.censoring_of(right, left, pred._observed(y).shape)
 
 
