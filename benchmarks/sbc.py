@@ -17,6 +17,7 @@ from scipy import stats
 
 import posterity as po
 from benchmarks.harness import kept, write_table
+from posterity._families import as_family
 from posterity._model.model import BoundModel
 from posterity._model.table.columns import Curve, Levels
 from posterity._model.table.network import TableNetwork
@@ -31,7 +32,7 @@ NOISE = LogNormal(-1.0, 0.3)
 MCLMC = po.methods.MCLMC(chains=1, steps=20_000, draws=DRAWS)
 NUTS = po.methods.NUTS(chains=1, warmup=200, draws=10 * DRAWS, target_accept=0.95)
 TABLE_ROWS = np.column_stack([np.r_[X, PROBES], np.arange(ROWS + len(PROBES)) % 3])
-TABLE = TableNetwork((Curve.of(X, 4, 2), Levels(3)), Gaussian()._heads(1).each)
+TABLE = TableNetwork((Curve.of(X, 4, 2), Levels(3)), as_family("gaussian").heads(1).each)
 TABLE_DENSITY = BoundModel(po.Model(TABLE, Gaussian(NOISE)), (2,), 1).density
 
 
@@ -82,7 +83,7 @@ def table_ranks(likelihood, seed):
     if posterior._run.backend != "native":
         raise SystemExit("The C kernel is not installed.")
     positions = posterior._belief.flat
-    if not likelihood._learned():
+    if not as_family(likelihood).learned():
         known = np.log(likelihood.noise_sd) - NOISE.mean
         positions = np.column_stack([positions, np.full(DRAWS, known)])
     mean, sd, scale = table_outputs(np.vstack([truth, positions]))

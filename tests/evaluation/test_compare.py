@@ -24,7 +24,7 @@ class ClosedForm(Method):
     _name: ClassVar[str] = "exact"
 
     def _run(self, problem, execution):
-        rows, sd = problem.dataset.whole(), problem.bound.model.likelihood.noise_sd
+        rows, sd = problem.dataset.whole(), problem.bound.family.noise_sd
         draws = Draws.of(problem.bound, exact_positions(rows.X, rows.y[:, 0], sd))
         return Inference(draws, Run(self._name, markov=True), draws)
 

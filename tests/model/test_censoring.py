@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import posterity as po
 from posterity import likelihoods
-from posterity._families import LIKELIHOODS
+from posterity._families import LIKELIHOODS, as_family
 from posterity._families.lognormal import LogNormalByMean
 
 exp, expit = np.exp, special.expit
@@ -44,7 +44,7 @@ def tails(likelihood, point, y, sides):
     def one(point, y, side):
         params = {"resolution": np.zeros(1), "df_minus_2": point[2:]}
         arguments = point[:2, None], y[None, None], params, None, side[None, None]
-        return likelihood._log_prob(*arguments)[0]
+        return as_family(likelihood).log_prob(*arguments)[0]
 
     return jax.vmap(jax.value_and_grad(one), (None, 0, 0))(point, y, sides)
 
@@ -84,15 +84,15 @@ def test_a_tail_beyond_float64_still_pulls_the_fit_toward_it(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in LIKELIHOODS if LIKELIHOODS[name]()._takes_exposure]
+    "name", [name for name in LIKELIHOODS if LIKELIHOODS[name]().takes_exposure]
 )
 def test_exposure_multiplies_the_mean(name):
-    likelihood = LIKELIHOODS[name]()._flexible()
-    params = likelihood._constants(2) | likelihood._typical(2)
-    outputs = np.random.default_rng(0).normal(size=(likelihood._heads(2).width, 3))
+    likelihood = LIKELIHOODS[name]().flexible()
+    params = likelihood.constants(2) | likelihood.typical(2)
+    outputs = np.random.default_rng(0).normal(size=(likelihood.heads(2).width, 3))
     exposure = np.array([1, 2, 0.1])
 
-    law = likelihood._component(outputs.T[None], {k: v[None, None] for k, v in params.items()})
+    law = likelihood.component(outputs.T[None], {k: v[None, None] for k, v in params.items()})
     ratio = law.shifted(np.log(exposure)[None, :, None]).expectation() / law.expectation()
     np.testing.assert_allclose(ratio[0].T, [exposure] * 2)
 

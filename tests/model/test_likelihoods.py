@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import posterity as po
 from posterity import likelihoods
-from posterity._families import Likelihood
+from posterity._families import Family, as_family
 from posterity._families.lognormal import LogNormalByMean
 from posterity._predictive import Predictive
 
@@ -74,13 +74,13 @@ CASES = {
         stats.laplace(0.3, np.exp(-1)),
     ),
 }
+CASES = {name: (as_family(likelihood), *rest) for name, (likelihood, *rest) in CASES.items()}
 
-
-log_prob = jax.jit(Likelihood._log_prob, static_argnums=0)
+log_prob = jax.jit(Family.log_prob, static_argnums=0)
 
 
 def known(likelihood):
-    return likelihood._constants(1) | dict.fromkeys(likelihood._learned(), np.diff(CUTS[1:-1]))
+    return likelihood.constants(1) | dict.fromkeys(likelihood.learned(), np.diff(CUTS[1:-1]))
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -90,9 +90,9 @@ def test_fitting_and_predicting_use_the_textbook_density(name):
     expected = law.logpdf(y) if hasattr(law, "logpdf") else law.logpmf(y)
     params = known(likelihood)
     tiled = np.tile(outputs, (3, 1))
-    fitting = log_prob(likelihood._structure(), tiled.T, y[None], params)
+    fitting = log_prob(likelihood.structure(), tiled.T, y[None], params)
     np.testing.assert_allclose(fitting, expected, rtol=2e-4)
-    component = likelihood._component(tiled[None], {k: v[None, None] for k, v in params.items()})
+    component = likelihood.component(tiled[None], {k: v[None, None] for k, v in params.items()})
     predicting = Predictive(lambda rows: [component], 3, [1.0]).log_prob(y)
     np.testing.assert_allclose(predicting, expected, rtol=1e-5)
 
@@ -107,8 +107,9 @@ def test_a_density_stays_exact_in_float32_on_the_way_to_its_limit(family, size):
             stats.nbinom(size, size / (size + np.e)),
         ),
     }[family]
+    likelihood = as_family(likelihood)
     y = np.array([0.0, 1.0, 4.0])
-    found = log_prob(likelihood._structure(), np.ones((1, 3)), y[None], known(likelihood))
+    found = log_prob(likelihood.structure(), np.ones((1, 3)), y[None], known(likelihood))
     expected = law.logpdf(y) if family == "student" else law.logpmf(y)
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 
@@ -119,9 +120,9 @@ def test_fisher_information_is_the_variance_of_the_score(name):
     outputs, params = jnp.asarray(outputs), known(likelihood)
     z = np.linspace(-4.5, 4.5, 4000)
     y, weights = law.ppf(special.ndtr(z)), special.softmax(-(z**2) / 2)
-    score = jax.grad(lambda out, y: likelihood._log_prob(out[:, None], y[None, None], params)[0])
+    score = jax.grad(lambda out, y: likelihood.log_prob(out[:, None], y[None, None], params)[0])
     scores = np.asarray(jax.jit(jax.vmap(score, (None, 0)))(outputs, y), float)
-    root = np.asarray(jax.jit(likelihood._fisher_root)(outputs, params))
+    root = np.asarray(jax.jit(likelihood.fisher_root)(outputs, params))
     np.testing.assert_allclose(root @ root.T, scores.T * weights @ scores, rtol=0.01, atol=1e-3)
 
 
@@ -166,5 +167,5 @@ def test_a_negative_binomial_and_its_gradient_stay_exact_in_float32(mean, r):
 @partial(jax.value_and_grad, argnums=(0, 1))
 def _count_terms(log_mean, log_r, y, baseline):
     params = {"concentration": jnp.exp(log_r)[None], "baseline": baseline[None]}
-    likelihood = likelihoods.NegativeBinomial(baseline=1)
-    return likelihood._log_prob(log_mean[None, None], y[None, None], params)[0]
+    likelihood = as_family(likelihoods.NegativeBinomial(baseline=1))
+    return likelihood.log_prob(log_mean[None, None], y[None, None], params)[0]

@@ -10,8 +10,9 @@ from scipy import special, stats
 import posterity as po
 from posterity._encoding.rows import Rows
 from posterity._families import PositiveMixture
+from posterity._families.hurdle import HurdleFamily as Hurdle
+from posterity._families.mixture import MixtureFamily as Mixture
 from posterity._predictive import Predictive
-from posterity.likelihoods import Hurdle, Mixture
 from posterity.priors import Normal
 
 SHAPE = {"shift_1": 1.5, "shift_2": -2.0, "log_ratio_1": -0.4, "log_ratio_2": 1.6}
@@ -80,22 +81,22 @@ CASES = {
 
 
 def point(likelihood):
-    outputs = np.array([HEADS[name] for name in likelihood._heads(1)])
-    learned = {name: np.array([DF - 2]) for name in likelihood._learned()}
-    return outputs, likelihood._constants(1) | learned
+    outputs = np.array([HEADS[name] for name in likelihood.heads(1)])
+    learned = {name: np.array([DF - 2]) for name in likelihood.learned()}
+    return outputs, likelihood.constants(1) | learned
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_fitting_uses_the_density_and_both_tails_of_the_law(name):
     likelihood, law, y = CASES[name]
     (outputs, params), y = point(likelihood), np.array(y, float)
-    law = law.exposed(3) if likelihood._takes_exposure else law
+    law = law.exposed(3) if likelihood.takes_exposure else law
     sides, cells = np.repeat(np.int8([0, 1, -1]), len(y))[None], np.tile(y, 3)[None]
     expected = np.log([law.density(y), 1 - law.cdf(y), law.cdf(y)])
-    fitting = jax.jit(type(likelihood)._log_prob, static_argnums=0)
+    fitting = jax.jit(type(likelihood).log_prob, static_argnums=0)
     tiled = np.tile(outputs[:, None], cells.size)
-    offset = np.full(cells.size, np.log(3)) if likelihood._takes_exposure else None
-    found = fitting(likelihood._structure(), tiled, cells, params, offset, sides)
+    offset = np.full(cells.size, np.log(3)) if likelihood.takes_exposure else None
+    found = fitting(likelihood.structure(), tiled, cells, params, offset, sides)
     np.testing.assert_allclose(found, expected.ravel(), rtol=2e-4, atol=1e-5)
 
 
@@ -104,7 +105,7 @@ def test_predicting_uses_the_same_law_and_its_mean(name):
     likelihood, law, y = CASES[name]
     (outputs, params), y = point(likelihood), np.array(y, float)
     by_draw = {k: v[None, None] for k, v in params.items()}
-    component = likelihood._component(np.tile(outputs, (1, len(y), 1)), by_draw)
+    component = likelihood.component(np.tile(outputs, (1, len(y), 1)), by_draw)
     pred = Predictive(lambda rows: [component], len(y), [1.0])
     np.testing.assert_allclose(pred.log_prob(y), np.log(law.density(y)), rtol=1e-6)
     np.testing.assert_allclose(pred.cdf(y), law.cdf(y), rtol=1e-6)
@@ -112,7 +113,7 @@ def test_predicting_uses_the_same_law_and_its_mean(name):
     mean = law.blend("mean")
     np.testing.assert_allclose(pred.mean, mean, rtol=1e-6)
     np.testing.assert_allclose(pred.std**2, law.blend("moment", 2) - mean**2, rtol=1e-6)
-    np.testing.assert_allclose(likelihood._mean(outputs[:, None], params), mean, rtol=1e-5)
+    np.testing.assert_allclose(likelihood.mean(outputs[:, None], params), mean, rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["mixture", "hurdle"])
@@ -127,8 +128,8 @@ def test_fisher_information_is_near_the_variance_of_the_score(name):
 
     @jax.jit
     def both(outputs):
-        scores = jax.jacfwd(lambda at: likelihood._log_prob(at[:, None], y[None], params))(outputs)
-        return scores, likelihood._fisher_root(outputs, params)
+        scores = jax.jacfwd(lambda at: likelihood.log_prob(at[:, None], y[None], params))(outputs)
+        return scores, likelihood.fisher_root(outputs, params)
 
     scores, root = map(np.asarray, both(outputs))
     exact = scores.T * weights @ scores
@@ -165,7 +166,7 @@ def test_a_model_recovers_the_mean_and_the_quantiles_of_a_law_outside_the_family
 def test_a_far_target_is_named_and_does_not_set_the_scale(likelihood):
     y = np.random.default_rng(0).uniform(1, 2, 100)
     y[0] = 99999
-    prepared = likelihood._prepared(Rows.of(y, y))
+    prepared = likelihood.prepared(Rows.of(y, y))
     assert [finding.code for finding in prepared.findings] == ["far_targets"]
     assert prepared.scaling.factor < 2
 
@@ -181,7 +182,7 @@ def test_a_far_target_is_named_and_does_not_set_the_scale(likelihood):
 )
 def test_an_unusable_target_is_refused(likelihood, y, message):
     with pytest.raises(po.PosterityError, match=message):
-        likelihood._prepared(Rows.of([1, 2, 3], y))
+        likelihood.prepared(Rows.of([1, 2, 3], y))
 
 
 def test_rare_claims_come_more_often_with_exposure_and_are_no_larger():
@@ -201,5 +202,5 @@ def test_rare_claims_come_more_often_with_exposure_and_are_no_larger():
 
 def test_a_ceiling_that_is_marked_as_censoring_is_no_point_mass():
     y = np.random.default_rng(0).normal(size=100).clip(max=0.5)
-    assert [f.code for f in Mixture()._prepared(Rows.of(y, y)).findings] == ["point_mass"]
-    assert not Mixture()._prepared(Rows.of(y, y, right_censored=y == 0.5)).findings
+    assert [f.code for f in Mixture().prepared(Rows.of(y, y)).findings] == ["point_mass"]
+    assert not Mixture().prepared(Rows.of(y, y, right_censored=y == 0.5)).findings

@@ -9,6 +9,7 @@ from scipy.special import expit
 import posterity as po
 from posterity import likelihoods
 from posterity._encoding.rows import Dataset
+from posterity._families import as_family
 from posterity._model.model import BoundModel
 from posterity.priors import Normal
 
@@ -47,7 +48,7 @@ CASES = {
 def test_a_line_and_its_noise_are_recovered(name):
     likelihood, law, others = CASES[name]
     model, y = po.Model(po.Linear(), likelihood, {"*": Normal(sd=3)}), law.rvs(random_state=2)
-    by_row = {"exposure": EXPOSURE} if model.likelihood._takes_exposure else {}
+    by_row = {"exposure": EXPOSURE} if as_family(likelihood).takes_exposure else {}
     if name in ("gaussian", "lognormal"):
         low, high = np.quantile(y, [0.2, 0.7])
         by_row |= {"left_censored": y < low, "right_censored": y > high}

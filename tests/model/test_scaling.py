@@ -7,21 +7,21 @@ from scipy import special
 import posterity as po
 from posterity import likelihoods
 from posterity._encoding.rows import Rows
-from posterity._families import as_likelihood
+from posterity._families import as_family
 
 NOISE = np.random.default_rng(0).normal(size=100)
 
 
 def prepared(likelihood, y, **by_row):
     likelihood = (
-        as_likelihood(likelihood)._flexible() if isinstance(likelihood, str) else likelihood
+        as_family(likelihood).flexible() if isinstance(likelihood, str) else as_family(likelihood)
     )
-    return likelihood._prepared(Rows.of(np.zeros(len(y)), y, **by_row))
+    return likelihood.prepared(Rows.of(np.zeros(len(y)), y, **by_row))
 
 
 def law_at(found, outputs):
-    params = {name: value[None, None] for name, value in found.likelihood._constants(1).items()}
-    component = found.likelihood._component(np.array(outputs, float)[:, None], params)
+    params = {name: value[None, None] for name, value in found.likelihood.constants(1).items()}
+    component = found.likelihood.component(np.array(outputs, float)[:, None], params)
     return found.scaling.back([component], slice(None))[0]
 
 
@@ -48,7 +48,7 @@ def test_zero_outputs_give_the_mean_rate(likelihood):
     exposure = np.exp(NOISE)
     y = np.round(1e7 * exposure * np.exp(0.1 * NOISE[::-1]))
     found = prepared(likelihood, y, exposure=exposure)
-    law = law_at(found, np.zeros((1, found.likelihood._heads(1).width)))
+    law = law_at(found, np.zeros((1, found.likelihood.heads(1).width)))
     assert law.expectation() == pytest.approx(y.sum() / exposure.sum())
 
 
@@ -64,8 +64,8 @@ def test_exact_ends_count_as_half_a_step_inside():
     (finding,) = found.findings
     assert finding.code == "shares_at_ends"
     assert finding.values == {"count": np.isin(y, (0, 1)).sum(), "step": 0.01}
-    points, params = np.array([[0, 1, 0.005, 0.995]]), found.likelihood._constants(1)
-    fitted = found.likelihood._log_prob(np.zeros((2, 4)), points, params)
+    points, params = np.array([[0, 1, 0.005, 0.995]]), found.likelihood.constants(1)
+    fitted = found.likelihood.log_prob(np.zeros((2, 4)), points, params)
     scored = law_at(found, [[0, 0]]).log_density(points.T)[0]
     np.testing.assert_allclose([fitted, scored], [np.tile(scored[2:], 2)] * 2, rtol=1e-5)
 

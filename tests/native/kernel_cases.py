@@ -67,14 +67,17 @@ SHAPES = {
     "one category": Case(_NOISY, columns=(Levels(1),), learns_scales=False),
     "one number": Case(_NOISY, columns=COLUMNS[:1], layers=2),
 }
-CASES = FAMILIES | SHAPES
+CASES = {
+    name: case._replace(likelihood=families.as_family(case.likelihood))
+    for name, case in (FAMILIES | SHAPES).items()
+}
 
 
 @cache
 def bound_model(name, precision=32):
     """One for each precision, since JAX remembers the type that it gave to each array of a plan."""
     likelihood, targets, columns, *sizes = CASES[name]
-    network = TableNetwork(columns, likelihood._heads(targets).each, *sizes)
+    network = TableNetwork(columns, likelihood.heads(targets).each, *sizes)
     return BoundModel(Model(network, likelihood), (len(columns),), targets)
 
 
@@ -94,7 +97,7 @@ def draw_inputs(columns, count, rng):
 
 def draw_targets(likelihood, shape, rng):
     amounts = rng.lognormal(size=shape)
-    match likelihood._support:
+    match likelihood.support:
         case Support.REAL:
             return rng.standard_t(3, shape)
         case Support.POSITIVE:
@@ -119,7 +122,7 @@ def draw_rows(name, count, rng, weighted=True, exposed=True, censored=True):
         draw_inputs(columns, count, rng),
         y,
         weight.astype(np.float32),
-        offset if exposed and likelihood._takes_exposure else None,
+        offset if exposed and likelihood.takes_exposure else None,
         sides if censored and native_form(likelihood).censors else None,
     )
 
@@ -145,9 +148,9 @@ def _definition(density, position, rows, constants):
 def definition(name, position, rows):
     """The log density less the prior's at zero, its gradient, and the outputs (outputs, rows)."""
     bound, count = bound_model(name, 64), len(rows)
-    likelihood = bound.model.likelihood
+    likelihood = bound.family
     # One shape for all, so that each case compiles once.
-    if rows.offset is None and likelihood._takes_exposure:
+    if rows.offset is None and likelihood.takes_exposure:
         rows = replace(rows, offset=np.zeros(count))
     if rows.censoring is None and native_form(likelihood).censors:
         rows = replace(rows, censoring=np.zeros(rows.y.shape, np.int8))

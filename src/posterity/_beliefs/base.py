@@ -61,7 +61,7 @@ class Belief(ABC):
         """Refuse what its likelihood has no use for."""
         if (draws := self.as_draws()) is None:
             raise NotImplementedError
-        draws.bound.model.likelihood._check_takes(exposure=exposure, censoring=censoring)
+        draws.bound.family.check_takes(exposure=exposure, censoring=censoring)
 
     def as_draws(self) -> "Draws | None":
         """This belief, if it is draws of one model's weights."""

@@ -111,12 +111,12 @@ class Draws(Belief):
         kernel = self._predictor
         outputs = _tiled(density, flat, X) if kernel is None else kernel.outputs(flat, X)
         params = {name: value[None, None] for name, value in self.bound.constants.items()}
-        for name, typical in density.likelihood._typical(density.targets).items():
+        for name, typical in density.likelihood.typical(density.targets).items():
             params[name] = typical * np.exp(flat[:, None, density.layout.slices[name]], dtype=float)
         return outputs.transpose(0, 2, 1), params
 
     def components(self, X: np.ndarray, rows: slice = slice(None)) -> list[Component]:
-        return [self.bound.model.likelihood._component(*self.outputs(X[rows]))]
+        return [self.bound.family.component(*self.outputs(X[rows]))]
 
     def predict(self, X: np.ndarray) -> Predictive:
         self.bound.model.network._check_inputs(X)
@@ -137,7 +137,7 @@ class Draws(Belief):
 
         def mean(X: Array) -> Array:
             outputs = density.outputs(values, density.network._features(X))
-            return density.likelihood._mean(outputs, params).T
+            return density.likelihood.mean(outputs, params).T
 
         return mean
 

@@ -64,17 +64,17 @@ def _as_series(trace: Draws, values: np.ndarray) -> np.ndarray:
 
 
 def _function(trace: Draws, outputs: np.ndarray, params: Named) -> Named:
-    likelihood, heads = trace.bound.model.likelihood, trace.bound.density.heads
-    if likelihood._link is Link.SOFTMAX:
+    likelihood, heads = trace.bound.family, trace.bound.density.heads
+    if likelihood.link is Link.SOFTMAX:
         outputs = special.log_softmax(outputs, axis=-1)  # A shift of all logits means nothing.
     grouped: dict[str, list[np.ndarray]] = {}
     for head, own in zip(heads.each, heads.slices.values(), strict=True):
         label = head.name.replace("log_mean", "mean") if head.role == Role.LOCATION else "noise"
         grouped.setdefault(label, []).append(_as_series(trace, outputs[..., own]))
-    for name in likelihood._learned():
+    for name in likelihood.learned():
         grouped.setdefault("noise", []).append(_as_series(trace, params[name]))
     if heads.of(Role.SHAPE).any():  # Chains may number a mixture's parts differently.
-        noise = likelihood._component(outputs, params).variances()[1]
+        noise = likelihood.component(outputs, params).variances()[1]
         grouped["noise"] = [_as_series(trace, np.minimum(noise, np.finfo(float).max))]
     return {label: np.concatenate(series) for label, series in grouped.items()}
 
@@ -89,7 +89,7 @@ def probe(trace: Draws, rows: Rows) -> tuple[Named, Named]:
     heads = sum(trace.bound.density.heads.values())
     rows = rows.take(thin(len(rows.y), min(_PROBE_ROWS, max(1, _MOST_SERIES // heads))))
     outputs, params = trace.outputs(rows.X)
-    beside, likelihood = {}, trace.bound.model.likelihood
+    beside, likelihood = {}, trace.bound.family
     if np.isfinite(outputs).all():
         beside["log_likelihood"] = _log_likelihood(trace, outputs, params, rows)
     weights, scales = weights_and_scales(trace)
@@ -98,14 +98,14 @@ def probe(trace: Draws, rows: Rows) -> tuple[Named, Named]:
         chosen = [values[:, thin(values.shape[1], share)] for values in weights.values()]
         beside["weights"] = np.concatenate(chosen, axis=1)
     for name, values in scales.items():
-        if name not in likelihood._learned():
+        if name not in likelihood.learned():
             beside[name] = values[:, thin(values.shape[1], _MOST_OF_A_SCALE)]
     return _function(trace, outputs, params), {k: _as_series(trace, v) for k, v in beside.items()}
 
 
 def _log_likelihood(trace: Draws, outputs: np.ndarray, params: Named, rows: Rows) -> np.ndarray:
     def source(part: slice) -> list[Component]:
-        return [trace.bound.model.likelihood._component(outputs[:, part], params)]
+        return [trace.bound.family.component(outputs[:, part], params)]
 
     pred = at_exposure(Predictive(source, len(rows), trace.weights), rows.offset)
     if measurements.breakdown(pred):  # That is reported from the predictions themselves.

@@ -19,7 +19,7 @@ from posterity._estimators.fitting import learn_columns
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles
 from posterity._estimators.settings import Settings
-from posterity._families import as_likelihood
+from posterity._families import as_family
 from posterity._io import tables
 from posterity._io.tables.cells import kind_of
 from posterity._io.tables.names import counted, find_columns, listed, shown
@@ -128,7 +128,7 @@ def _asked_task(flags: Columns) -> tuple[str | None, str]:
     if flags.order:
         wishes["classification"] = "--order"
     if flags.likelihood not in (None, "auto"):
-        implied = "classification" if as_likelihood(flags.likelihood)._classifies else "regression"
+        implied = "classification" if as_family(flags.likelihood).classifies else "regression"
         wishes[implied] = f"--likelihood {flags.likelihood}"
     if flags.likelihood == "ordinal" and not flags.order:
         raise PosterityError("Give ordered classes with --order, such as --order low,mid,high.")
@@ -179,10 +179,10 @@ def _order(given: list[str], labels: list[Any]) -> list[Any]:
 
 def _check_support(likelihood: Any, y: pd.DataFrame) -> None:
     """The likelihood's own refusal, with the file's line."""
-    family = as_likelihood(likelihood)
-    if len(lines := y.index[~family._support.holds(y.to_numpy()).all(axis=1)]):
+    family = as_family(likelihood)
+    if len(lines := y.index[~family.support.holds(y.to_numpy()).all(axis=1)]):
         raise PosterityError(
-            f"Targets of the {likelihood} likelihood must be {family._support.value}, but "
+            f"Targets of the {likelihood} likelihood must be {family.support.value}, but "
             f"{counted(len(lines), 'row')} of the file are not: line {lines[0]} holds "
             f"{', '.join(f'{value:g}' for value in y.loc[lines[0]])}. Correct them, or leave out "
             "--likelihood."

@@ -92,7 +92,7 @@ class Rows:
         right_censored: Any = None,
         left_censored: Any = None,
     ) -> "Rows":
-        """A user's arrays, checked. `Likelihood._check_rows` says whether a family takes them."""
+        """A user's arrays, checked. `Family.check_rows` says whether a family takes them."""
         X, y = numeric("X", X), numeric("y", y, np.float64)
         if len(X) != len(y):
             raise PosterityError(f"X has {len(X)} rows but y has {len(y)}. Give one target a row.")

@@ -96,8 +96,8 @@ def _fit(
     choices = replace(choices, rows=sized_for or choices.rows)
     likelihood, scaling = choices.likelihood, None
     if classes is None:
-        likelihood._check(y)  # On every row, so that a refusal counts rows as the user does.
-        likelihood, scaling, of_target = likelihood._prepared(rows)
+        likelihood.check(y)  # On every row, so that a refusal counts rows as the user does.
+        likelihood, scaling, of_target = likelihood.prepared(rows)
         rows, findings = replace(rows, y=scaling.forward(rows.y)), findings + of_target
     model = recipe.model(settings, choices, likelihood, rows, encoder)
     method = recipe.method(settings, choices, len(rows))

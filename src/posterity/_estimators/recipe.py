@@ -19,10 +19,11 @@ from posterity._estimators.settings import Settings, Straight
 from posterity._families import (
     Bernoulli,
     Categorical,
+    Family,
     Gaussian,
     Likelihood,
     Ordinal,
-    as_likelihood,
+    as_family,
 )
 from posterity._findings import Finding, note, warning
 from posterity._methods.auto import Auto
@@ -57,7 +58,7 @@ _PLAIN = {"mixture": "gaussian", "positive_mixture": "gamma"}
 class Choices:
     """What is settled once, on all the rows, and kept by every refit that tests the fit."""
 
-    likelihood: Likelihood
+    likelihood: Family
     """In the target's own units."""
     method: Method | str
     """After a fit, "auto" is replaced by the name of the method that ran."""
@@ -94,27 +95,27 @@ def choose(settings: Settings, rows: Rows, encoder: Encoder, classes: np.ndarray
     findings = []
     if _own_network(settings) and (encoder.grouping or encoder.time):
         findings.append(warning("roles_unmodelled"))
-    likelihood: Likelihood
+    likelihood: Family
     if classes is not None:
         kind = Categorical if settings.order is None else Ordinal
-        likelihood = Bernoulli() if len(classes) == 2 else kind(len(classes))
+        likelihood = as_family(Bernoulli() if len(classes) == 2 else kind(len(classes)))
     elif settings.likelihood != "auto":
         likelihood = _likelihood(settings, settings.likelihood)
-        if likelihood._classifies:
+        if likelihood.classifies:
             raise PosterityError(
-                f"{type(likelihood).__name__} is a likelihood for classes. Use BayesianClassifier."
+                f"{likelihood.public.__name__} is a likelihood for classes. Use BayesianClassifier."
             )
     else:
         names = _candidates(settings, rows, encoder)
         name = names[0] if len(names) == 1 else _best_held_out(names, settings, rows, encoder)
         findings.append(note("chose_likelihood", name=name, over=[n for n in names if n != name]))
         coarse = name == "gaussian" and any(map(targets.is_coarse, rows.y.T))
-        likelihood = Gaussian() if coarse else _likelihood(settings, name)
+        likelihood = as_family(Gaussian()) if coarse else _likelihood(settings, name)
     return Choices(likelihood, settings.method, len(rows), tuple(findings))
 
 
 def model(
-    settings: Settings, choices: Choices, likelihood: Likelihood, rows: Rows, encoder: Encoder
+    settings: Settings, choices: Choices, likelihood: Family, rows: Rows, encoder: Encoder
 ) -> Model:
     """`likelihood` and `rows` are in the model's units.
 
@@ -127,7 +128,7 @@ def model(
         return Model(
             network, likelihood, prior if fixed and isinstance(network, MLP | Linear) else None
         )
-    heads = likelihood._heads(rows.y.shape[1])
+    heads = likelihood.heads(rows.y.shape[1])
     form = {"straight": network is not None, "learns_scales": not fixed}
     return Model(table_network(encoder, rows.X, heads, choices.rows, **form), likelihood)
 
@@ -156,12 +157,12 @@ def _own_network(settings: Settings) -> bool:
     return not (settings.network is None or isinstance(settings.network, Straight))
 
 
-def _likelihood(settings: Settings, choice: Likelihood | str) -> Likelihood:
+def _likelihood(settings: Settings, choice: Likelihood | str) -> Family:
     """An object is taken as it is. By name, noise follows the input where that can be afforded."""
     plain = traits_of(settings.method).one_optimum or isinstance(settings.network, Linear)
     if isinstance(choice, Likelihood) or plain:
-        return as_likelihood(choice)
-    return as_likelihood(choice)._flexible()
+        return as_family(choice)
+    return as_family(choice).flexible()
 
 
 def _candidates(settings: Settings, rows: Rows, encoder: Encoder) -> tuple[str, ...]:
@@ -184,9 +185,9 @@ def _best_held_out(names: tuple[str, ...], settings: Settings, rows: Rows, encod
     test, train = rows.take(order[: len(order) // 3]), rows.take(order[len(order) // 3 :])
 
     def scores(name: str) -> np.ndarray:
-        likelihood, scaling, _ = _likelihood(settings, name)._prepared(rows)
+        likelihood, scaling, _ = _likelihood(settings, name).prepared(rows)
         dataset = Dataset.holding(replace(train, y=scaling.forward(train.y)))
-        network = table_network(encoder, train.X, likelihood._heads(rows.y.shape[1]), len(train))
+        network = table_network(encoder, train.X, likelihood.heads(rows.y.shape[1]), len(train))
         problem = Problem(
             BoundModel.to(Model(network, likelihood), dataset), dataset, settings.seed
         )

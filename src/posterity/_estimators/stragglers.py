@@ -25,7 +25,7 @@ def without_stragglers(found: Inference, dataset: Dataset) -> Inference:
     if draws is None or not run.explores or len(draws.positions) < 3:
         return found
     rows = dataset.sample(_MOST_ROWS)
-    if rows.censoring is not None or draws.bound.model.likelihood._classifies:
+    if rows.censoring is not None or draws.bound.family.classifies:
         return found
     with np.errstate(all="ignore"):
         figures = np.array([_error_and_variance(chain, rows) for chain in draws.parts()])

@@ -20,6 +20,7 @@ from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles
 from posterity._evaluation.loo import left_out
 from posterity._evaluation.scorecard import Scorecard, scoreboard
+from posterity._families import as_family
 from posterity._io.tables import as_frame
 from posterity._model.model import Model
 from posterity._posterior.posterior import Posterior
@@ -172,7 +173,7 @@ def _fitter(
             "be. Pass a Model, a (Model, method) pair or an estimator."
         )
     # The number of classes comes from all rows, as a fold may lack the last one.
-    likelihood = model.likelihood._fitted_to(Dataset.of(data.X, data.y, **data.by_row))
+    likelihood = as_family(model.likelihood).fitted_to(Dataset.of(data.X, data.y, **data.by_row))
     whole = Model(model.network, likelihood, model.prior)
     return lambda rows: fit(
         whole, rows.X, rows.y, method=method, seed=seed, executor=executor, **rows.by_row

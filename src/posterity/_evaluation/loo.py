@@ -65,7 +65,7 @@ def _block(
         index = chosen[:, part]
         own = {name: v if len(v) == 1 else v[index, 0] for name, v in params.items()}
         picked = outputs[index, np.arange(len(rows))[part]]
-        return [draws.bound.model.likelihood._component(picked, own)]
+        return [draws.bound.family.component(picked, own)]
 
     pred = at_exposure(Predictive(source, len(rows), np.ones(_RESAMPLED_DRAWS)), rows.offset)
     card = Scorecard.of(

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from posterity._families.base import LIKELIHOODS, Likelihood, Link, Support, as_likelihood
+from posterity._families.base import LIKELIHOODS, Family, Likelihood, Link, Support, as_family
 from posterity._families.bernoulli import Bernoulli
 from posterity._families.beta import Beta
 from posterity._families.categorical import Categorical
@@ -32,6 +32,7 @@ __all__ = [
     "Beta",
     "Categorical",
     "Custom",
+    "Family",
     "Gamma",
     "Gaussian",
     "Head",
@@ -50,5 +51,5 @@ __all__ = [
     "Scaling",
     "StudentT",
     "Support",
-    "as_likelihood",
+    "as_family",
 ]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import Enum, StrEnum, auto
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
@@ -12,6 +12,7 @@ from posterity._encoding.rows import Dataset, Rows
 from posterity._errors import PosterityError
 from posterity._families.heads import Heads
 from posterity._families.scaling import Scaling
+from posterity._families.subclasses import family_of_subclass
 from posterity._findings import Finding
 from posterity._jax import Array, jnp
 from posterity._predictive import Component
@@ -58,93 +59,128 @@ class Support(Enum):
 
 
 class Prepared(NamedTuple):
-    likelihood: "Likelihood"
+    likelihood: "Family"
     """In the model's units."""
     scaling: Scaling
     findings: list[Finding]
 
 
 @dataclass(frozen=True)
-class Likelihood(ABC):
-    """How a target arises from a network's outputs. Immutable and hashable.
+class Likelihood:
+    """What users hold: a likelihood's options, and nothing else. Immutable and hashable."""
+
+    _family_type: ClassVar[type["Family"]]
+
+    def __post_init__(self) -> None:
+        # The family checks the options, and brings them to a hashable form.
+        vars(self).update(vars(self._family()))
+
+    def _family(self) -> "Family":
+        kind = self._own_family_type()
+        return kind(**{option.name: getattr(self, option.name) for option in fields(kind)})
+
+    @classmethod
+    def _own_family_type(cls) -> type["Family"]:
+        if "_family_type" not in vars(cls):
+            cls._family_type = family_of_subclass(cls, getattr(cls, "_family_type", Family))
+        return cls._family_type
+
+
+@dataclass(frozen=True)
+class Family(Likelihood, ABC):
+    """How a target arises from a network's outputs: the mathematics behind a `Likelihood`.
+
+    A family inherits its options from its public class, if it has one.
 
     In the JAX methods `outputs` is shaped (heads' width, rows) and `y` (targets, rows). They read
     numbers from `params`, never from `self`, so that one compiled program serves any values.
     """
 
-    _name: ClassVar[str] = "custom"
-    _link: ClassVar[Link] = Link.IDENTITY
-    _support: ClassVar[Support] = Support.REAL
-    _remedy: ClassVar[str] = 'Use likelihood="student_t", which takes any number.'
+    public: ClassVar[type[Likelihood]]
+    """The class that users and model files know. Without one, it is the family itself."""
+    name: ClassVar[str] = "custom"
+    link: ClassVar[Link] = Link.IDENTITY
+    support: ClassVar[Support] = Support.REAL
+    remedy: ClassVar[str] = 'Use likelihood="student_t", which takes any number.'
     """What to do about a target outside the support."""
-    _quantities: ClassVar[tuple[str, ...]] = ()
+    quantities: ClassVar[tuple[str, ...]] = ()
     """The fields that hold a `Setting`, which reach the methods as `params`."""
-    _noise: ClassVar[str | None] = None
+    noise: ClassVar[str | None] = None
     """The one of them that may be "input"."""
-    _normal: ClassVar[bool] = False
+    normal: ClassVar[bool] = False
     """Whether link(y) is Gaussian round the location head, with the sd `noise_sd`."""
 
+    def __init_subclass__(cls) -> None:
+        options = (b for b in cls.__bases__ if issubclass(b, Likelihood))
+        cls.public = next((base for base in options if not issubclass(base, Family)), cls)
+        cls.public._family_type = cls
+
     def __post_init__(self) -> None:
-        for name in self._quantities:
+        for name in self.quantities:
             if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, setting(name, value, or_input=name == self._noise))
+                object.__setattr__(self, name, setting(name, value, or_input=name == self.noise))
 
     @abstractmethod
-    def _heads(self, targets: int) -> Heads:
+    def heads(self, targets: int) -> Heads:
         """The network outputs needed, in order."""
 
     @abstractmethod
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         """With all constants: (targets, rows)."""
 
-    def _log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
+    def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
         """log P(Y > y) where `upper`, else log P(Y < y). Defining it admits censored rows."""
         raise NotImplementedError
 
     @abstractmethod
-    def _mean(self, outputs: Array, params: Params) -> Array:
+    def mean(self, outputs: Array, params: Params) -> Array:
         """E[y], shaped (targets, rows); for classes their probabilities, (classes, rows)."""
 
     @abstractmethod
-    def _fisher_root(self, outputs: Array, params: Params) -> Array:
+    def fisher_root(self, outputs: Array, params: Params) -> Array:
         """R with R Rᵀ the Fisher information in one uncensored row's outputs, shaped (width,)."""
 
     @abstractmethod
-    def _component(self, outputs: np.ndarray, params: Params) -> Component:
+    def component(self, outputs: np.ndarray, params: Params) -> Component:
         """The law of y in float64: outputs (draws, rows, width), params (draws, 1, targets)."""
 
-    def _scaled(self, rows: Rows) -> Prepared:
+    def scaled(self, rows: Rows) -> Prepared:
         """How an estimator brings checked targets to about unit size. It ignores `rows.X`."""
         return Prepared(self, Scaling.by(np.ones(rows.y.shape[1])), [])
 
     @property
-    def _classifies(self) -> bool:
-        return self._support is Support.CLASSES
+    def options(self) -> Likelihood:
+        """This family as users see it, and as a model file holds it."""
+        return self.public(**{option.name: getattr(self, option.name) for option in fields(self)})
 
     @property
-    def _takes_exposure(self) -> bool:
-        return not self._classifies and bool(self._heads(1).exposed.any())
+    def classifies(self) -> bool:
+        return self.support is Support.CLASSES
 
     @property
-    def _takes_censoring(self) -> bool:
-        return type(self)._log_tail is not Likelihood._log_tail
+    def takes_exposure(self) -> bool:
+        return not self.classifies and bool(self.heads(1).exposed.any())
 
     @property
-    def _noise_varies(self) -> bool:
-        return self._noise is not None and getattr(self, self._noise) == "input"
+    def takes_censoring(self) -> bool:
+        return type(self).log_tail is not Family.log_tail
 
-    def _flexible(self) -> Self:
+    @property
+    def noise_varies(self) -> bool:
+        return self.noise is not None and getattr(self, self.noise) == "input"
+
+    def flexible(self) -> Self:
         """The form that an estimator uses when given the name: its noise depends on the input."""
-        changes: dict[str, Any] = {self._noise: "input"} if self._noise else {}
+        changes: dict[str, Any] = {self.noise: "input"} if self.noise else {}
         return replace(self, **changes)
 
-    def _exposed(self, outputs: Array, offset: Array | None, targets: int) -> Array:
+    def exposed(self, outputs: Array, offset: Array | None, targets: int) -> Array:
         """The outputs at the exposures exp(offset), which are shaped (rows,)."""
         if offset is None:
             return outputs
-        return outputs + self._heads(targets).exposed[:, None] * offset[None]
+        return outputs + self.heads(targets).exposed[:, None] * offset[None]
 
-    def _log_prob(
+    def log_prob(
         self,
         outputs: Array,
         y: Array,
@@ -153,35 +189,35 @@ class Likelihood(ABC):
         censoring: Array | None = None,
     ) -> Array:
         """Each row's log likelihood: (rows,). `censoring` is shaped like y."""
-        outputs = self._exposed(outputs, offset, len(y))
-        terms = self._log_density(outputs, y, params)
+        outputs = self.exposed(outputs, offset, len(y))
+        terms = self.log_density(outputs, y, params)
         if censoring is not None:
-            tails = self._log_tail(outputs, y, params, censoring > 0)
+            tails = self.log_tail(outputs, y, params, censoring > 0)
             terms = jnp.where(censoring == 0, terms, tails)
         return terms.sum(0)
 
-    def _check(self, y: np.ndarray) -> None:
+    def check(self, y: np.ndarray) -> None:
         """Refuse targets (rows, targets) outside the support."""
-        need = f"Targets of the {self._name} likelihood must be {self._support.value}"
-        refuse_rows(~self._support.holds(y), y, need, self._remedy)
+        need = f"Targets of the {self.name} likelihood must be {self.support.value}"
+        refuse_rows(~self.support.holds(y), y, need, self.remedy)
 
-    def _check_takes(self, *, exposure: bool = False, censoring: bool = False) -> None:
+    def check_takes(self, *, exposure: bool = False, censoring: bool = False) -> None:
         for what, given in (("exposure", exposure), ("censoring", censoring)):
-            if given and not getattr(self, f"_takes_{what}"):
-                able = [n for n, kind in LIKELIHOODS.items() if getattr(kind(), f"_takes_{what}")]
+            if given and not getattr(self, f"takes_{what}"):
+                able = [n for n, kind in LIKELIHOODS.items() if getattr(kind(), f"takes_{what}")]
                 raise PosterityError(
-                    f"The {self._name} likelihood takes no {what}. Leave it out, or choose from: "
+                    f"The {self.name} likelihood takes no {what}. Leave it out, or choose from: "
                     f"{', '.join(sorted(able))}."
                 )
 
-    def _check_rows(self, rows: Rows) -> None:
-        self._check_takes(exposure=rows.offset is not None, censoring=rows.censoring is not None)
-        self._check(rows.y)
+    def check_rows(self, rows: Rows) -> None:
+        self.check_takes(exposure=rows.offset is not None, censoring=rows.censoring is not None)
+        self.check(rows.y)
 
-    def _fitted_to(self, dataset: Dataset) -> "Likelihood":
+    def fitted_to(self, dataset: Dataset) -> "Family":
         """This likelihood, after checking every row, with settings from the data filled in."""
         for piece in dataset.pieces():
-            self._check_rows(piece)
+            self.check_rows(piece)
             if piece.censoring is not None and (abs(piece.censoring.mean(axis=0)) == 1).any():
                 raise PosterityError(
                     "Every row is censored on the same side, so nothing bounds the target on the "
@@ -189,33 +225,33 @@ class Likelihood(ABC):
                 )
         return self
 
-    def _prepared(self, rows: Rows) -> Prepared:
+    def prepared(self, rows: Rows) -> Prepared:
         """Check and scale a regressor's targets."""
-        if self._classifies:
+        if self.classifies:
             raise PosterityError(
-                f"{type(self).__name__} is a likelihood for classes. Use BayesianClassifier."
+                f"{self.public.__name__} is a likelihood for classes. Use BayesianClassifier."
             )
-        self._check_rows(rows)
-        return self._scaled(rows)
+        self.check_rows(rows)
+        return self.scaled(rows)
 
-    def _settings(self) -> dict[str, Setting]:
-        given = {name: getattr(self, name) for name in self._quantities}
+    def settings(self) -> dict[str, Setting]:
+        given = {name: getattr(self, name) for name in self.quantities}
         return {name: value for name, value in given.items() if value is not None}
 
-    def _structure(self) -> Self:
+    def structure(self) -> Self:
         """This likelihood with its known numbers blanked: the key for compiled code."""
-        known = (k for k in self._quantities if isinstance(getattr(self, k), float | tuple))
+        known = (k for k in self.quantities if isinstance(getattr(self, k), float | tuple))
         return replace(self, **{name: 0.0 if name == "resolution" else 3.0 for name in known})
 
-    def _learned(self) -> dict[str, Positive]:
-        return {k: v for k, v in self._settings().items() if isinstance(v, Positive)}
+    def learned(self) -> dict[str, Positive]:
+        return {k: v for k, v in self.settings().items() if isinstance(v, Positive)}
 
-    def _typical(self, targets: int) -> dict[str, np.ndarray]:
+    def typical(self, targets: int) -> dict[str, np.ndarray]:
         """The learned quantities, in their shapes, at the values that a fit starts from."""
-        return {name: np.full(targets, prior._typical) for name, prior in self._learned().items()}
+        return {name: np.full(targets, prior._typical) for name, prior in self.learned().items()}
 
-    def _constants(self, targets: int) -> dict[str, np.ndarray]:
-        known = {k: v for k, v in self._settings().items() if not isinstance(v, Positive | str)}
+    def constants(self, targets: int) -> dict[str, np.ndarray]:
+        known = {k: v for k, v in self.settings().items() if not isinstance(v, Positive | str)}
         for name, value in known.items():
             if np.size(value) not in (1, targets):
                 raise PosterityError(
@@ -225,24 +261,26 @@ class Likelihood(ABC):
         return {k: np.broadcast_to(np.asarray(v, float), targets).copy() for k, v in known.items()}
 
 
-Family = TypeVar("Family", bound=type[Likelihood])
+Kind = TypeVar("Kind", bound=type[Likelihood])
 
-LIKELIHOODS: dict[str, type[Likelihood]] = {}
+LIKELIHOODS: dict[str, type[Family]] = {}
 
 
-def register(name: str, tag: str) -> Callable[[Family], Family]:
+def register(name: str, tag: str) -> Callable[[Kind], Kind]:
     """Give a likelihood the name that users choose it by, and the tag that model files hold."""
 
-    def registered(family: Family) -> Family:
-        family._name, LIKELIHOODS[name] = name, family
-        return saved_as(tag)(family)
+    def registered(kind: Kind) -> Kind:
+        family = kind if issubclass(kind, Family) else kind._own_family_type()
+        family.name, LIKELIHOODS[name] = name, family
+        saved_as(tag)(family.public)
+        return kind
 
     return registered
 
 
-def as_likelihood(likelihood: Likelihood | str) -> Likelihood:
+def as_family(likelihood: Likelihood | str) -> Family:
     if isinstance(likelihood, Likelihood):
-        return likelihood
+        return likelihood if isinstance(likelihood, Family) else likelihood._family()
     return choose("likelihood", likelihood, dict(sorted(LIKELIHOODS.items())))()
 
 

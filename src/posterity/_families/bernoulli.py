@@ -6,33 +6,36 @@ import numpy as np
 from scipy.special import log_expit
 
 from posterity import _predictive
-from posterity._families.base import Likelihood, Link, Params, Support, register
+from posterity._families.base import Family, Likelihood, Link, Params, Support, register
 from posterity._families.categorical import check_labels
 from posterity._families.heads import Head, Heads
 from posterity._jax import Array, jax, jnp
 
 
-@register("bernoulli", "likelihood.Bernoulli")
 @dataclass(frozen=True)
 class Bernoulli(Likelihood):
     """y is 0 or 1, with P(1) = sigmoid(logits) from one output."""
 
-    _link, _support = Link.LOGIT, Support.CLASSES
 
-    def _heads(self, targets: int) -> Heads:
+@register("bernoulli", "likelihood.Bernoulli")
+@dataclass(frozen=True)
+class BernoulliFamily(Family, Bernoulli):
+    link, support = Link.LOGIT, Support.CLASSES
+
+    def heads(self, targets: int) -> Heads:
         return Heads(Head("logits", 1, sd=3.0, weight_sd=2.0))
 
-    def _check(self, y: np.ndarray) -> None:
+    def check(self, y: np.ndarray) -> None:
         check_labels(y, 2)
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         return jax.nn.log_sigmoid((2 * y - 1) * outputs)
 
-    def _mean(self, outputs: Array, params: Params) -> Array:
+    def mean(self, outputs: Array, params: Params) -> Array:
         return jax.nn.sigmoid(jnp.concatenate([-outputs, outputs]))
 
-    def _fisher_root(self, outputs: Array, params: Params) -> Array:
+    def fisher_root(self, outputs: Array, params: Params) -> Array:
         return jnp.diag(jnp.sqrt(jax.nn.sigmoid(outputs) * jax.nn.sigmoid(-outputs)))
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         return _predictive.Categorical(log_expit(np.concatenate([-outputs, outputs], axis=-1)))

@@ -10,6 +10,7 @@ from posterity import _predictive
 from posterity._encoding.rows import Dataset, Rows, float_dtype
 from posterity._errors import PosterityError
 from posterity._families.base import (
+    Family,
     Likelihood,
     Link,
     Params,
@@ -31,7 +32,6 @@ from posterity._priors import LOG_ROOT_2PI, LogNormal
 _LEAST_STEP = 1e-6
 
 
-@register("beta", "likelihood.Beta")
 @dataclass(frozen=True)
 class Beta(Likelihood):
     """Shares with mean μ = sigmoid(logit_mean) and variance μ(1 − μ) / (1 + concentration).
@@ -47,9 +47,13 @@ class Beta(Likelihood):
     concentration: Setting = LogNormal(2.0, 2.0)
     resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
 
-    _link, _support = Link.LOGIT, Support.UNIT
-    _quantities, _noise = ("concentration", "resolution"), "concentration"
-    _remedy = "Divide percentages by 100, or choose another likelihood."
+
+@register("beta", "likelihood.Beta")
+@dataclass(frozen=True)
+class BetaFamily(Family, Beta):
+    link, support = Link.LOGIT, Support.UNIT
+    quantities, noise = ("concentration", "resolution"), "concentration"
+    remedy = "Divide percentages by 100, or choose another likelihood."
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,25 +63,25 @@ class Beta(Likelihood):
                 f"{self.resolution}."
             )
 
-    def _heads(self, targets: int) -> Heads:
+    def heads(self, targets: int) -> Heads:
         mean = Head("logit_mean", targets, sd=3.0)
         noise = Head("log_spread", targets, Role.NOISE, -1.0, 1.5, 0.5, ceiling=1.0)
-        return Heads(mean, noise) if self._noise_varies else Heads(mean)
+        return Heads(mean, noise) if self.noise_varies else Heads(mean)
 
-    def _fitted_to(self, dataset: Dataset) -> Likelihood:
-        super()._fitted_to(dataset)
-        stepless = self._constants(dataset.targets)["resolution"] == 0
+    def fitted_to(self, dataset: Dataset) -> Family:
+        super().fitted_to(dataset)
+        stepless = self.constants(dataset.targets)["resolution"] == 0
         for piece in dataset.pieces():
             remedy = "Say in what step they were recorded, such as Beta(resolution=0.01)."
             need = "Shares with no resolution must be strictly between 0 and 1"
             refuse_rows(_at_an_end(piece.y) & stepless, piece.y, need, remedy)
         return self
 
-    def _scaled(self, rows: Rows) -> Prepared:
+    def scaled(self, rows: Rows) -> Prepared:
         findings, ends = check_continuous(rows), _at_an_end(rows.y)
         if ends.all(axis=0).any():
             raise PosterityError("The target is only ever 0 or 1. Use BayesianClassifier.")
-        step = self._constants(rows.y.shape[1])["resolution"]
+        step = self.constants(rows.y.shape[1])["resolution"]
         if not step.any():
             # Off any grid, an end lies beyond the nearest of the other values.
             nearest = np.where(ends, 1 / len(rows), np.minimum(rows.y, 1 - rows.y)).min(axis=0)
@@ -89,7 +93,7 @@ class Beta(Likelihood):
         return Prepared(stepped, Scaling.by(np.ones_like(step)), findings)
 
     def _logit_concentration(self, outputs: Array, params: Params) -> tuple[Array, Array]:
-        if self._noise_varies:
+        if self.noise_varies:
             centre, log_spread = jnp.split(outputs, 2)
             inverse = jnp.exp(2 * log_spread)
         else:
@@ -117,23 +121,23 @@ class Beta(Likelihood):
         odds = jnp.where(y == 0, end, jnp.where(y == 1, -end, jax.scipy.special.logit(y)))
         return log_density, odds - centre, odds
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         log_density, u, odds = self._of_logit(outputs, y, params)
         return log_density(u) - jax.nn.log_sigmoid(odds) - jax.nn.log_sigmoid(-odds)
 
-    def _log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
+    def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
         log_density, u, _ = self._of_logit(outputs, y, params)
         return log_concave_tail(log_density, u, upper)
 
-    def _mean(self, outputs: Array, params: Params) -> Array:
+    def mean(self, outputs: Array, params: Params) -> Array:
         return jax.nn.sigmoid(self._logit_concentration(outputs, params)[0])
 
-    def _fisher_root(self, outputs: Array, params: Params) -> Array:
+    def fisher_root(self, outputs: Array, params: Params) -> Array:
         centre, total = (x[:, 0] for x in self._logit_concentration(outputs[:, None], params))
         a, b = total * jax.nn.sigmoid(centre), total * jax.nn.sigmoid(-centre)
         slope, of_a, of_b = a * b / total, trigamma_excess(a), trigamma_excess(b)
         first = slope * jnp.sqrt(of_a + of_b + 1 / a + 1 / b)
-        if not self._noise_varies:
+        if not self.noise_varies:
             return jnp.diag(first)
         # Cholesky's factor for (logit μ, log concentration), then the chain rule to the head.
         cross = slope * (a * of_a - b * of_b) / first
@@ -142,8 +146,8 @@ class Beta(Likelihood):
         diagonal = jnp.diag(jnp.concatenate([first, chain * second]))
         return diagonal + jnp.diag(chain * cross, -len(cross))
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
-        centre, *varying = np.split(outputs, 1 + self._noise_varies, axis=-1)
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+        centre, *varying = np.split(outputs, 1 + self.noise_varies, axis=-1)
         inverse = np.exp(2 * varying[0]) if varying else 1 / params["concentration"]
         step = params["resolution"]
         return RecordedShare(expit(centre), 1 / (inverse + step**2 / 3), step)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from posterity._families.base import Likelihood, Params
+from posterity._families.base import Family, Params
 from posterity._families.heads import Head, Role
 from posterity._jax import Array, jax, jnp
 
@@ -55,7 +55,7 @@ def bounded(x: Values, reach: float) -> Values:
 
 
 @dataclass(frozen=True)
-class Blended(Likelihood):
+class Blended(Family):
     resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
 
     @abstractmethod
@@ -67,12 +67,12 @@ class Blended(Likelihood):
         """The y at z scales from a part's centre, and its density there over a normal's."""
 
     def _named(self, outputs: Array, params: Params) -> Named:
-        heads = self._heads(len(outputs) // self._heads(1).width)
+        heads = self.heads(len(outputs) // self.heads(1).width)
         named = {name: outputs[place] for name, place in heads.slices.items()}
         return named | {name: jnp.asarray(value)[:, None] for name, value in params.items()}
 
     def _named_by_draw(self, outputs: np.ndarray, params: Params) -> Named:
-        heads = self._heads(outputs.shape[-1] // self._heads(1).width)
+        heads = self.heads(outputs.shape[-1] // self.heads(1).width)
         return {name: outputs[..., place] for name, place in heads.slices.items()} | dict(params)
 
     def _outcomes(self, named: Named) -> tuple[Array, Array]:
@@ -85,9 +85,9 @@ class Blended(Likelihood):
             weights.append(jnp.exp(part.log_share) * mass / mass.sum(axis=1, keepdims=True))
         return jnp.concatenate(values, axis=1), jnp.concatenate(weights, axis=1)
 
-    def _fisher_root(self, outputs: Array, params: Params) -> Array:
+    def fisher_root(self, outputs: Array, params: Params) -> Array:
         y, weight = self._outcomes(self._named(outputs[:, None], params))
-        scores = jax.jacfwd(lambda own: self._log_density(own[:, None], y, params))(outputs)
+        scores = jax.jacfwd(lambda own: self.log_density(own[:, None], y, params))(outputs)
         return jnp.linalg.qr(
             (scores * jnp.sqrt(weight)[..., None]).reshape(-1, len(outputs)), "r"
         ).T

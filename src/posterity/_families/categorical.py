@@ -8,7 +8,15 @@ from scipy.special import log_softmax
 from posterity import _predictive
 from posterity._encoding.rows import Dataset
 from posterity._errors import PosterityError
-from posterity._families.base import Likelihood, Link, Params, Support, refuse_rows, register
+from posterity._families.base import (
+    Family,
+    Likelihood,
+    Link,
+    Params,
+    Support,
+    refuse_rows,
+    register,
+)
 from posterity._families.heads import Head, Heads
 from posterity._jax import Array, jax, jnp
 from posterity._specs import check_count
@@ -26,10 +34,10 @@ def check_labels(y: np.ndarray, classes: int | None) -> None:
 
 
 @dataclass(frozen=True)
-class Classes(Likelihood):
+class Classes(Family):
     classes: int | None = None
 
-    _support = Support.CLASSES
+    support = Support.CLASSES
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,45 +48,50 @@ class Classes(Likelihood):
     def _count(self) -> int:
         if self.classes is None:
             raise PosterityError(
-                f"The number of classes is unknown. Pass {type(self).__name__}(classes=...)."
+                f"The number of classes is unknown. Pass {self.public.__name__}(classes=...)."
             )
         return self.classes
 
-    def _check(self, y: np.ndarray) -> None:
+    def check(self, y: np.ndarray) -> None:
         check_labels(y, self.classes)
 
-    def _fitted_to(self, dataset: Dataset) -> Likelihood:
-        super()._fitted_to(dataset)
+    def fitted_to(self, dataset: Dataset) -> Family:
+        super().fitted_to(dataset)
         if self.classes is not None:
             return self
         largest = int(max(piece.y.max() for piece in dataset.pieces()))
         return replace(self, classes=max(2, largest + 1))
 
 
-@register("categorical", "likelihood.Categorical")
 @dataclass(frozen=True)
-class Categorical(Classes):
+class Categorical(Likelihood):
     """y is one of 0, ..., classes − 1, with probabilities softmax(logits).
 
     Args:
         classes: Their number. By default, the largest training label plus one.
     """
 
-    _link = Link.SOFTMAX
+    classes: int | None = None
 
-    def _heads(self, targets: int) -> Heads:
+
+@register("categorical", "likelihood.Categorical")
+@dataclass(frozen=True)
+class CategoricalFamily(Classes, Categorical):
+    link = Link.SOFTMAX
+
+    def heads(self, targets: int) -> Heads:
         return Heads(Head("logits", self._count, sd=3.0, weight_sd=2.0))
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         chosen = jnp.arange(len(outputs))[:, None] == y
         return (jnp.where(chosen, outputs, 0).sum(0) - jax.nn.logsumexp(outputs, axis=0))[None]
 
-    def _mean(self, outputs: Array, params: Params) -> Array:
+    def mean(self, outputs: Array, params: Params) -> Array:
         return jax.nn.softmax(outputs, axis=0)
 
-    def _fisher_root(self, outputs: Array, params: Params) -> Array:
+    def fisher_root(self, outputs: Array, params: Params) -> Array:
         root = jnp.exp(jax.nn.log_softmax(outputs) / 2)
         return jnp.diag(root) - jnp.outer(root**2, root)
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         return _predictive.Categorical(log_softmax(outputs, axis=-1))

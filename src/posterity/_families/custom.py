@@ -7,7 +7,7 @@ import numpy as np
 
 from posterity import _predictive
 from posterity._errors import PosterityError
-from posterity._families.base import Likelihood, Link, Params
+from posterity._families.base import Family, Likelihood, Link, Params
 from posterity._families.heads import Head, Heads, Role
 from posterity._jax import Array, jax, jnp
 
@@ -33,8 +33,6 @@ class Custom(Likelihood):
     sample: Callable[[Array, Array], Array]
     heads: Sequence[str] = field(default=("mean",), kw_only=True)
 
-    _link = Link.UNKNOWN
-
     def __post_init__(self) -> None:
         heads = (self.heads,) if isinstance(self.heads, str) else tuple(self.heads)
         object.__setattr__(self, "heads", heads)
@@ -43,19 +41,36 @@ class Custom(Likelihood):
         if not heads or len(set(heads)) != len(heads):
             raise PosterityError(f"heads must be distinct names, at least one; got {heads}.")
 
-    def _heads(self, targets: int) -> Heads:
+    def _family(self) -> Family:
+        return CustomFamily(self)
+
+
+@dataclass(frozen=True)
+class CustomFamily(Family):
+    """It wraps its options, since `heads` and `log_prob` have other meanings in a family."""
+
+    own: Custom
+
+    link = Link.UNKNOWN
+
+    @property
+    def options(self) -> Likelihood:
+        return self.own
+
+    def heads(self, targets: int) -> Heads:
         # The target keeps its own units, so the biases' priors are wide and nothing has a ceiling.
         noise = Head("log_sd", targets, Role.NOISE, centre=-1.0, sd=3.0, weight_sd=0.5)
-        return Heads(*(noise if n == noise.name else Head(n, targets, sd=10.0) for n in self.heads))
+        names = self.own.heads
+        return Heads(*(noise if n == noise.name else Head(n, targets, sd=10.0) for n in names))
 
     def _one_log_prob(self, outputs: Array, y: Array) -> Array:
-        return jnp.reshape(self.log_prob(outputs, y), ())
+        return jnp.reshape(self.own.log_prob(outputs, y), ())
 
     def _by_target(self, outputs: Array) -> Array:
         """(heads × targets, rows) as (targets, rows, heads)."""
-        return jnp.moveaxis(outputs.reshape(len(self.heads), -1, outputs.shape[-1]), 0, -1)
+        return jnp.moveaxis(outputs.reshape(len(self.own.heads), -1, outputs.shape[-1]), 0, -1)
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         return jax.vmap(jax.vmap(self._one_log_prob))(self._by_target(outputs), y)
 
     def _simulations(self, key: Array, outputs: Array, count: int) -> Array:
@@ -63,23 +78,23 @@ class Custom(Likelihood):
         by_target = self._by_target(outputs)
 
         def one(key: Array, outputs: Array) -> Array:
-            return jnp.reshape(self.sample(key, outputs), ()).astype(outputs.dtype)
+            return jnp.reshape(self.own.sample(key, outputs), ()).astype(outputs.dtype)
 
         over_rows = jax.vmap(jax.vmap(one, (None, 0)))
         return jax.vmap(over_rows, (0, None))(
             jax.random.split(key, (count, len(by_target))), by_target
         )
 
-    def _mean(self, outputs: Array, params: Params) -> Array:
+    def mean(self, outputs: Array, params: Params) -> Array:
         return self._simulations(jax.random.key(0), outputs, _FISHER_SIMULATIONS).mean(0)
 
-    def _fisher_root(self, outputs: Array, params: Params) -> Array:
+    def fisher_root(self, outputs: Array, params: Params) -> Array:
         ys = self._simulations(jax.random.key(0), outputs[:, None], _FISHER_SIMULATIONS)
-        score = jax.grad(lambda outputs, y: self._log_prob(outputs[:, None], y, params)[0])
+        score = jax.grad(lambda outputs, y: self.log_prob(outputs[:, None], y, params)[0])
         scores = jax.vmap(score, (None, 0))(outputs, jax.lax.stop_gradient(ys))
         return jnp.linalg.qr(scores / np.sqrt(_FISHER_SIMULATIONS), mode="r").T
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         draws, rows, _ = outputs.shape
         # Rows are padded to a power of two, so that few shapes are ever compiled.
         padding = ((0, 0), (0, (1 << (rows - 1).bit_length()) - rows), (0, 0))
@@ -96,10 +111,10 @@ class Custom(Likelihood):
         return _predictive.Custom(log_prob, samples.transpose(1, 0, 3, 2)[:, :, :rows])
 
 
-def _log_probs(likelihood: Custom, outputs: Array, y: Array) -> Array:
-    return jax.vmap(lambda one: likelihood._log_prob(one, y, {}))(outputs)
+def _log_probs(likelihood: CustomFamily, outputs: Array, y: Array) -> Array:
+    return jax.vmap(lambda one: likelihood.log_prob(one, y, {}))(outputs)
 
 
-def _simulate(likelihood: Custom, outputs: Array, count: int) -> Array:
+def _simulate(likelihood: CustomFamily, outputs: Array, count: int) -> Array:
     keys = jax.random.split(jax.random.key(0), len(outputs))
     return jax.vmap(lambda key, one: likelihood._simulations(key, one, count))(keys, outputs)

@@ -8,6 +8,7 @@ import numpy as np
 from posterity import _predictive
 from posterity._encoding.rows import Rows
 from posterity._families.base import (
+    Family,
     Likelihood,
     Link,
     Params,
@@ -30,7 +31,6 @@ from posterity._jax import Array, jnp
 from posterity._priors import LOG_ROOT_2PI, LogNormal
 
 
-@register("gamma", "likelihood.Gamma")
 @dataclass(frozen=True)
 class Gamma(Likelihood):
     """Positive amounts with mean exp(log_mean) and a standard deviation of cv times that.
@@ -45,51 +45,55 @@ class Gamma(Likelihood):
     cv: Setting = LogNormal(-0.5, 1.5)
     resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
 
-    _link, _support = Link.LOG, Support.POSITIVE
-    _quantities, _noise = ("cv", "resolution"), "cv"
-    _remedy = 'For a target with zeros use likelihood="hurdle", and with negatives "student_t".'
 
-    def _heads(self, targets: int) -> Heads:
+@register("gamma", "likelihood.Gamma")
+@dataclass(frozen=True)
+class GammaFamily(Family, Gamma):
+    link, support = Link.LOG, Support.POSITIVE
+    quantities, noise = ("cv", "resolution"), "cv"
+    remedy = 'For a target with zeros use likelihood="hurdle", and with negatives "student_t".'
+
+    def heads(self, targets: int) -> Heads:
         mean = Head("log_mean", targets, exposed=True)
         noise = Head("log_cv", targets, Role.NOISE, -0.5, 1.5, 0.5, ceiling=1.5)
-        return Heads(mean, noise) if self._noise_varies else Heads(mean)
+        return Heads(mean, noise) if self.noise_varies else Heads(mean)
 
-    def _scaled(self, rows: Rows) -> Prepared:
+    def scaled(self, rows: Rows) -> Prepared:
         findings = check_continuous(rows)
         step = np.maximum(steps(rows.y) / np.median(rows.y, axis=0), LEAST_RESOLUTION)
         floored = self if np.any(self.resolution) else replace(self, resolution=step.tolist())
         return Prepared(floored, Scaling.by(mean_rate(rows.y, rows.weight, rows.offset)), findings)
 
     def _log_mean_shape(self, outputs: Array, params: Params) -> tuple[Array, Array]:
-        if self._noise_varies:
+        if self.noise_varies:
             log_mean, log_cv = jnp.split(outputs, 2)
             square = jnp.exp(2 * log_cv)
         else:
             log_mean, square = outputs, column(params, "cv") ** 2
         return log_mean, 1 / (square + column(params, "resolution") ** 2 / 12)
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         log_mean, shape = self._log_mean_shape(outputs, params)
         return _log_peak(shape) - shape * excess(jnp.log(y) - log_mean) - jnp.log(y)
 
-    def _log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
+    def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
         log_mean, shape = self._log_mean_shape(outputs, params)
         peak = _log_peak(shape)
         return log_concave_tail(lambda u: peak - shape * excess(u), jnp.log(y) - log_mean, upper)
 
-    def _mean(self, outputs: Array, params: Params) -> Array:
+    def mean(self, outputs: Array, params: Params) -> Array:
         return jnp.exp(self._log_mean_shape(outputs, params)[0])
 
-    def _fisher_root(self, outputs: Array, params: Params) -> Array:
+    def fisher_root(self, outputs: Array, params: Params) -> Array:
         shape = self._log_mean_shape(outputs[:, None], params)[1][:, 0]
         roots = [jnp.sqrt(shape)]
-        if self._noise_varies:
+        if self.noise_varies:
             above_floor = jnp.exp(2 * jnp.split(outputs, 2)[1]) * shape
             roots.append(2 * above_floor * shape * jnp.sqrt(trigamma_excess(shape)))
         return jnp.diag(jnp.concatenate(roots))
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
-        mean, *varying = np.split(np.exp(outputs), 1 + self._noise_varies, axis=-1)
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+        mean, *varying = np.split(np.exp(outputs), 1 + self.noise_varies, axis=-1)
         cv = varying[0] if varying else params["cv"]
         return _predictive.Gamma(mean, 1 / (cv**2 + params["resolution"] ** 2 / 12))
 

@@ -1,19 +1,19 @@
 """Measurements with Gaussian noise."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from posterity import _predictive
-from posterity._families.base import Params, register
-from posterity._families.location_scale import LocationScale
+from posterity._families.base import Likelihood, Params, Setting, register
+from posterity._families.location_scale import NOISE_PRIOR, LocationScale
 from posterity._families.special import normal_log_density, normal_log_tail
 from posterity._jax import Array
 
 
-@register("gaussian", "likelihood.Gaussian")
 @dataclass(frozen=True)
-class Gaussian(LocationScale):
+class Gaussian(Likelihood):
     """y ~ N(mean, noise_sd² + resolution²/12).
 
     Args:
@@ -23,14 +23,21 @@ class Gaussian(LocationScale):
             which the density can pile up on repeated values.
     """
 
-    _normal = True
+    noise_sd: Setting = NOISE_PRIOR
+    resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+
+@register("gaussian", "likelihood.Gaussian")
+@dataclass(frozen=True)
+class GaussianFamily(LocationScale, Gaussian):
+    normal = True
+
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         z, log_scale = self._standardised(outputs, y, params)
         return normal_log_density(z) - log_scale
 
-    def _log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
+    def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
         return normal_log_tail(self._standardised(outputs, y, params)[0], upper)
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         return _predictive.Normal(*self._location_scale(outputs, params))

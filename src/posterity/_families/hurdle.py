@@ -8,16 +8,23 @@ import numpy as np
 from posterity import _predictive
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
-from posterity._families.base import Params, Prepared, Support, column, register
+from posterity._families.base import (
+    Likelihood,
+    Params,
+    Prepared,
+    Setting,
+    Support,
+    column,
+    register,
+)
 from posterity._families.blended import Named
 from posterity._families.heads import Head, Heads
-from posterity._families.positive_mixture import PositiveMixture
+from posterity._families.positive_mixture import BEND_PRIOR, PositiveMixture
 from posterity._jax import Array, jax, jnp
 
 
-@register("hurdle", "likelihood.Hurdle")
 @dataclass(frozen=True)
-class Hurdle(PositiveMixture):
+class Hurdle(Likelihood):
     """Zero with a probability that depends on the input, and otherwise a mixture of three
     log-normals whose mean is a head, so that totals do not hang on the shape of a tail.
 
@@ -31,24 +38,31 @@ class Hurdle(PositiveMixture):
         typical_exposure: The exposure that the heads describe. The estimators set it.
     """
 
+    resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
+    spread: float | Sequence[float] = field(default=1.0, kw_only=True)
+    bend: Setting = field(default=BEND_PRIOR, kw_only=True)
     typical_exposure: float | Sequence[float] = field(default=1.0, kw_only=True)
 
-    _quantities = (*PositiveMixture._quantities, "typical_exposure")
-    _support = Support.NON_NEGATIVE
-    _remedy = 'With negative values, use likelihood="mixture".'
 
-    def _heads(self, targets: int) -> Heads:
-        mean, noise, *shape = super()._heads(targets).each
+@register("hurdle", "likelihood.Hurdle")
+@dataclass(frozen=True)
+class HurdleFamily(PositiveMixture, Hurdle):
+    quantities = (*PositiveMixture.quantities, "typical_exposure")
+    support = Support.NON_NEGATIVE
+    remedy = 'With negative values, use likelihood="mixture".'
+
+    def heads(self, targets: int) -> Heads:
+        mean, noise, *shape = super().heads(targets).each
         return Heads(mean, noise, Head("zero_logit", targets, sd=3.0, weight_sd=1.5), *shape)
 
-    def _scaled(self, rows: Rows) -> Prepared:
+    def scaled(self, rows: Rows) -> Prepared:
         if any(len(np.unique(y[y > 0])) < 2 for y in rows.y.T):
             raise PosterityError(
                 "The hurdle likelihood needs at least two different amounts above zero. To predict "
                 "whether the target is zero, use BayesianClassifier."
             )
         typical = 1.0 if rows.offset is None else float(np.exp(rows.offset).mean())
-        prepared = PositiveMixture._scaled(replace(self, typical_exposure=typical), rows)
+        prepared = PositiveMixture.scaled(replace(self, typical_exposure=typical), rows)
         at_zero = [f for f in prepared.findings if f.code == "point_mass" and not f.values["value"]]
         return prepared._replace(findings=[f for f in prepared.findings if f not in at_zero])
 
@@ -63,32 +77,32 @@ class Hurdle(PositiveMixture):
     ) -> tuple[Array, Array]:
         logit = self._zero_logit(outputs, params)
         more = (0 if offset is None else offset[None]) - jnp.log(column(params, "typical_exposure"))
-        moved = jnp.asarray(outputs).at[self._heads(len(logit)).slices["zero_logit"]]
+        moved = jnp.asarray(outputs).at[self.heads(len(logit)).slices["zero_logit"]]
         return moved.set(logit - more), jnp.logaddexp(logit, more) - jax.nn.softplus(logit)
 
     def _zero_logit(self, outputs: Array, params: Params) -> Array:
         return jnp.asarray(self._named(outputs, params)["zero_logit"])
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         logit = self._zero_logit(outputs, params)
-        positive = super()._log_density(outputs, jnp.where(y > 0, y, 1), params)
+        positive = super().log_density(outputs, jnp.where(y > 0, y, 1), params)
         return jnp.where(y > 0, positive, logit) - jax.nn.softplus(logit)
 
-    def _log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
+    def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
         logit = self._zero_logit(outputs, params)
-        tail = super()._log_tail(outputs, jnp.where(y > 0, y, 1), params, upper)
+        tail = super().log_tail(outputs, jnp.where(y > 0, y, 1), params, upper)
         below = jnp.where(y > 0, jnp.logaddexp(logit, tail), logit)
         return jnp.where(upper, jnp.where(y > 0, tail, 0), below) - jax.nn.softplus(logit)
 
-    def _mean(self, outputs: Array, params: Params) -> Array:
+    def mean(self, outputs: Array, params: Params) -> Array:
         chance = jax.nn.sigmoid(-self._zero_logit(outputs, params))
-        return chance * super()._mean(outputs, params) / column(params, "typical_exposure")
+        return chance * super().mean(outputs, params) / column(params, "typical_exposure")
 
     def _outcomes(self, named: Named) -> tuple[Array, Array]:
         (y, weight), zero = super()._outcomes(named), jax.nn.sigmoid(named["zero_logit"])
         return jnp.hstack([y, 0 * zero]), jnp.hstack([(1 - zero) * weight, zero])
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         logit = self._named_by_draw(outputs, params)["zero_logit"]
-        typical = _predictive.ZeroInflated(logit, super()._component(outputs, params))
+        typical = _predictive.ZeroInflated(logit, super().component(outputs, params))
         return typical.shifted(-np.log(params["typical_exposure"]))

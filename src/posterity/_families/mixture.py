@@ -1,13 +1,14 @@
 """Measurements whose noise may be skewed, heavy-tailed or in several clumps."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 
 import numpy as np
 
 from posterity import _predictive
 from posterity._encoding.rows import Rows
-from posterity._families.base import Params, Prepared, Setting, register
+from posterity._families.base import Likelihood, Params, Prepared, Setting, register
 from posterity._families.blended import (
     Blended,
     Named,
@@ -35,9 +36,8 @@ _MOST_SHIFT = 4.0
 _LOG_DF = 3.5
 
 
-@register("mixture", "likelihood.Mixture")
 @dataclass(frozen=True)
-class Mixture(Blended):
+class Mixture(Likelihood):
     """Noise that is a mixture of three Student-t's, whose shifts, scales and shares depend on the
     input. The `mean` head is the mean of the whole mixture.
 
@@ -45,19 +45,25 @@ class Mixture(Blended):
         resolution: The step in which y is recorded, as in `Gaussian`.
     """
 
-    _quantities = ("resolution",)
+    resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
 
-    def _settings(self) -> dict[str, Setting]:
+
+@register("mixture", "likelihood.Mixture")
+@dataclass(frozen=True)
+class MixtureFamily(Blended, Mixture):
+    quantities = ("resolution",)
+
+    def settings(self) -> dict[str, Setting]:
         return {"resolution": self.resolution, "df_minus_2": LogNormal(_LOG_DF, 1.0)}
 
-    def _heads(self, targets: int) -> Heads:
+    def heads(self, targets: int) -> Heads:
         noise = Head("log_sd", targets, Role.NOISE, -1.0, 2.0, 0.5, ceiling=2.0)
         return Heads(Head("mean", targets), noise, *shape_heads(targets))
 
-    def _scaled(self, rows: Rows) -> Prepared:
+    def scaled(self, rows: Rows) -> Prepared:
         findings = check_continuous(rows) + name_far_targets(rows.y)
         scaling = standardising(rows.y, rows.weight)
-        step = self._constants(rows.y.shape[1])["resolution"]
+        step = self.constants(rows.y.shape[1])["resolution"]
         step = (step if step.any() else steps(rows.y)) / scaling.factor
         scaled = replace(self, resolution=np.maximum(step, LEAST_RESOLUTION).tolist())
         return Prepared(scaled, scaling, findings)
@@ -73,7 +79,7 @@ class Mixture(Blended):
             for share, shift, log in zip(shares, shifts, logs, strict=True)
         ]
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         named = self._named(outputs, params)
         df = jnp.asarray(named["df_minus_2"]) + 2
         terms = [
@@ -82,7 +88,7 @@ class Mixture(Blended):
         ]
         return jax.nn.logsumexp(jnp.stack(terms), axis=0)
 
-    def _log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
+    def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
         named = self._named(outputs, params)
         df = jnp.asarray(named["df_minus_2"]) + 2
         terms = [
@@ -91,14 +97,14 @@ class Mixture(Blended):
         ]
         return jax.nn.logsumexp(jnp.stack(terms), axis=0)
 
-    def _mean(self, outputs: Array, params: Params) -> Array:
+    def mean(self, outputs: Array, params: Params) -> Array:
         return jnp.asarray(self._named(outputs, params)["mean"])
 
     def _nodes(self, part: Part, z: np.ndarray, named: Named) -> tuple[Values, Values]:
         log_ratio = student_log_density(jnp.asarray(z), jnp.asarray(named["df_minus_2"]) + 2)
         return part.centre + part.scale * z, jnp.exp(log_ratio + z**2 / 2)
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         parts, df = self._parts(np, self._named_by_draw(outputs, params)), params["df_minus_2"] + 2
         laws = tuple(_predictive.StudentT(part.centre, part.scale, df) for part in parts)
         return _predictive.Blend(tuple(part.log_share for part in parts), laws)

@@ -1,21 +1,20 @@
 """Counts that vary more than a Poisson's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from posterity import _predictive
-from posterity._families.base import Params, column, register
+from posterity._families.base import Likelihood, Params, column, register
 from posterity._families.poisson import Counts
 from posterity._families.special import excess, stirling_error
 from posterity._jax import Array, jax, jnp
 from posterity._priors import LOG_ROOT_2PI, LogNormal, Positive
 
 
-@register("negative_binomial", "likelihood.NegativeBinomial")
 @dataclass(frozen=True)
-class NegativeBinomial(Counts):
+class NegativeBinomial(Likelihood):
     """Counts with mean μ = exp(log_mean) and variance μ + μ²/concentration.
 
     Args:
@@ -23,11 +22,16 @@ class NegativeBinomial(Counts):
         baseline: A factor on the mean, as in `Poisson`.
     """
 
+    baseline: float | Sequence[float] | None = field(default=None, kw_only=True)
     concentration: float | Sequence[float] | Positive = LogNormal(1.5, 1.5)
 
-    _quantities = ("concentration", "baseline")
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+@register("negative_binomial", "likelihood.NegativeBinomial")
+@dataclass(frozen=True)
+class NegativeBinomialFamily(Counts, NegativeBinomial):
+    quantities = ("concentration", "baseline")
+
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         # Measured from the fit whose mean is y, so that large counts do not cancel in float32.
         r, count = column(params, "concentration"), jnp.maximum(y, 1)
         gap = outputs - jnp.log(count / self._baseline(params))
@@ -38,10 +42,10 @@ class NegativeBinomial(Counts):
         positive = peak - count * excess(gap + ratio) - r * excess(ratio)
         return jnp.where(y > 0, positive, -r * jax.nn.softplus(gap - jnp.log(r)))
 
-    def _fisher_root(self, outputs: Array, params: Params) -> Array:
-        mean = self._mean(outputs[:, None], params)[:, 0]
+    def fisher_root(self, outputs: Array, params: Params) -> Array:
+        mean = self.mean(outputs[:, None], params)[:, 0]
         return jnp.diag(jax.lax.rsqrt(1 / mean + 1 / params["concentration"]))
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         mean = params.get("baseline", 1.0) * np.exp(outputs)
         return _predictive.NegativeBinomial(mean, params["concentration"])

@@ -7,16 +7,15 @@ import numpy as np
 from scipy.special import log_expit
 
 from posterity import _predictive
-from posterity._families.base import Link, Params, Setting, register
+from posterity._families.base import Likelihood, Link, Params, Setting, register
 from posterity._families.categorical import Classes
 from posterity._families.heads import Head, Heads
 from posterity._jax import Array, jax, jnp
 from posterity._priors import LogNormal
 
 
-@register("ordinal", "likelihood.Ordinal")
 @dataclass(frozen=True)
-class Ordinal(Classes):
+class Ordinal(Likelihood):
     """y is one of 0, ..., classes − 1, in order, with P(y ≤ k) = sigmoid(cut[k] − score).
 
     The cut points average zero, and the `gaps` between them are learned.
@@ -25,16 +24,22 @@ class Ordinal(Classes):
         classes: Their number. By default, the largest training label plus one.
     """
 
-    _link = Link.CUMULATIVE_LOGIT
+    classes: int | None = None
 
-    def _heads(self, targets: int) -> Heads:
+
+@register("ordinal", "likelihood.Ordinal")
+@dataclass(frozen=True)
+class OrdinalFamily(Classes, Ordinal):
+    link = Link.CUMULATIVE_LOGIT
+
+    def heads(self, targets: int) -> Heads:
         return Heads(Head("score", 1, sd=3.0, weight_sd=2.0))
 
-    def _settings(self) -> dict[str, Setting]:
+    def settings(self) -> dict[str, Setting]:
         return {"gaps": LogNormal(math.log(5 / self._count), 1.0)} if self._count > 2 else {}
 
-    def _typical(self, targets: int) -> dict[str, np.ndarray]:
-        return super()._typical(self._count - 2)
+    def typical(self, targets: int) -> dict[str, np.ndarray]:
+        return super().typical(self._count - 2)
 
     @property
     def _cuts_from_gaps(self) -> np.ndarray:
@@ -49,19 +54,19 @@ class Ordinal(Classes):
         upper, lower = jax.nn.log_sigmoid(above), jax.nn.log_sigmoid(-above)
         return jnp.pad(upper, ((0, 1), (0, 0))) + jnp.pad(lower, ((1, 0), (0, 0))) + widths
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         chosen = jnp.arange(self._count)[:, None] == y
         return jnp.where(chosen, self._log_masses(outputs, params), 0).sum(0, keepdims=True)
 
-    def _mean(self, outputs: Array, params: Params) -> Array:
+    def mean(self, outputs: Array, params: Params) -> Array:
         return jnp.exp(self._log_masses(outputs, params))
 
-    def _fisher_root(self, outputs: Array, params: Params) -> Array:
-        masses = self._mean(outputs[:, None], params)[:, 0]
+    def fisher_root(self, outputs: Array, params: Params) -> Array:
+        masses = self.mean(outputs[:, None], params)[:, 0]
         below, above = jnp.cumsum(masses) - masses, jnp.cumsum(masses[::-1])[::-1] - masses
         return jnp.sqrt(jnp.sum(masses * (above - below) ** 2)).reshape(1, 1)
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         gaps = params.get("gaps", np.zeros((1, 1, 0)))
         above = gaps @ self._cuts_from_gaps.T - outputs
         log_masses = np.zeros((*above.shape[:2], self._count))

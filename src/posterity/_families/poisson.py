@@ -8,7 +8,16 @@ import numpy as np
 
 from posterity import _predictive
 from posterity._encoding.rows import Rows
-from posterity._families.base import Likelihood, Link, Params, Prepared, Support, column, register
+from posterity._families.base import (
+    Family,
+    Likelihood,
+    Link,
+    Params,
+    Prepared,
+    Support,
+    column,
+    register,
+)
 from posterity._families.heads import Head, Heads
 from posterity._families.scaling import mean_rate
 from posterity._families.special import excess, stirling_error
@@ -17,30 +26,29 @@ from posterity._priors import LOG_ROOT_2PI
 
 
 @dataclass(frozen=True)
-class Counts(Likelihood):
+class Counts(Family):
     baseline: float | Sequence[float] | None = field(default=None, kw_only=True)
 
-    _link, _support = Link.LOG, Support.COUNTS
-    _quantities: ClassVar[tuple[str, ...]] = ("baseline",)
-    _remedy = 'For a rate, pass the count and its exposure; for an amount, use likelihood="auto".'
+    link, support = Link.LOG, Support.COUNTS
+    quantities: ClassVar[tuple[str, ...]] = ("baseline",)
+    remedy = 'For a rate, pass the count and its exposure; for an amount, use likelihood="auto".'
 
-    def _heads(self, targets: int) -> Heads:
+    def heads(self, targets: int) -> Heads:
         return Heads(Head("log_mean", targets, exposed=True))
 
-    def _scaled(self, rows: Rows) -> Prepared:
+    def scaled(self, rows: Rows) -> Prepared:
         baseline = self.baseline or mean_rate(rows.y, rows.weight, rows.offset).tolist()
-        return super()._scaled(rows)._replace(likelihood=replace(self, baseline=baseline))
+        return super().scaled(rows)._replace(likelihood=replace(self, baseline=baseline))
 
     def _baseline(self, params: Params) -> Array | float:
         return 1.0 if self.baseline is None else column(params, "baseline")
 
-    def _mean(self, outputs: Array, params: Params) -> Array:
+    def mean(self, outputs: Array, params: Params) -> Array:
         return self._baseline(params) * jnp.exp(outputs)
 
 
-@register("poisson", "likelihood.Poisson")
 @dataclass(frozen=True)
-class Poisson(Counts):
+class Poisson(Likelihood):
     """Counts whose variance equals their mean, exp(log_mean).
 
     Args:
@@ -48,15 +56,21 @@ class Poisson(Counts):
             network's outputs stay near zero. The estimators set it to the mean count.
     """
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    baseline: float | Sequence[float] | None = field(default=None, kw_only=True)
+
+
+@register("poisson", "likelihood.Poisson")
+@dataclass(frozen=True)
+class PoissonFamily(Counts, Poisson):
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         # Measured from the fit whose mean is y, so that large counts do not cancel in float32.
         count = jnp.maximum(y, 1)
         gap = outputs - jnp.log(count / self._baseline(params))
         peak = -stirling_error(count) - jnp.log(count) / 2 - LOG_ROOT_2PI
         return jnp.where(y > 0, peak - count * excess(gap), -jnp.exp(gap))
 
-    def _fisher_root(self, outputs: Array, params: Params) -> Array:
+    def fisher_root(self, outputs: Array, params: Params) -> Array:
         return jnp.diag(jnp.sqrt(params.get("baseline", 1.0)) * jnp.exp(outputs / 2))
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         return _predictive.Poisson(params.get("baseline", 1.0) * np.exp(outputs))

@@ -9,7 +9,14 @@ import numpy as np
 
 from posterity import _predictive
 from posterity._encoding.rows import Rows
-from posterity._families.base import Link, Params, Prepared, Setting, Support, register
+from posterity._families.base import (
+    Link,
+    Params,
+    Prepared,
+    Setting,
+    Support,
+    register,
+)
 from posterity._families.blended import (
     Blended,
     Named,
@@ -33,6 +40,7 @@ from posterity._families.special import normal_log_density, normal_log_tail
 from posterity._jax import Array, jax, jnp
 from posterity._priors import LogNormal
 
+BEND_PRIOR = LogNormal(0.0, 2.0)
 # Of log y. They bound how much of the mean can hide in a tail that no row has shown.
 _MOST_SHIFT, _MOST_LOG_SD = 3.0, 0.8
 
@@ -51,17 +59,17 @@ class PositiveMixture(Blended):
     """
 
     spread: float | Sequence[float] = field(default=1.0, kw_only=True)
-    bend: Setting = field(default=LogNormal(0.0, 2.0), kw_only=True)
+    bend: Setting = field(default=BEND_PRIOR, kw_only=True)
 
-    _link, _support = Link.LOG, Support.POSITIVE
-    _quantities: ClassVar[tuple[str, ...]] = ("resolution", "spread", "bend")
-    _remedy = 'With zeros, use likelihood="hurdle"; with negative values, "mixture".'
+    link, support = Link.LOG, Support.POSITIVE
+    quantities: ClassVar[tuple[str, ...]] = ("resolution", "spread", "bend")
+    remedy = 'With zeros, use likelihood="hurdle"; with negative values, "mixture".'
 
-    def _heads(self, targets: int) -> Heads:
+    def heads(self, targets: int) -> Heads:
         noise = Head("log_sd", targets, Role.NOISE, -1.0, 2.0, 0.5)
         return Heads(Head("log_mean", targets), noise, *shape_heads(targets))
 
-    def _scaled(self, rows: Rows) -> Prepared:
+    def scaled(self, rows: Rows) -> Prepared:
         findings = check_continuous(rows) + name_far_targets(rows.y)
         positive = np.where(rows.y > 0, rows.y, np.nan)
         rates = positive / self._typical_stretch(rows)
@@ -71,17 +79,17 @@ class PositiveMixture(Blended):
         factor = np.nanmean(rates, axis=0)
         spread = np.minimum(np.nanstd(np.log(rates), axis=0), np.nanstd(rates, axis=0) / factor)
         spread = np.maximum(spread, LEAST_RESOLUTION)  # y may be an exact multiple of the exposure.
-        step = self._constants(rows.y.shape[1])["resolution"]
+        step = self.constants(rows.y.shape[1])["resolution"]
         step = step if step.any() else steps(rows.y) / np.nanmedian(positive, axis=0)
         resolution = np.maximum(step, LEAST_RESOLUTION * spread).tolist()
         scaled = replace(self, resolution=resolution, spread=spread.tolist())
         return Prepared(scaled, Scaling.by(factor), findings)
 
     @property
-    def _takes_exposure(self) -> bool:
+    def takes_exposure(self) -> bool:
         return True
 
-    def _log_prob(
+    def log_prob(
         self,
         outputs: Array,
         y: Array,
@@ -91,9 +99,9 @@ class PositiveMixture(Blended):
     ) -> Array:
         outputs, log_stretch = self._at_exposure(outputs, params, offset)
         if log_stretch is None:
-            return super()._log_prob(outputs, y, params, None, censoring)
+            return super().log_prob(outputs, y, params, None, censoring)
         stretched = y > 0 if censoring is None else (y > 0) & (censoring == 0)
-        shrunk = super()._log_prob(outputs, y * jnp.exp(-log_stretch), params, None, censoring)
+        shrunk = super().log_prob(outputs, y * jnp.exp(-log_stretch), params, None, censoring)
         return shrunk - (stretched * log_stretch).sum(0)
 
     def _at_exposure(
@@ -123,27 +131,27 @@ class PositiveMixture(Blended):
         centre = self._log_mean(xp, named) - xp.log(whole)
         return [Part(share, centre + shift, xp.sqrt(variance)) for share, shift, variance in each]
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         terms = [
             share + normal_log_density((jnp.log(y) - centre) / scale) - jnp.log(scale)
             for share, centre, scale in self._parts(jnp, self._named(outputs, params))
         ]
         return jax.nn.logsumexp(jnp.stack(terms), axis=0) - jnp.log(y)
 
-    def _log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
+    def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
         terms = [
             share + normal_log_tail((jnp.log(y) - centre) / scale, upper)
             for share, centre, scale in self._parts(jnp, self._named(outputs, params))
         ]
         return jax.nn.logsumexp(jnp.stack(terms), axis=0)
 
-    def _mean(self, outputs: Array, params: Params) -> Array:
+    def mean(self, outputs: Array, params: Params) -> Array:
         return jnp.exp(self._log_mean(jnp, self._named(outputs, params)))
 
     def _nodes(self, part: Part, z: np.ndarray, named: Named) -> tuple[Values, Values]:
         return jnp.exp(part.centre + part.scale * z), np.ones_like(z)
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         parts = self._parts(np, self._named_by_draw(outputs, params))
         laws = tuple(_predictive.LogNormal(part.centre, part.scale) for part in parts)
         return _predictive.Blend(tuple(part.log_share for part in parts), laws)

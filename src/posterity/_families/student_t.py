@@ -7,16 +7,15 @@ import numpy as np
 
 from posterity import _predictive
 from posterity._errors import PosterityError
-from posterity._families.base import Params, Setting, column, register
-from posterity._families.location_scale import LocationScale
+from posterity._families.base import Likelihood, Params, Setting, column, register
+from posterity._families.location_scale import NOISE_PRIOR, LocationScale
 from posterity._families.special import student_log_density, student_log_tail
 from posterity._jax import Array, jnp
 from posterity._priors import InverseGamma, Positive
 
 
-@register("student_t", "likelihood.StudentT")
 @dataclass(frozen=True)
-class StudentT(LocationScale):
+class StudentT(Likelihood):
     """y = mean + noise_sd × t(df), for targets with outliers.
 
     `noise_sd` and `resolution` are as in `Gaussian`, but set the t's scale; its standard deviation
@@ -27,24 +26,30 @@ class StudentT(LocationScale):
             always finite.
     """
 
+    noise_sd: Setting = NOISE_PRIOR
+    resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
     df: float | Sequence[float] | Positive = field(default=InverseGamma(1, 10), kw_only=True)
 
-    _quantities = ("noise_sd", "resolution", "df")
+
+@register("student_t", "likelihood.StudentT")
+@dataclass(frozen=True)
+class StudentTFamily(LocationScale, StudentT):
+    quantities = ("noise_sd", "resolution", "df")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.df, Positive) and np.min(self.df) <= 2:
             raise PosterityError(f"df must be above 2 for a finite variance; got {self.df}.")
 
-    def _settings(self) -> dict[str, Setting]:
+    def settings(self) -> dict[str, Setting]:
         excess = self.df if isinstance(self.df, Positive) else np.subtract(self.df, 2).tolist()
         return {"noise_sd": self.noise_sd, "resolution": self.resolution, "df_minus_2": excess}
 
-    def _log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+    def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         z, log_scale = self._standardised(outputs, y, params)
         return student_log_density(z, column(params, "df_minus_2") + 2) - log_scale
 
-    def _log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
+    def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
         z = self._standardised(outputs, y, params)[0]
         return student_log_tail(z, column(params, "df_minus_2") + 2, upper)
 
@@ -52,6 +57,6 @@ class StudentT(LocationScale):
         df = jnp.asarray(params["df_minus_2"]) + 2
         return (df + 1) / (df + 3), 2 * df / (df + 3)
 
-    def _component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
+    def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         location, scale = self._location_scale(outputs, params)
         return _predictive.StudentT(location, scale, params["df_minus_2"] + 2)

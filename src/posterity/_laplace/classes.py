@@ -32,7 +32,7 @@ _LOGITS_A_TRIAL = 2**19
 def check_logits(seen: Observation, outputs: Array) -> Iterator[Finding]:
     if not (seen.classifies and ((outputs >= 0) & (outputs <= 1)).all()):
         return
-    if seen.likelihood._link is Scale.SOFTMAX and np.allclose(outputs.sum(axis=1), 1, atol=1e-3):
+    if seen.likelihood.link is Scale.SOFTMAX and np.allclose(outputs.sum(axis=1), 1, atol=1e-3):
         raise PosterityError(
             'The network gives probabilities, but likelihood="categorical" needs logits. Remove '
             "its last softmax, or return the logarithm of its outputs."

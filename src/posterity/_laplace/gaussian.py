@@ -11,7 +11,7 @@ from posterity import _specs as specs
 from posterity._beliefs.base import Belief
 from posterity._encoding.rows import float_dtype
 from posterity._errors import PosterityError
-from posterity._families import LocationScale
+from posterity._families import LocationScale, as_family
 from posterity._findings import Finding, saved
 from posterity._laplace import memory, prediction
 from posterity._laplace.batches import IGNORED, Batches, Given, Labelling
@@ -47,7 +47,7 @@ def labelled(point: Linearised, seen: Observation, ignore_index: int, X: Any, y:
     batches = Batches.labelled(Given.of(X, y), how)
     for batch in batches:
         point.check(batch.inputs)
-        seen.likelihood._check_rows(batch.rows)
+        seen.likelihood.check_rows(batch.rows)
     return batches
 
 
@@ -169,7 +169,7 @@ class Gaussian(Belief):
         return prediction.linearised(self, self.tiled(X), self.link())
 
     def check_takes(self, *, exposure: bool = False, censoring: bool = False) -> None:
-        self.base.likelihood._check_takes(exposure=exposure, censoring=censoring)
+        self.base.likelihood.check_takes(exposure=exposure, censoring=censoring)
 
     def thinned(self, count: int, rng: np.random.Generator) -> Belief:
         return Drawn(self, count, int(rng.integers(2**63)))
@@ -184,7 +184,7 @@ class Gaussian(Belief):
         seen, params = self.observation, self.observation.narrowed()
         shift = self.shifts(1, np.random.default_rng(seed))[0]
         return self.point.function(
-            shift, lambda outputs: seen.likelihood._mean(outputs.T / self.temperature, params).T
+            shift, lambda outputs: seen.likelihood.mean(outputs.T / self.temperature, params).T
         )
 
     def covariance_times(self, vectors: Array) -> Array:
@@ -216,7 +216,7 @@ class Gaussian(Belief):
         return np.concatenate([jacobian(tile)[1].push(moved)[..., 0] for tile in a.tiles])
 
     def to_state(self) -> dict[str, Any]:
-        point, state, likelihood = self.point, self.point.to_state(), self.base.likelihood
+        point, state, likelihood = self.point, self.point.to_state(), self.base.likelihood.options
         model = {
             "likelihood": specs.to_tree(likelihood) if specs.is_registered(likelihood) else None,
             "heads": [list(head) for head in point.heads.items()],
@@ -241,7 +241,7 @@ class Gaussian(Belief):
     def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "Gaussian":
         model = state["model"]
         likelihood = specs.from_tree(model["likelihood"]) or own.need("likelihood")
-        seen = Observation(likelihood, state["params"], model["targets"])
+        seen = Observation(as_family(likelihood), state["params"], model["targets"])
         if [list(head) for head in seen.heads.items()] != model["heads"]:
             raise PosterityError(
                 f"The model was fitted with the heads {dict(model['heads'])}, but this likelihood "

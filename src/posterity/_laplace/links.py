@@ -84,7 +84,7 @@ class Link:
         check_count("seed", self.seed, least=0)
         seen = self.observation
         if choose("link", self.name, _LINKS) and not (
-            seen.classifies and seen.likelihood._link in _LOGITS
+            seen.classifies and seen.likelihood.link in _LOGITS
         ):
             raise PosterityError(f'link="{self.name}" is for logits of classes. Leave it out.')
         if self.name == "bridge" and seen.heads.width <= 2:
@@ -100,7 +100,7 @@ class Link:
 
     @property
     def weights(self) -> Array:
-        count = 1 if self.observation.likelihood._normal or self.name != "mc" else self.draws
+        count = 1 if self.observation.likelihood.normal or self.name != "mc" else self.draws
         return np.full(count, 1 / count)
 
     def summary(self, mean: Array, covariance: Array) -> tuple[Array, Array]:
@@ -109,7 +109,7 @@ class Link:
         if self.temperature != 1 or not seen.uncertain.all():
             factor = seen.uncertain / self.temperature
             mean, covariance = mean / self.temperature, covariance * np.outer(factor, factor)
-        if seen.likelihood._normal:
+        if seen.likelihood.normal:
             return mean, np.sqrt(_variances(covariance))[:, : seen.targets]
         if closed_form := _LINKS[self.name]:
             if width == 1:  # one logit is the second of two, with the first at zero
@@ -131,7 +131,7 @@ class Link:
         return mean + (points @ root.reshape(-1, mean.shape[1]).T).reshape(-1, *mean.shape)
 
     def component(self, mean: Array, spread: Array) -> _predictive.Component:
-        if self.observation.likelihood._normal:
+        if self.observation.likelihood.normal:
             return replace(self.observation.law(mean[None]), loc_sd=spread)  # type: ignore[call-arg]
         if self.name != "mc":
             return _predictive.Categorical(mean)

@@ -11,7 +11,7 @@ from scipy import special
 
 from posterity._compile import compiled
 from posterity._encoding.rows import Rows, float_dtype, pad_rows
-from posterity._families import Heads, Likelihood, Link, Role
+from posterity._families import Family, Heads, Link, Role
 from posterity._laplace.roots import Root, SoftmaxRoot
 from posterity._predictive import Component
 from posterity._priors import LOG_ROOT_2PI
@@ -28,33 +28,33 @@ class Terms(NamedTuple):
     """Of the Fisher information"""
 
 
-def _log_prob(likelihood: Likelihood, params: Any) -> Callable[..., Array]:
+def _log_prob(likelihood: Family, params: Any) -> Callable[..., Array]:
     def one(outputs: Array, y: Array, censoring: Array | None) -> Array:
         sides = None if censoring is None else censoring[:, None]
-        return likelihood._log_prob(outputs[:, None], y[:, None], params, censoring=sides)[0]
+        return likelihood.log_prob(outputs[:, None], y[:, None], params, censoring=sides)[0]
 
     return one
 
 
-def _terms(likelihood: Likelihood, rows: Any, params: Any) -> tuple[Array, ...]:
-    roots = jax.vmap(lambda one: likelihood._fisher_root(one, params))(rows[0])
+def _terms(likelihood: Family, rows: Any, params: Any) -> tuple[Array, ...]:
+    roots = jax.vmap(lambda one: likelihood.fisher_root(one, params))(rows[0])
     return *jax.vmap(jax.value_and_grad(_log_prob(likelihood, params)))(*rows), roots
 
 
-def _hessians(likelihood: Likelihood, rows: Any, params: Any) -> tuple[Array, ...]:
+def _hessians(likelihood: Family, rows: Any, params: Any) -> tuple[Array, ...]:
     return (-jax.vmap(jax.hessian(_log_prob(likelihood, params)))(*rows),)
 
 
-def is_quadratic(likelihood: Likelihood) -> bool:
+def is_quadratic(likelihood: Family) -> bool:
     """Whether y, or its logarithm, is Gaussian with one noise level for each target."""
-    return likelihood._normal and not likelihood._noise_varies
+    return likelihood.normal and not likelihood.noise_varies
 
 
 @dataclass(frozen=True, eq=False)
 class Observation:
     """A likelihood with a value for each of its quantities. Outputs include any exposure."""
 
-    likelihood: Likelihood
+    likelihood: Family
     params: Mapping[str, np.ndarray]
     targets: int
     censored: bool = False
@@ -62,7 +62,7 @@ class Observation:
 
     @property
     def heads(self) -> Heads:
-        return self.likelihood._heads(self.targets)
+        return self.likelihood.heads(self.targets)
 
     @property
     def quadratic(self) -> bool:
@@ -70,13 +70,13 @@ class Observation:
 
     @property
     def classifies(self) -> bool:
-        return self.likelihood._classifies
+        return self.likelihood.classifies
 
     @property
     def uncertain(self) -> np.ndarray:
         """Marks the outputs that vary in predictions. Those for the noise keep their trained
         values: far from the data they are so wide that one draw's exponential would swamp all."""
-        return self.heads.of(Role.LOCATION) | (self.likelihood._link is Link.UNKNOWN)
+        return self.heads.of(Role.LOCATION) | (self.likelihood.link is Link.UNKNOWN)
 
     @property
     def floor(self) -> np.ndarray:
@@ -94,7 +94,7 @@ class Observation:
         return self.with_params(noise_sd=np.sqrt(np.maximum(noise_sd**2 - self.floor**2, 0)))
 
     def on_output_scale(self, y: np.ndarray) -> np.ndarray:
-        return np.log(y) if self.likelihood._link is Link.LOG else y
+        return np.log(y) if self.likelihood.link is Link.LOG else y
 
     def narrowed(self) -> dict[str, np.ndarray]:
         return {name: value.astype(float_dtype()) for name, value in self.params.items()}
@@ -102,12 +102,12 @@ class Observation:
     def law(self, outputs: np.ndarray) -> Component:
         """Of y, from draws of the outputs shaped (draws, rows, outputs)."""
         params = {name: value[None, None] for name, value in self.params.items()}
-        return self.likelihood._component(outputs, params)
+        return self.likelihood.component(outputs, params)
 
     def terms(self, outputs: np.ndarray, rows: Rows) -> Terms:
         if self.quadratic:
             return self._gaussian_terms(outputs, rows.y)
-        if self.likelihood._link is Link.SOFTMAX:
+        if self.likelihood.link is Link.SOFTMAX:
             log_probs, at = special.log_softmax(outputs, axis=1), rows.y == range(outputs.shape[1])
             probs = np.exp(log_probs)
             return Terms(log_probs[at], at - probs, SoftmaxRoot(probs, probs))
@@ -121,7 +121,7 @@ class Observation:
 
     def hessian(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
         """Of minus each row's log likelihood: (rows, outputs, outputs)."""
-        if self.quadratic or self.likelihood._link is Link.SOFTMAX:
+        if self.quadratic or self.likelihood.link is Link.SOFTMAX:
             return self.terms(outputs, rows).root.squared()
         return self._by_jax(_hessians, outputs, rows)[0]
 
@@ -130,7 +130,7 @@ class Observation:
         parts, params = [], self.narrowed()
         for start in range(0, len(rows), _ROWS):
             tile = [a if a is None else pad_rows(a[start : start + _ROWS], _ROWS) for a in whole]
-            found = compiled(function, self.likelihood._structure(), tile, params)(tile, params)
+            found = compiled(function, self.likelihood.structure(), tile, params)(tile, params)
             parts.append([np.asarray(array)[: len(rows) - start] for array in found])
         return [np.concatenate(part, dtype=float) for part in zip(*parts, strict=True)]
 
@@ -138,7 +138,7 @@ class Observation:
         """In float64, because the evidence takes differences of sums of squares."""
         sd, target = self.noise_sd, self.on_output_scale(y)
         z = (target - outputs) / sd
-        stretch = target if self.likelihood._link is Link.LOG else 0
+        stretch = target if self.likelihood.link is Link.LOG else 0
         log_prob = -(z**2 / 2 + np.log(sd) + LOG_ROOT_2PI + stretch).sum(axis=1)
         root = np.broadcast_to(np.diag(1 / sd), (len(y), len(sd), len(sd)))
         return Terms(log_prob, z / sd, Root(root))

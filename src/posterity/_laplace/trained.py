@@ -12,7 +12,8 @@ from scipy import optimize
 
 from posterity._encoding.rows import Rows, float_dtype
 from posterity._errors import PosterityError
-from posterity._families import Categorical, Likelihood, LocationScale, as_likelihood
+from posterity._families import Family, Likelihood, LocationScale, as_family
+from posterity._families.categorical import CategoricalFamily
 from posterity._laplace.batches import IGNORED, Batches, Given, Labelling
 from posterity._laplace.linearised import Linearised, positions
 from posterity._laplace.memory import DEFAULT_GB
@@ -35,11 +36,12 @@ def bind(
     ignore_index: int,
 ) -> tuple[Sweep, Observation]:
     """The network on its rows, and the likelihood with each unknown at its typical value."""
-    likelihood = as_likelihood(likelihood)
+    likelihood = as_family(likelihood)
     if noise_sd is not None:
-        if not isinstance(likelihood, LocationScale) or "noise_sd" not in likelihood._learned():
+        if not isinstance(likelihood, LocationScale) or "noise_sd" not in likelihood.learned():
             raise PosterityError(
-                f"noise_sd is given, but {likelihood!r} has no unknown noise sd. Leave it out."
+                f"noise_sd is given, but {likelihood.options!r} has no unknown noise sd. "
+                "Leave it out."
             )
         likelihood = replace(likelihood, noise_sd=noise_sd)
     backend: Any = OnJax
@@ -48,22 +50,22 @@ def bind(
     point: Linearised = backend.of(network, params, given.first.inputs, given.ragged_inputs)
     shape = point.output_shape(point.form.conform(given.first.inputs))
     targets, channels_first, labels = 1, False, given.first.y.shape[1:]
-    if not likelihood._classifies:
+    if not likelihood.classifies:
         by_position = len(labels) > 1 or given.ragged_targets
         targets = math.prod(labels[1:][-1:] if by_position else labels)
-    elif shape is not None and isinstance(likelihood, Categorical):
+    elif shape is not None and isinstance(likelihood, CategoricalFamily):
         classes, channels_first = _classes(shape, labels)
-        likelihood = Categorical(likelihood.classes or classes)
-    width = 1 if shape is None else likelihood._heads(targets).width
-    if shape and len(labels) < 2 - likelihood._classifies and not given.ragged_targets:
+        likelihood = replace(likelihood, classes=likelihood.classes or classes)
+    width = 1 if shape is None else likelihood.heads(targets).width
+    if shape and len(labels) < 2 - likelihood.classifies and not given.ragged_targets:
         _check_width(math.prod(shape), likelihood, targets)
-    how = partial(positions, point, width), targets, likelihood._classifies, ignore_index
+    how = partial(positions, point, width), targets, likelihood.classifies, ignore_index
     batches = Batches.labelled(given, Labelling(point.form, *how))
-    likelihood = likelihood._fitted_to(batches)
-    point = point.reading(likelihood._heads(targets), channels_first, subset, batches)
+    likelihood = likelihood.fitted_to(batches)
+    point = point.reading(likelihood.heads(targets), channels_first, subset, batches)
     if bad := [path for path, value in point.weights.items() if not np.isfinite(value).all()]:
         raise PosterityError(f"The weights {', '.join(bad)} are NaN or infinite. Train them again.")
-    known = likelihood._constants(targets) | likelihood._typical(targets)
+    known = likelihood.constants(targets) | likelihood.typical(targets)
     return Sweep(point, batches, memory_gb), Observation(likelihood, known, targets)
 
 
@@ -76,8 +78,8 @@ def _classes(outputs: tuple[int, ...], labels: tuple[int, ...]) -> tuple[int, bo
     return classes, first
 
 
-def _check_width(size: int, likelihood: Likelihood, targets: int) -> None:
-    if size != (heads := likelihood._heads(targets)).width:
+def _check_width(size: int, likelihood: Family, targets: int) -> None:
+    if size != (heads := likelihood.heads(targets)).width:
         raise PosterityError(
             f"The network gives {size} output(s) for one example, but the likelihood needs "
             f"{heads.width}: {dict(heads)}. Change the last layer or the likelihood."
@@ -86,7 +88,7 @@ def _check_width(size: int, likelihood: Likelihood, targets: int) -> None:
 
 def estimated(sweep: Sweep, seen: Observation) -> Observation:
     """The likelihood, with its unknown quantities fitted to the trained network's outputs."""
-    if not (learned := seen.likelihood._learned()):
+    if not (learned := seen.likelihood.learned()):
         return seen
     if seen.quadratic:
         return seen.with_noise(np.maximum(_residual_sd(sweep, seen), seen.floor))
@@ -100,7 +102,7 @@ def estimated(sweep: Sweep, seen: Observation) -> Observation:
     def loss(flat: jax.Array, outputs: jax.Array, y: jax.Array, weight: jax.Array) -> jax.Array:
         logs = dict(zip(learned, jnp.split(flat, ends), strict=True))
         params = {**seen.narrowed(), **{name: jnp.exp(value) for name, value in logs.items()}}
-        fit = seen.likelihood._log_prob(outputs.T, y.T, params)
+        fit = seen.likelihood.log_prob(outputs.T, y.T, params)
         prior = sum(jnp.sum(learned[name]._log_prob(log) + log) for name, log in logs.items())
         return -(jnp.sum(fit * weight) + prior) / weight.sum()
 
@@ -160,6 +162,6 @@ def operator(
     )
     if not seen.quadratic:
         seen = estimated(sweep, seen)
-    elif "noise_sd" in seen.likelihood._learned():
+    elif "noise_sd" in seen.likelihood.learned():
         seen = seen.with_params(noise_sd=np.ones(seen.targets))
     return Operator(kind, sweep, seen, seed)

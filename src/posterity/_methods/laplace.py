@@ -82,7 +82,7 @@ class Laplace(Method):
         }
         mean, sd = (point.subset.flatten({k: p[i] for k, p in prior.items()}) for i in (0, 1))
         censored = any(batch.rows.censoring is not None for batch in batches)
-        seen = Observation(bound.model.likelihood, params, bound.targets, censored)
+        seen = Observation(bound.family, params, bound.targets, censored)
         belief = Gaussian.of(
             Sweep(point, batches, self.memory_gb),
             seen,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from posterity._families import Heads, Likelihood
+from posterity._families import Family, Heads
 from posterity._jax import Array, jnp
 from posterity._model.layout import Layout, Site
 from posterity._model.networks import Network, WeightSpec
@@ -35,14 +35,14 @@ class Density:
     """Holds no data and no known numbers, and is hashable: pass it to `jit` as static."""
 
     network: Network
-    likelihood: Likelihood
+    likelihood: Family
     prior: tuple[tuple[str, Prior], ...] | None
     input_shape: tuple[int, ...]
     targets: int
 
     @cached_property
     def heads(self) -> Heads:
-        return self.likelihood._heads(self.targets)
+        return self.likelihood.heads(self.targets)
 
     @cached_property
     def specs(self) -> dict[str, WeightSpec]:
@@ -52,7 +52,7 @@ class Density:
     def layout(self) -> Layout:
         network, specs = self.network, self.specs
         prior = network._default_prior(specs, self.heads) if self.prior is None else self.prior
-        learned, typical = self.likelihood._learned(), self.likelihood._typical(self.targets)
+        learned, typical = self.likelihood.learned(), self.likelihood.typical(self.targets)
         sites = [Site(name, typical[name].shape, rule) for name, rule in learned.items()]
         return Layout(network, specs, dict(prior), sites)
 
@@ -79,13 +79,13 @@ class Density:
 
     def params(self, values: Mapping[str, Any], constants: Mapping[str, Any]) -> dict[str, Any]:
         """The likelihood's quantities, known and learned."""
-        return {**constants, **{name: values[name] for name in self.likelihood._learned()}}
+        return {**constants, **{name: values[name] for name in self.likelihood.learned()}}
 
     def pointwise(self, values: Mapping[str, Array], data: Data) -> Array:
         """Each row's log likelihood, unweighted."""
         outputs = self.outputs(values, data.features)
         params = self.params(values, data.constants)
-        return self.likelihood._log_prob(outputs, data.y, params, data.offset, data.censoring)
+        return self.likelihood.log_prob(outputs, data.y, params, data.offset, data.censoring)
 
     def log_density(self, position: Array, data: Data, *, jacobian: bool = True) -> Array:
         values, log_prior = self.layout.evaluate(position, jacobian=jacobian)

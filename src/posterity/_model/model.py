@@ -10,7 +10,7 @@ import numpy as np
 from posterity import _specs as specs
 from posterity._encoding.rows import Dataset, Rows, float_dtype
 from posterity._errors import PosterityError
-from posterity._families import Likelihood, as_likelihood
+from posterity._families import Family, Likelihood, as_family
 from posterity._jax import jax
 from posterity._model import adapters
 from posterity._model.density import Data, Density
@@ -58,7 +58,7 @@ class Model:
                 "your own function or Flax Linen module."
             )
         object.__setattr__(self, "network", adapters.adapt(network, params))
-        object.__setattr__(self, "likelihood", as_likelihood(likelihood))
+        object.__setattr__(self, "likelihood", as_family(likelihood).options)
         object.__setattr__(self, "prior", None if prior is None else dict(prior))
 
 
@@ -84,21 +84,25 @@ class BoundModel:
         """Bind and check. Nothing is compiled."""
         check_model(model)
         network = model.network._fitted_to(dataset)
-        likelihood = model.likelihood._fitted_to(dataset)
+        likelihood = as_family(model.likelihood).fitted_to(dataset)
         bound = cls(Model(network, likelihood, model.prior), dataset.input_shape, dataset.targets)
         _ = bound.density.layout, bound.constants
         return bound
 
     @cached_property
+    def family(self) -> Family:
+        return as_family(self.model.likelihood)
+
+    @cached_property
     def density(self) -> Density:
         model = self.model
         prior = None if model.prior is None else tuple(model.prior.items())
-        likelihood = model.likelihood._structure()
+        likelihood = self.family.structure()
         return Density(model.network, likelihood, prior, self.input_shape, self.targets)
 
     @cached_property
     def constants(self) -> dict[str, np.ndarray]:
-        return self.model.likelihood._constants(self.targets)
+        return self.family.constants(self.targets)
 
     def origin(self) -> np.ndarray:
         """The default point, or the position of the weights that the user gave."""

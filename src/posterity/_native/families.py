@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from posterity._families import LIKELIHOODS, Likelihood
+from posterity._families import LIKELIHOODS, Family
 from posterity._families.lognormal import LogNormalByMean
 
 # In the order of `Family` in `c/families.h`.
@@ -54,6 +54,6 @@ _BY_TYPE = {LIKELIHOODS[native.family]: native for native in _FORMS}
 _BY_TYPE[LogNormalByMean] = Native("lognormal", (_LOG_MEAN, *_SCALE), censors=True)
 
 
-def native_form(likelihood: Likelihood) -> Native | None:
+def native_form(likelihood: Family) -> Native | None:
     """By exact type: a subclass may have another density."""
     return _BY_TYPE.get(type(likelihood))

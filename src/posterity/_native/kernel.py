@@ -33,7 +33,7 @@ def plan_for(bound: BoundModel) -> Plan | None:
 
 def can_fit(bound: BoundModel, rows: Rows) -> bool:
     """Whether the kernel has this model's density, wherever it is installed."""
-    native = native_form(bound.model.likelihood)
+    native = native_form(bound.family)
     has_density = native is not None and (native.censors or rows.censoring is None)
     return has_density and plan_for(bound) is not None and not on_accelerator()
 

@@ -23,7 +23,7 @@ def model_fields(bound: BoundModel, plan: Plan) -> Fields:
     """Without a native form of the likelihood, the kernel can still give the outputs."""
     layout, width, outputs = bound.density.layout, plan.width, bound.density.heads.width
     size, output_bias = -(-layout.size // LANES) * LANES, plan.rows * width
-    native = native_form(bound.model.likelihood)
+    native = native_form(bound.family)
     argument, constants, learned = _arguments(bound, native.arguments if native else ())
 
     slot, multiplier = np.zeros(size, np.int32), np.zeros(size, np.float32)
@@ -47,7 +47,7 @@ def model_fields(bound: BoundModel, plan: Plan) -> Fields:
     ]
     priors = [
         (entry, *_log_prior(prior))
-        for name, prior in bound.model.likelihood._learned().items()
+        for name, prior in bound.family.learned().items()
         for entry in range(size)[layout.slices[name]]
     ]
     bases = [curve.basis for curve in plan.curves.values()]
@@ -100,7 +100,7 @@ def _arguments(
     """The output behind each argument; the constant outputs; and for each of those that is learned,
     its entry in the position, its output and its power."""
     heads, places, targets = bound.density.heads, bound.density.layout.slices, bound.targets
-    typical = bound.model.likelihood._typical(targets)
+    typical = bound.family.typical(targets)
     outputs, learned = [np.zeros((targets, 0), int)], []
     constants: list[float] = []
     for head, quantity, power, absent in arguments:

@@ -14,7 +14,7 @@ from posterity._checks.run import Run
 from posterity._checks.seen import labelled_hashes, overlap
 from posterity._encoding.rows import numeric
 from posterity._errors import PosterityError
-from posterity._families import Gaussian as GaussianLikelihood
+from posterity._families.gaussian import GaussianFamily
 from posterity._findings import Finding, note, warning
 from posterity._laplace import calibration, classes, memory, prediction
 from posterity._laplace.batches import Batches
@@ -242,7 +242,7 @@ class LaplacePosterior(Posterior):
             )
         if isinstance(noise_sd, str) and noise_sd == "auto":
             return replace(belief, noise_known=False)
-        given = GaussianLikelihood(noise_sd)._constants(belief.base.targets)
+        given = GaussianFamily(noise_sd).constants(belief.base.targets)
         if "noise_sd" not in given:
             raise PosterityError(f'noise_sd must be numbers, None or "auto"; got {noise_sd!r}.')
         return calibration.with_known_noise(belief, given["noise_sd"], training)

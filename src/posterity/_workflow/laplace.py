@@ -86,7 +86,7 @@ def laplace(
     findings = list(classes.check_logits(seen, sweep.first.outputs))
     belief, learned = (
         Gaussian.of(sweep, trained.estimated(sweep, seen), recipe),
-        seen.likelihood._learned(),
+        seen.likelihood.learned(),
     )
     if learned and not seen.quadratic:
         findings.append(note("from_training_errors", names=list(learned)))

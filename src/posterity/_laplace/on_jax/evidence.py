@@ -10,7 +10,7 @@ from jax import Array
 
 from posterity._encoding.rows import Dataset, float_dtype
 from posterity._errors import PosterityError
-from posterity._families import Categorical, Likelihood, as_likelihood
+from posterity._families import Categorical, Family, Likelihood, as_family
 from posterity._laplace import memory
 from posterity._laplace.terms import is_quadratic
 from posterity._model.adapters import UserNetwork, adapt, example_of
@@ -46,12 +46,12 @@ def log_evidence(
     if not isinstance(network, UserNetwork):
         raise PosterityError("log_evidence takes your own module, or a function with params=.")
     rows = Dataset.of(range(len(X)), y)
-    likelihood = as_likelihood(likelihood)
+    likelihood = as_family(likelihood)
     width = math.prod(network.convention(example_of(X)).output_shape)
-    likelihood = (Categorical(width) if likelihood == Categorical() else likelihood)._fitted_to(
-        rows
-    )
-    network._specs(X.shape[1:], likelihood._heads(rows.targets))
+    if likelihood.options == Categorical():
+        likelihood = as_family(Categorical(width))
+    likelihood = likelihood.fitted_to(rows)
+    network._specs(X.shape[1:], likelihood.heads(rows.targets))
     if linearized and not is_quadratic(likelihood):
         raise PosterityError(
             "linearized=True needs constant Gaussian noise here. Use laplace(...), whose "
@@ -65,7 +65,7 @@ def log_evidence(
     targets = jnp.asarray(rows.whole().y, float_dtype())
 
     def log_likelihood(outputs: Array) -> Array:
-        return likelihood._log_prob(outputs.T, targets.T, known).sum()
+        return likelihood.log_prob(outputs.T, targets.T, known).sum()
 
     def whitened_row(x: Array) -> tuple[Array, Array]:
         gradients = jax.jacrev(network.one)(weights, x)
@@ -74,7 +74,7 @@ def log_evidence(
 
     with jax.default_matmul_precision("highest"):
         outputs, jacobian = jax.vmap(whitened_row)(X)
-        roots = jax.vmap(lambda one: likelihood._fisher_root(one, known))(outputs)
+        roots = jax.vmap(lambda one: likelihood.fisher_root(one, known))(outputs)
         root = jnp.einsum("roc,row->rcw", roots, jacobian).reshape(-1, size)
         offset = jnp.concatenate([(w * jnp.sqrt(precision[k])).ravel() for k, w in weights.items()])
         # The QR of [B; I] gives I + BᵀB a triangular root without squaring B in float32.
@@ -91,13 +91,15 @@ def log_evidence(
         return log_likelihood(outputs) - offset @ offset / 2 - volume
 
 
-def _quantities(likelihood: Likelihood, targets: int, noise_sd: Any) -> dict[str, Array]:
-    known = {k: jnp.asarray(v, float_dtype()) for k, v in likelihood._constants(targets).items()}
+def _quantities(likelihood: Family, targets: int, noise_sd: Any) -> dict[str, Array]:
+    known = {k: jnp.asarray(v, float_dtype()) for k, v in likelihood.constants(targets).items()}
     if noise_sd is not None:
-        if "noise_sd" not in likelihood._learned():
-            raise PosterityError(f"{likelihood!r} has no unknown noise sd. Leave noise_sd out.")
+        if "noise_sd" not in likelihood.learned():
+            raise PosterityError(
+                f"{likelihood.options!r} has no unknown noise sd. Leave noise_sd out."
+            )
         known["noise_sd"] = jnp.broadcast_to(jnp.asarray(noise_sd, float_dtype()), (targets,))
-    if missing := [name for name in likelihood._learned() if name not in known]:
+    if missing := [name for name in likelihood.learned() if name not in known]:
         raise PosterityError(f"log_evidence tunes nothing. Give a value for {', '.join(missing)}.")
     return known
 
