@@ -8,6 +8,7 @@ import pandas as pd
 from posterity._decisions.subject import Subject, chosen_outputs, summarised
 from posterity._errors import PosterityError
 from posterity._predictive import checks, draw_means, draw_sums, observed
+from posterity._predictive.sums import expected
 from posterity._specs import check_count
 
 _GRID_POINTS = 30
@@ -191,7 +192,7 @@ def contrast(
             raise PosterityError(f"a and b are one value of the column each; got {value!r}.")
         subject.check_level(name, value)
         pred = subject.predict(subject.altered(np.arange(count), name, pd.Index([value] * count)))
-        sums.append(draw_sums(pred))
+        sums.append(draw_sums(pred, expected, np.ones(count), np.zeros(count, int))[0])
     differences = (sums[1] - sums[0]) / count
     outputs = chosen_outputs(pred, differences.shape[1], target)
     differences = differences[:, list(outputs.values())]

@@ -13,6 +13,7 @@ from posterity._predictive.chunks import Source
 from posterity._predictive.component import Array, Component
 from posterity._predictive.marginals import Marginals
 from posterity._predictive.predictive import Joint, Predictive
+from posterity._predictive.sums import Quantity, sums_by_draw
 
 Transform = Callable[[list[Component], slice], Sequence[Component]]
 
@@ -67,9 +68,9 @@ def draw_means(pred: Predictive) -> Array:
     return np.concatenate(list(pred._means()), axis=1)
 
 
-def draw_sums(pred: Predictive) -> Array:
-    """`draw_means` summed over the rows, a chunk at a time."""
-    return functools.reduce(np.add, (means.sum(axis=1) for means in pred._means()))
+def draw_sums(pred: Predictive, quantity: Quantity, weights: Array, groups: Array) -> Array:
+    """``(..., groups, draws, targets or classes)``. See `sums_by_draw`."""
+    return sums_by_draw(pred._chunks, quantity, weights, groups)
 
 
 def draw_noise(pred: Predictive) -> Array:

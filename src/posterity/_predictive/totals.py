@@ -5,7 +5,6 @@ shape of their sum is Gaussian if they are, and is otherwise simulated.
 """
 
 import dataclasses
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +17,7 @@ from posterity._predictive.component import Array, Component, Parameter
 from posterity._predictive.continuous import Normal
 from posterity._predictive.discrete import Categorical
 from posterity._predictive.sampled import Atoms, point_masses
+from posterity._predictive.sums import add_by_group, by_row, expected
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,8 +78,8 @@ class Sums:
         repeats = 0 if gaussian else -(-self._simulations // len(joint.weights))
         for rows, parts in joint.components():
             w, g = weights[rows], groups[rows]
-            self._add("mean", _by_row([part.mean_draws() for part in parts]), w, g)
-            self._add("noise", _by_row([_noise(part) for part in parts]), w**2, g)
+            self._add("mean", by_row(parts, expected), w, g)
+            self._add("noise", by_row(parts, _noise), w**2, g)
             step = max(1, chunks.ELEMENTS // sum(int(np.prod(part.shape)) for part in parts))
             for start in range(0, repeats, step):
                 which = slice(start, min(start + step, repeats))
@@ -128,11 +128,7 @@ class Sums:
         sums = self._sums.get(name, np.zeros((0, *shape)))
         if new := len(self._labels) - len(sums):
             sums = self._sums[name] = np.concatenate([sums, np.zeros((new, *shape))])
-        used = np.flatnonzero(weights)
-        used = used[np.argsort(groups[used], kind="stable")]
-        present, starts = np.unique(groups[used], return_index=True)
-        for group, rows in zip(present, np.split(used, starts[1:]), strict=False):
-            sums[group, which] += np.einsum("r,r...->...", weights[rows], values[rows])
+        add_by_group(sums[:, which], values, weights, groups)
 
 
 def _weights(weights: ArrayLike | None, rows: int) -> Array:
@@ -148,13 +144,9 @@ def _weights(weights: ArrayLike | None, rows: int) -> Array:
     return array
 
 
-def _by_row(by_part: Sequence[Array]) -> Array:
-    return np.concatenate(by_part).swapaxes(0, 1)
-
-
 def _noise(part: Component) -> Array:
     within, noise = part.variances()
-    return np.broadcast_to(np.maximum(within, 0) + noise, part.shape)
+    return np.maximum(within, 0) + noise
 
 
 def _simulated(part: Component, repeats: int, rng: np.random.Generator) -> Array:
