@@ -1,7 +1,7 @@
 """Everything public is kept for good.
 
-surface.txt is the first release's, and no line may leave it. Run this file to record a deliberate
-addition in surface-2.txt.
+surface.txt is the first release's, and surface-2.txt what the second added. No line may leave
+either. Run this file to record a deliberate addition in surface-3.txt.
 """
 
 import dataclasses
@@ -18,7 +18,7 @@ import posterity as po
 from posterity._cli import app
 
 HERE = Path(__file__).parent
-RELEASED, ADDED = HERE / "surface.txt", HERE / "surface-2.txt"
+RELEASED, ADDED = [HERE / "surface.txt", HERE / "surface-2.txt"], HERE / "surface-3.txt"
 FITTED = {"BayesianRegressor": "regressor.posterity", "BayesianClassifier": "classifier.posterity"}
 MADE_BY_THE_LIBRARY = {
     "Diagnosis",
@@ -81,16 +81,16 @@ def surface():
     return found
 
 
-def recorded(path):
-    return set(path.read_text(encoding="utf-8").splitlines())
+def recorded(*paths):
+    return {line for path in paths for line in path.read_text(encoding="utf-8").splitlines()}
 
 
 def additions():
-    return {line for line, *_ in surface()} - recorded(RELEASED)
+    return {line for line, *_ in surface()} - recorded(*RELEASED)
 
 
 def test_every_released_line_still_holds():
-    assert recorded(RELEASED) - {line for forms in surface() for line in forms} == set()
+    assert recorded(*RELEASED) - {line for forms in surface() for line in forms} == set()
 
 
 def test_nothing_is_public_by_accident():
@@ -119,4 +119,4 @@ assert not {"matplotlib", "sklearn"} & set(sys.modules)
 
 
 if __name__ == "__main__":
-    ADDED.write_text("\n".join(sorted(additions())) + "\n", encoding="utf-8")
+    ADDED.write_text("".join(f"{line}\n" for line in sorted(additions())), encoding="utf-8")
