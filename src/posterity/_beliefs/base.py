@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _KINDS = {
     "draws": "_beliefs.draws:Draws",
-    "gaussian": "_laplace.gaussian:Gaussian",
+    "gaussian": "_laplace.gaussian:LaplaceBelief",
     "mixture": "_beliefs.stacked:Stacked",
 }
 

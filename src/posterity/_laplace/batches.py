@@ -67,7 +67,7 @@ class _Mapped:
         return map(self.function, self.source)
 
 
-class Given(NamedTuple):
+class GivenData(NamedTuple):
     """Arrays, or what one pass over a loader found."""
 
     pairs: Iterable[Pair]
@@ -78,7 +78,7 @@ class Given(NamedTuple):
     ragged_targets: bool = False
 
     @classmethod
-    def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "Given":
+    def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "GivenData":
         if y is not None:
             pair = Pair.of(X, y, sample_weight)
             return cls([pair], pair, len(pair.y))
@@ -172,7 +172,7 @@ class Batches(Dataset):
     """Whether the inputs are an array of one shape, with one row of targets for each."""
 
     @classmethod
-    def labelled(cls, given: Given, labelling: Labelling) -> "Batches":
+    def labelled(cls, given: GivenData, labelling: Labelling) -> "Batches":
         source: Iterable[Batch] = _Mapped(labelling.batch, given.pairs)
         source = list(source) if isinstance(given.pairs, list) else source
         rows, examples, like = 0, 0, labelling.form.example

@@ -11,12 +11,12 @@ from posterity._errors import PosterityError
 from posterity._findings import Finding, note, warning
 from posterity._laplace import classes
 from posterity._laplace.evidence import DECADES, Array
-from posterity._laplace.gaussian import Gaussian
+from posterity._laplace.gaussian import LaplaceBelief
 from posterity._laplace.held_out import Loss, Scored, anchor, loss_of
 from posterity._laplace.structure import RESOLUTION
 from posterity._laplace.subset import Subset
 from posterity._laplace.sweep import Sweep
-from posterity._laplace.training import Training
+from posterity._laplace.training import TrainingRows
 from posterity._model.patterns import first_matches
 from posterity._specs import check_positive
 
@@ -66,7 +66,9 @@ def checked_grid(grid: Any) -> Array | None:
     return values
 
 
-def with_known_noise(belief: Gaussian, noise_sd: Array, training: Training | None) -> Gaussian:
+def with_known_noise(
+    belief: LaplaceBelief, noise_sd: Array, training: TrainingRows | None
+) -> LaplaceBelief:
     factors = np.hypot(noise_sd, belief.base.floor) / belief.base.noise_sd
     if np.allclose(factors, factors[0], rtol=1e-9, atol=0):
         return replace(belief, noise=float(factors[0]), noise_known=True)
@@ -80,11 +82,14 @@ def with_known_noise(belief: Gaussian, noise_sd: Array, training: Training | Non
     )
 
 
-Tuned = tuple[Gaussian, list[Finding]]
+Tuned = tuple[LaplaceBelief, list[Finding]]
 
 
 def by_default(
-    belief: Gaussian, prior_precision: Any, training: Training | None, held_out: Scored | None
+    belief: LaplaceBelief,
+    prior_precision: Any,
+    training: TrainingRows | None,
+    held_out: Scored | None,
 ) -> Tuned:
     """By the evidence, as far as is safe for classes; and then on any held-out rows."""
     held = fixed_prior(prior_precision, belief.point.subset) is not None
@@ -113,7 +118,7 @@ def by_default(
 
 
 def by_evidence(
-    belief: Gaussian, prior_precision: Any, grid: Array | None, training: Training | None
+    belief: LaplaceBelief, prior_precision: Any, grid: Array | None, training: TrainingRows | None
 ) -> Tuned:
     """By the linearised evidence alone."""
     belief, precisions = _under(belief, prior_precision, grid)
@@ -133,7 +138,7 @@ def by_evidence(
     return belief, [*edges, *cautions(belief)]
 
 
-def minimised(belief: Gaussian, loss: Loss, prior_precision: Any, grid: Array | None) -> Tuned:
+def minimised(belief: LaplaceBelief, loss: Loss, prior_precision: Any, grid: Array | None) -> Tuned:
     """The belief that minimises the loss. Known noise is left alone."""
     belief, precisions = _under(belief, prior_precision, grid)
     belief, edges = _search(belief, loss, precisions)
@@ -142,13 +147,13 @@ def minimised(belief: Gaussian, loss: Loss, prior_precision: Any, grid: Array | 
     return belief, [*edges, *_unless_evidence(belief)]
 
 
-def _minus_evidence(belief: Gaussian) -> float:
+def _minus_evidence(belief: LaplaceBelief) -> float:
     return -belief.linearized_log_evidence
 
 
 def _under(
-    belief: Gaussian, prior_precision: Any, grid: Array | None
-) -> tuple[Gaussian, Array | None]:
+    belief: LaplaceBelief, prior_precision: Any, grid: Array | None
+) -> tuple[LaplaceBelief, Array | None]:
     """The belief under a prior that is held, and the precisions that are left to try."""
     if (fixed := fixed_prior(prior_precision, belief.point.subset)) is None:
         return belief if prior_precision is None else belief.with_scale(None), grid
@@ -157,11 +162,11 @@ def _under(
     return replace(belief.with_scale(fixed[1]), precision=fixed[0]), np.array([fixed[0]])
 
 
-def _tunes_noise(belief: Gaussian) -> bool:
+def _tunes_noise(belief: LaplaceBelief) -> bool:
     return belief.base.quadratic and not belief.noise_known
 
 
-def _noise_bounds(belief: Gaussian) -> tuple[float, float]:
+def _noise_bounds(belief: LaplaceBelief) -> tuple[float, float]:
     """Of the logarithm of the noise factor."""
     if not _tunes_noise(belief):
         return np.log(belief.noise), np.log(belief.noise)
@@ -169,10 +174,10 @@ def _noise_bounds(belief: Gaussian) -> tuple[float, float]:
     return max(_NOISE_SPAN[0], np.log(floor)), _NOISE_SPAN[1]
 
 
-def _search(belief: Gaussian, loss: Loss, grid: Array | None) -> Tuned:
+def _search(belief: LaplaceBelief, loss: Loss, grid: Array | None) -> Tuned:
     """Over the grid; without one, by L-BFGS from the best point of a coarse grid."""
 
-    def at(logs: Any) -> Gaussian:
+    def at(logs: Any) -> LaplaceBelief:
         return replace(belief, precision=float(np.exp(logs[0])), noise=float(np.exp(logs[1])))
 
     def value(logs: Any) -> float:
@@ -225,18 +230,18 @@ def _edge(what: str, best: float, low: float, high: float, shown: Any) -> list[F
     return [warning("at_edge", what=what, value=float(shown), side=side)]
 
 
-def _noise_edge(belief: Gaussian) -> list[Finding]:
+def _noise_edge(belief: LaplaceBelief) -> list[Finding]:
     if not _tunes_noise(belief):
         return []
     shown = belief.observation.noise_sd[0]
     return _edge("noise_sd", np.log(belief.noise), *_NOISE_SPAN, shown)
 
 
-def _search_layers(belief: Gaussian, loss: Loss) -> Tuned:
+def _search_layers(belief: LaplaceBelief, loss: Loss) -> Tuned:
     """One precision for each layer, by L-BFGS. Each trial rescales the decomposition."""
     layers = belief.point.subset.layers()
 
-    def at(logs: Array) -> Gaussian:
+    def at(logs: Array) -> LaplaceBelief:
         scale = np.empty(belief.point.subset.size)
         for positions, log_precision in zip(layers.values(), logs, strict=False):
             scale[positions] = np.exp(-log_precision / 2)
@@ -249,7 +254,7 @@ def _search_layers(belief: Gaussian, loss: Loss) -> Tuned:
         if loss is _minus_evidence:
             # ∂ evidence / ∂ log τ = (weights that the data determine − τ ‖mode‖²) / 2
             whitened = trial.whitened
-            determined = whitened.structure._diagonal(1 - trial.variances)
+            determined = whitened.structure._diagonal(1 - trial.covariance.variances)
             excess = whitened.mode(1.0, trial.noise) ** 2 - determined
             slopes = [excess[positions].sum() / 2 for positions in layers.values()]
         else:
@@ -274,13 +279,16 @@ def _search_layers(belief: Gaussian, loss: Loss) -> Tuned:
     return found, edges + _noise_edge(found)
 
 
-def _noise_by_target(belief: Gaussian, sweep: Sweep) -> Array:
+def _noise_by_target(belief: LaplaceBelief, sweep: Sweep) -> Array:
     """MacKay's update: squared residuals at the mode, over the rows that the fit leaves free."""
     whitened, seen = belief.whitened, belief.observation
     move = (whitened.mode(belief.precision, belief.noise) - whitened.offset) * whitened.unit
     squares, used, count = *np.zeros((2, belief.base.targets)), 0.0
     for batch, outputs, jacobian in sweep.tiles():
-        rows, covariance = batch.rows, belief.moments(belief.rotate(outputs, jacobian))[1]
+        rows, covariance = (
+            batch.rows,
+            belief.covariance.moments(belief.covariance.rotate(outputs, jacobian))[1],
+        )
         residuals = seen.on_output_scale(rows.y) - outputs - jacobian.push(move[None])[..., 0]
         squares += rows.weight @ residuals**2
         used += rows.weight @ np.diagonal(covariance, axis1=1, axis2=2) / seen.noise_sd**2
@@ -290,14 +298,14 @@ def _noise_by_target(belief: Gaussian, sweep: Sweep) -> Array:
     return np.maximum(np.maximum(updated, seen.noise_sd / 10), seen.floor)
 
 
-def cautions(belief: Gaussian) -> Iterator[Finding]:
+def cautions(belief: LaplaceBelief) -> Iterator[Finding]:
     whitened, expansion = belief.whitened, belief.whitened.expansion
     largest = whitened.eigenvalues(belief.noise).max(initial=0)
     if not whitened.complete and largest * RESOLUTION > belief.precision:
         yield warning("curvature_unresolved", ratio=float(largest / belief.precision))
     if not _tunes_noise(belief):
         return
-    fitted = float(np.sum(1 - belief.precision * belief.variances))
+    fitted = float(np.sum(1 - belief.precision * belief.covariance.variances))
     if (
         whitened.complete
         and expansion.basis is not None
@@ -308,6 +316,6 @@ def cautions(belief: Gaussian) -> Iterator[Finding]:
         yield warning("far_from_mode", ratio=float(ratio))
 
 
-def _unless_evidence(belief: Gaussian) -> list[Finding]:
+def _unless_evidence(belief: LaplaceBelief) -> list[Finding]:
     """Less the caution that holds only for noise that the evidence tuned."""
     return [found for found in cautions(belief) if found.code != "fitted_weights_overcounted"]

@@ -13,12 +13,12 @@ import numpy as np
 from scipy import optimize, special
 
 from posterity._errors import PosterityError
-from posterity._families import Link as Scale
+from posterity._families import Link
 from posterity._findings import Finding, note, warning
 from posterity._laplace.evidence import DECADES, Array
-from posterity._laplace.gaussian import Gaussian
+from posterity._laplace.gaussian import LaplaceBelief
 from posterity._laplace.held_out import Scored, anchor
-from posterity._laplace.links import Link
+from posterity._laplace.links import Pushforward
 from posterity._laplace.terms import Observation
 from posterity._predictive import Predictive, calibration_error
 
@@ -32,7 +32,7 @@ _LOGITS_A_TRIAL = 2**19
 def check_logits(seen: Observation, outputs: Array) -> Iterator[Finding]:
     if not (seen.classifies and ((outputs >= 0) & (outputs <= 1)).all()):
         return
-    if seen.likelihood.link is Scale.SOFTMAX and np.allclose(outputs.sum(axis=1), 1, atol=1e-3):
+    if seen.likelihood.link is Link.SOFTMAX and np.allclose(outputs.sum(axis=1), 1, atol=1e-3):
         raise PosterityError(
             'The network gives probabilities, but likelihood="categorical" needs logits. Remove '
             "its last softmax, or return the logarithm of its outputs."
@@ -41,7 +41,7 @@ def check_logits(seen: Observation, outputs: Array) -> Iterator[Finding]:
         yield warning("probabilities_as_logits")
 
 
-def rough_link(belief: Gaussian, rows: int) -> Link:
+def rough_link(belief: LaplaceBelief, rows: int) -> Pushforward:
     """For searches and checks, which average over the rows and so need fewer draws."""
     if not belief.base.classifies:
         return belief.link()
@@ -54,14 +54,14 @@ def _log_probs(seen: Observation, logits: Array) -> Array:
     return np.log(np.maximum(seen.law(logits).expectation().mean(axis=0), 1e-300))
 
 
-def _drawn(belief: Gaussian, scored: Scored) -> tuple[Array, Array]:
+def _drawn(belief: LaplaceBelief, scored: Scored) -> tuple[Array, Array]:
     """The trained logits (1, rows, outputs) and draws of them, at a temperature of one."""
     link = replace(rough_link(belief, len(scored.rows)), temperature=1.0)
     mean, root = link.summary(*scored.moments(belief))
     return mean[None], link.outputs(mean, root)
 
 
-def least_precision(belief: Gaussian, training: Scored) -> float:
+def least_precision(belief: LaplaceBelief, training: Scored) -> float:
     """The precision at which the trained network's choices lose `MOST_LOST` on these rows."""
 
     @cache
@@ -104,14 +104,14 @@ def _scaling_temperature(seen: Observation, held_out: Scored) -> float:
     return _best_temperature(lambda t: _nll(seen, logits, held_out, t))[1]
 
 
-def tempered(start: Gaussian, held_out: Scored, *, hold_precision: bool) -> Gaussian:
+def tempered(start: LaplaceBelief, held_out: Scored, *, hold_precision: bool) -> LaplaceBelief:
     """The precision and the temperature with the best log loss on held-out rows."""
     # Cooling a wide posterior turns its draws into hard votes. They score well on a few hundred
     # rows, and then give a rare miss no probability at all.
     least = min(1.0, _scaling_temperature(start.base, held_out))
 
     @cache
-    def at(log_factor: float) -> tuple[float, Gaussian]:
+    def at(log_factor: float) -> tuple[float, LaplaceBelief]:
         trial = replace(start, precision=start.precision * float(np.exp(log_factor)))
         logits = _drawn(trial, held_out)[1]
         nll, temperature = _best_temperature(lambda t: _nll(start.base, logits, held_out, t), least)
@@ -132,7 +132,7 @@ def _scores(log_probs: Array, scored: Scored) -> dict[str, float]:
     }
 
 
-def beside_baselines(belief: Gaussian, held_out: Scored) -> dict[str, float]:
+def beside_baselines(belief: LaplaceBelief, held_out: Scored) -> dict[str, float]:
     """The scores of the trained network, of temperature scaling, and of the posterior."""
     seen, (own, drawn) = belief.base, _drawn(belief, held_out)
     candidates = {
@@ -147,7 +147,7 @@ def beside_baselines(belief: Gaussian, held_out: Scored) -> dict[str, float]:
     }
 
 
-def harm(belief: Gaussian, scored: Scored, pred: Predictive, on: str) -> Iterator[Finding]:
+def harm(belief: LaplaceBelief, scored: Scored, pred: Predictive, on: str) -> Iterator[Finding]:
     """Whether the posterior scores plainly worse than the trained network."""
     if not belief.base.classifies:
         return
@@ -159,7 +159,7 @@ def harm(belief: Gaussian, scored: Scored, pred: Predictive, on: str) -> Iterato
         yield warning("less_sure_than_network", network=network, posterior=posterior, on=on)
 
 
-def guarded(belief: Gaussian, training: Scored | None) -> tuple[Gaussian, list[Finding]]:
+def guarded(belief: LaplaceBelief, training: Scored | None) -> tuple[LaplaceBelief, list[Finding]]:
     """The belief, narrowed as far as it must be; and the reason, if it was."""
     least = belief.least_precision
     if least is None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,38 +13,29 @@ from posterity._encoding.rows import float_dtype
 from posterity._errors import PosterityError
 from posterity._families import LocationScale, as_family
 from posterity._findings import Finding, saved
-from posterity._laplace import memory, prediction
-from posterity._laplace.batches import IGNORED, Batches, Given, Labelling
+from posterity._laplace import prediction
+from posterity._laplace.batches import IGNORED, Batches, GivenData, Labelling
+from posterity._laplace.covariance import Covariance
 from posterity._laplace.evidence import Array, Expansion, Whitened
 from posterity._laplace.expanding import Recipe, expand, with_modes
 from posterity._laplace.inputs import Form
-from posterity._laplace.jacobian import Jacobian
 from posterity._laplace.linearised import Linearised, positions
-from posterity._laplace.links import Link
+from posterity._laplace.links import Pushforward
 from posterity._laplace.on_jax.linearised import OnJax
-from posterity._laplace.prediction import Drawn, Tiled
+from posterity._laplace.prediction import Drawn
 from posterity._laplace.subset import Subset
 from posterity._laplace.sweep import Sweep
 from posterity._laplace.terms import Observation
+from posterity._laplace.tiled import Tiled
 from posterity._model.model import OwnCode
 from posterity._predictive import Predictive
-
-
-class Rotated(NamedTuple):
-    """Some rows, ready for any precision and noise."""
-
-    outputs: Array
-    coordinates: Jacobian
-    """Their Jacobian in the curvature's basis."""
-    rest: Array | float
-    """(rows, outputs, outputs): J Jᵀ off the basis."""
 
 
 def labelled(point: Linearised, seen: Observation, ignore_index: int, X: Any, y: Any) -> Batches:
     """Held-out arrays or batches, read as the training rows were."""
     each = partial(positions, point, point.heads.width)
     how = Labelling(point.form, each, seen.targets, seen.classifies, ignore_index)
-    batches = Batches.labelled(Given.of(X, y), how)
+    batches = Batches.labelled(GivenData.of(X, y), how)
     for batch in batches:
         point.check(batch.inputs)
         seen.likelihood.check_rows(batch.rows)
@@ -52,7 +43,7 @@ def labelled(point: Linearised, seen: Observation, ignore_index: int, X: Any, y:
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian(Belief):
+class LaplaceBelief(Belief):
     kind: ClassVar[str] = "gaussian"
 
     point: Linearised
@@ -81,21 +72,21 @@ class Gaussian(Belief):
         *,
         prior_mean: Array | float = 0.0,
         scale: Array | None = None,
-    ) -> "Gaussian":
+    ) -> "LaplaceBelief":
         """Under the prior N(prior_mean, scale²). Nothing is tuned."""
         point, operator = sweep.point, recipe.operator_on(sweep, seen)
         expansion = expand(recipe, operator, point.subset.flatten(point.weights) - prior_mean)
         whitened, findings = Whitened(expansion, scale), tuple(operator._findings)
         return cls(point, seen, whitened, recipe, findings=findings)
 
-    def at_noise(self, noise_sd: Array, sweep: Sweep) -> "Gaussian":
+    def at_noise(self, noise_sd: Array, sweep: Sweep) -> "LaplaceBelief":
         """Decomposed again, as it must be when the targets' noise changes out of proportion."""
         seen, whitened = self.base.with_noise(noise_sd), self.whitened
         operator = self.recipe.operator_on(sweep, seen)
         expansion = expand(self.recipe, operator, whitened.expansion.offset)
         return replace(self, base=seen, whitened=Whitened(expansion, whitened.scale), noise=1.0)
 
-    def with_modes(self, sweep: Sweep | None) -> "Gaussian":
+    def with_modes(self, sweep: Sweep | None) -> "LaplaceBelief":
         """Ready for the linearised evidence, which takes further passes over the training rows."""
         if self.whitened.expansion.gradient is not None:
             return self
@@ -103,7 +94,7 @@ class Gaussian(Belief):
         operator = self.recipe.operator_on(sweep, self.base)
         return replace(self, whitened=with_modes(self.whitened, operator, self.precision))
 
-    def with_scale(self, scale: Array | None) -> "Gaussian":
+    def with_scale(self, scale: Array | None) -> "LaplaceBelief":
         if np.array_equal(np.asarray(scale), np.asarray(self.whitened.scale)):
             return self
         whitened = Whitened(self.whitened.expansion, scale)
@@ -127,9 +118,9 @@ class Gaussian(Belief):
         return base if self.noise == 1 else base.with_noise(base.noise_sd * self.noise)
 
     @property
-    def variances(self) -> Array:
-        """Along the basis, in whitened coordinates. Off it the variance is 1 / precision."""
-        return 1 / (self.whitened.eigenvalues(self.noise) + self.precision)
+    def covariance(self) -> Covariance:
+        budget = self.recipe.memory_gb
+        return Covariance(self.point, self.whitened, self.precision, self.noise, budget)
 
     @property
     def unknowns_beside_fitted_noise(self) -> int:
@@ -138,82 +129,30 @@ class Gaussian(Belief):
             return 0
         return sum(weight.size for weight in self.point.weights.values())
 
-    def link(self, name: str = "mc", draws: int = 512, seed: int = 0) -> Link:
-        return Link(self.observation, name, draws, seed, self.temperature)
+    def link(self, name: str = "mc", draws: int = 512, seed: int = 0) -> Pushforward:
+        return Pushforward(self.observation, name, draws, seed, self.temperature)
 
     def tiled(self, X: Any) -> Tiled:
-        return Tiled.of(self.point, self.point.form.pieces(X))
+        return Tiled.of(self.point, X)
 
     def labelled(self, X: Any, y: Any) -> Batches:
         return labelled(self.point, self.base, self.ignore_index, X, y)
 
-    def rotate(self, outputs: Array, jacobian: Jacobian) -> Rotated:
-        whitened = self.whitened
-        if whitened.scale is not None:
-            jacobian = jacobian.scaled(whitened.scale)
-        coordinates = whitened.structure._rotate(jacobian)
-        if whitened.complete:
-            return Rotated(outputs, coordinates, 0.0)
-        # Rounding can leave the difference slightly negative, and a tiny precision magnifies it.
-        values, vectors = np.linalg.eigh(np.nan_to_num(jacobian.norms() - coordinates.norms()))
-        rest = (vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2)
-        return Rotated(outputs, coordinates, rest)
-
-    def moments(self, rows: Rotated) -> tuple[Array, Array]:
-        """The outputs (rows, outputs) and their covariance (rows, outputs, outputs)."""
-        covariance = rows.coordinates.covariance(self.variances)
-        covariance += rows.rest / self.precision
-        return rows.outputs, covariance
-
     def predict(self, X: Array) -> Predictive:
-        return prediction.linearised(self, self.tiled(X), self.link())
+        return prediction.linearised(self.covariance, self.link(), self.tiled(X))
 
     def check_takes(self, *, exposure: bool = False, censoring: bool = False) -> None:
         self.base.likelihood.check_takes(exposure=exposure, censoring=censoring)
 
     def thinned(self, count: int, rng: np.random.Generator) -> Belief:
-        return Drawn(self, count, int(rng.integers(2**63)))
-
-    def shifts(self, count: int, rng: np.random.Generator) -> Array:
-        """(count, size): draws of the weights, less their trained values."""
-        normal = rng.normal(size=(count, self.point.subset.size))
-        shaped = self.whitened.apply(normal, np.sqrt(self.variances), self.precision**-0.5)
-        return shaped * self.whitened.unit
+        return Drawn(self.covariance, self.link(), count, int(rng.integers(2**63)))
 
     def function(self, seed: int) -> Callable[[Any], Any]:
         seen, params = self.observation, self.observation.narrowed()
-        shift = self.shifts(1, np.random.default_rng(seed))[0]
+        shift = self.covariance.shifts(1, np.random.default_rng(seed))[0]
         return self.point.function(
             shift, lambda outputs: seen.likelihood.mean(outputs.T / self.temperature, params).T
         )
-
-    def covariance_times(self, vectors: Array) -> Array:
-        unit = self.whitened.unit
-        return self.whitened.apply(vectors * unit, self.variances, 1 / self.precision) * unit
-
-    def kernel(self, a: Tiled, b: Tiled) -> Array:
-        """J_a Σ J_bᵀ, shaped (rows of a, outputs, rows of b, outputs)."""
-        point, width = self.point, self.point.heads.width
-        what, numbers = f"The kernel of {len(a):,} by {len(b):,} rows", 2 * len(a) * len(b)
-        memory.check(
-            what, numbers * width**2, self.recipe.memory_gb, "Use kernel_product or fewer rows"
-        )
-        first, parts = point.jacobian(b.tiles[0])[1], []
-        for tile in a.tiles:
-            for rows in point.jacobian(tile)[1].matrices():
-                moved = self.covariance_times(rows)
-                rest = (point.jacobian(other)[1].push(moved) for other in b.tiles[1:])
-                parts.append(np.concatenate([first.push(moved), *rest]))
-        by_a = np.moveaxis(np.concatenate(parts, axis=-1), -1, 0)
-        return by_a.reshape(len(a), width, len(b), width)
-
-    def kernel_product(self, a: Tiled, b: Tiled, vector: Array) -> Array:
-        """From (rows of b, outputs) to (rows of a, outputs)."""
-        jacobian = self.point.jacobian
-        parts = zip(b.tiles, np.split(vector, b.starts[1:-1]), strict=True)
-        pulled = np.asarray(sum(jacobian(tile)[1].pull(part) for tile, part in parts))
-        moved = self.covariance_times(pulled[None])
-        return np.concatenate([jacobian(tile)[1].push(moved)[..., 0] for tile in a.tiles])
 
     def to_state(self) -> dict[str, Any]:
         point, state, likelihood = self.point, self.point.to_state(), self.base.likelihood.options
@@ -238,7 +177,7 @@ class Gaussian(Belief):
         }
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "Gaussian":
+    def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "LaplaceBelief":
         model = state["model"]
         likelihood = specs.from_tree(model["likelihood"]) or own.need("likelihood")
         seen = Observation(as_family(likelihood), state["params"], model["targets"])

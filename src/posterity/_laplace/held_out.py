@@ -10,17 +10,18 @@ import numpy as np
 from posterity._encoding.rows import Rows
 from posterity._laplace import memory
 from posterity._laplace.batches import Batch, Batches
+from posterity._laplace.covariance import Rotated
 from posterity._laplace.evidence import Array
-from posterity._laplace.gaussian import Gaussian, Rotated
+from posterity._laplace.gaussian import LaplaceBelief
 from posterity._laplace.linearised import Linearised
-from posterity._laplace.links import Link
-from posterity._laplace.prediction import Tiled
+from posterity._laplace.links import Pushforward
 from posterity._laplace.structure import Structure
 from posterity._laplace.sweep import exposed
+from posterity._laplace.tiled import Tiled
 from posterity._predictive import Component, Predictive, scores
 from posterity._specs import choose
 
-Loss = Callable[[Gaussian], float]
+Loss = Callable[[LaplaceBelief], float]
 Objective = Callable[[Predictive, np.ndarray], Any]
 
 _OBJECTIVES: dict[str, Objective] = {
@@ -54,11 +55,11 @@ class Scored:
         wanted = [part.rows.weight.reshape(len(part), -1) > 0 for part in self.parts]
         return Tiled([part.inputs for part in self.parts], wanted)
 
-    def moments(self, belief: Gaussian) -> tuple[Array, Array]:
+    def moments(self, belief: LaplaceBelief) -> tuple[Array, Array]:
         """The outputs of the rows with labels, and their covariances."""
         means, covariances = [], []
         for tile, part in zip(self._tiles(belief), self.parts, strict=True):
-            mean, covariance = belief.moments(tile)
+            mean, covariance = belief.covariance.moments(tile)
             known = slice(None) if part.rows.weight.all() else part.rows.weight > 0
             means.append(exposed(self.point, part, mean)[known])
             covariances.append(covariance[known])
@@ -71,17 +72,17 @@ class Scored:
         tiles = tiles or [self.point.outputs(part.inputs, still)[0] for part in self.parts]
         return np.concatenate(tiles)[np.concatenate(self.tiled.wanted, axis=None)]
 
-    def predict(self, belief: Gaussian, link: Link) -> Predictive:
+    def predict(self, belief: LaplaceBelief, link: Pushforward) -> Predictive:
         source = partial(_components, link, *link.summary(*self.moments(belief)))
         return Predictive(source, len(self.rows), link.weights)
 
-    def _tiles(self, belief: Gaussian) -> Iterable[Rotated]:
+    def _tiles(self, belief: LaplaceBelief) -> Iterable[Rotated]:
         if self._rotated and self._rotated[0] is belief.whitened.structure:
             yield from self._rotated[1]
             return
         self._rotated, kept, stored = None, [], 0
         for part in self.parts:
-            yield (tile := belief.rotate(*self.point.jacobian(part.inputs)))
+            yield (tile := belief.covariance.rotate(*self.point.jacobian(part.inputs)))
             stored += tile.coordinates.stored
             if memory.gigabytes(stored) <= belief.recipe.memory_gb / 2:
                 kept.append(tile)
@@ -89,22 +90,24 @@ class Scored:
             self._rotated = belief.whitened.structure, kept
 
 
-def _components(link: Link, mean: Array, spread: Array, rows: slice) -> list[Component]:
+def _components(link: Pushforward, mean: Array, spread: Array, rows: slice) -> list[Component]:
     return [link.component(mean[rows], spread[rows])]
 
 
-def anchor(start: Gaussian, trial: Gaussian, rows: int) -> float:
+def anchor(start: LaplaceBelief, trial: LaplaceBelief, rows: int) -> float:
     """A weak prior on the log precision, per row: rows like the training rows say little of it."""
     return float(np.log(trial.precision / start.precision) / _ANCHOR_SD) ** 2 / (2 * rows)
 
 
-def loss_of(objective: str | Objective, start: Gaussian, held_out: Scored, link: Link) -> Loss:
+def loss_of(
+    objective: str | Objective, start: LaplaceBelief, held_out: Scored, link: Pushforward
+) -> Loss:
     options = {"evidence": _OBJECTIVES["nll"], **_OBJECTIVES}
     score = objective if callable(objective) else choose("objective", objective, options)
     y = held_out.rows.y
     y = (y[:, 0] if y.shape[1] == 1 else y).astype(int if start.base.classifies else float)
 
-    def loss(belief: Gaussian) -> float:
+    def loss(belief: LaplaceBelief) -> float:
         pred = held_out.predict(belief, replace(link, observation=belief.observation))
         value = float(score(pred, y))
         if objective == "chi2":

@@ -19,7 +19,7 @@ Array = np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class JacobianBlock:
     """The columns of one weight array, written out."""
 
     gradients: Array
@@ -53,11 +53,13 @@ class Block:
         product = np.tensordot(g, matrix.astype(g.dtype, copy=False), 1)
         return np.broadcast_to(product, (len(self.gradients), *product.shape[1:]))
 
-    def columns(self, indices: Array) -> "Block":
-        return Block(np.concatenate([part[..., indices] for part in self.pieces()], dtype=float))
+    def columns(self, indices: Array) -> "JacobianBlock":
+        return JacobianBlock(
+            np.concatenate([part[..., indices] for part in self.pieces()], dtype=float)
+        )
 
-    def scaled(self, scale: Array) -> "Block":
-        return Block(self.dense() * scale)
+    def scaled(self, scale: Array) -> "JacobianBlock":
+        return JacobianBlock(self.dense() * scale)
 
     def push(self, vectors: Array) -> Array:
         return np.concatenate([np.tensordot(part, vectors, (2, 1)) for part in self.pieces()])
@@ -84,7 +86,7 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Layer(Block):
+class Layer(JacobianBlock):
     """The last axis of `gradients` runs over the layer's outputs."""
 
     inputs: Array
@@ -107,7 +109,7 @@ class Layer(Block):
     def matrix(self, flat: Array) -> Array:
         return as_matrix(flat, self.sides[1], self.input_axis)
 
-    def scaled(self, scale: Array) -> Block:
+    def scaled(self, scale: Array) -> JacobianBlock:
         if (sides := separated(self.matrix(scale))) is None:
             return super().scaled(scale)
         outputs, inputs = (side.astype(self.gradients.dtype) for side in sides)
@@ -203,7 +205,7 @@ class Summed(Layer):
         return np.concatenate([part @ part.swapaxes(1, 2) for part in parts], dtype=float)
 
     def norms(self) -> Array:
-        return np.concatenate([Block(part.astype(float)).norms() for part in self.pieces()])
+        return np.concatenate([JacobianBlock(part.astype(float)).norms() for part in self.pieces()])
 
     def input_sums(self, weight: Array) -> tuple[Array, float]:
         weight = np.broadcast_to(self._by_example(weight).sum(1)[:, None], self.inputs.shape[:2])
@@ -257,7 +259,7 @@ class Lookup(Summed):
             found[np.arange(len(g)), :, ids[:, place]] += g[:, :, place]
         return found.reshape(*g.shape[:2], -1)
 
-    def scaled(self, scale: Array) -> Block:
+    def scaled(self, scale: Array) -> JacobianBlock:
         gradients = self._flat * self._looked_up(scale)[:, None]
         return replace(self, gradients=gradients.reshape(self.gradients.shape))
 
@@ -294,26 +296,28 @@ def _is_identity(gradients: Array, width: int, repeats: int) -> bool:
     return bool((stacked[0] == unit).all() and (stacked == unit).all())
 
 
-def output_block(rows: int, width: int, inputs: Array | None = None, input_axis: int = 0) -> Block:
+def output_block(
+    rows: int, width: int, inputs: Array | None = None, input_axis: int = 0
+) -> JacobianBlock:
     """Of the layer whose result is the network's, from its inputs; without them, of its bias."""
     unit = np.broadcast_to(np.eye(width), (rows, width, width))
     if inputs is None:
-        return Block(unit)
+        return JacobianBlock(unit)
     return Outer(unit, inputs.reshape(rows, -1).astype(float), input_axis)
 
 
-def plain_block(gradients: Array, width: int) -> Block:
+def plain_block(gradients: Array, width: int) -> JacobianBlock:
     """From each example's gradients in one weight, shaped (examples, outputs, *its shape)."""
     positions = gradients.shape[1] // width
     rows = len(gradients) * positions
     if _is_identity(gradients, width, positions):
         return output_block(rows, width)
-    return Block(gradients.reshape(rows, width, -1).astype(float))
+    return JacobianBlock(gradients.reshape(rows, width, -1).astype(float))
 
 
 def layer_block(
     gradients: Array, inputs: Array, width: int, kind: str, input_axis: int, size: int
-) -> Block:
+) -> JacobianBlock:
     """From gradients (examples, outputs, places, the layer's outputs), and inputs (examples,
     places, ...), for a weight of this size. `kind` is "product", "window" or "lookup"."""
     examples, outputs, places, own = gradients.shape
@@ -352,10 +356,10 @@ def as_flat(matrix: Array, input_axis: int) -> Array:
 class Jacobian:
     """J, shaped (rows, outputs, size), as blocks of columns."""
 
-    blocks: tuple[Block, ...]
+    blocks: tuple[JacobianBlock, ...]
 
     @classmethod
-    def of(cls, blocks: list[Block], subset: Subset) -> "Jacobian":
+    def of(cls, blocks: list[JacobianBlock], subset: Subset) -> "Jacobian":
         """From the block of each whole array that the subset has a part of."""
         chosen = zip(blocks, map(subset.indices.get, subset.shapes), strict=True)
         return cls(tuple(block if at is None else block.columns(at) for block, at in chosen))
@@ -369,7 +373,7 @@ class Jacobian:
     def stored(self) -> int:
         return sum(block.stored for block in self.blocks)
 
-    def beside(self, flat: Array) -> Iterator[tuple[Block, Array]]:
+    def beside(self, flat: Array) -> Iterator[tuple[JacobianBlock, Array]]:
         """Each block with its part of the last axis."""
         ends = np.cumsum([block.size for block in self.blocks])
         return zip(self.blocks, np.split(flat, ends[:-1], axis=-1), strict=True)

@@ -15,8 +15,8 @@ import numpy as np
 from posterity._errors import PosterityError
 from posterity._findings import note
 from posterity._laplace.jacobian import (
-    Block,
     Jacobian,
+    JacobianBlock,
     Layer,
     Lookup,
     as_flat,
@@ -155,7 +155,7 @@ def numbers(operator: Operator) -> int:
     return sum(squares) + 4 * max(squares, default=0) + 4 * operator.size
 
 
-def _sums(block: Block, square: bool, root: Root, weight: Array) -> list[Array | float]:
+def _sums(block: JacobianBlock, square: bool, root: Root, weight: Array) -> list[Array | float]:
     """Σ g gᵀ, or its diagonal; then a layer's `input_sums`."""
     if square and block.shared and block.gradients.ndim == 3:
         outputs = block.gradients[0].T @ root.total() @ block.gradients[0]

@@ -1,7 +1,6 @@
 """What Laplace needs of a network, whichever framework it is written in."""
 
-from collections.abc import Callable, Iterator, Mapping
-from itertools import groupby
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from posterity._errors import PosterityError
 from posterity._families import Heads
 from posterity._laplace.batches import Batches
-from posterity._laplace.inputs import Form, Tree, count, each, signature, take
+from posterity._laplace.inputs import Form, Tree
 from posterity._laplace.jacobian import Jacobian
 from posterity._laplace.subset import Subset
 
@@ -89,13 +88,6 @@ def positions(point: Linearised, width: int, inputs: Tree) -> int:
             f"{width} at each position. Change the last layer or the likelihood."
         )
     return found
-
-
-def in_tiles(point: Linearised, pieces: list[Tree]) -> Iterator[Tree]:
-    for _, run in groupby(pieces, signature):
-        piece = each(lambda *leaves: np.concatenate(leaves), *run)
-        size = point.cost(piece).tile
-        yield from (take(piece, slice(i, i + size)) for i in range(0, count(piece), size))
 
 
 def squeezed(values: Any, one: bool) -> Any:

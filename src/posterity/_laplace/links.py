@@ -10,14 +10,14 @@ from scipy import special
 
 from posterity import _predictive
 from posterity._errors import PosterityError, warn
-from posterity._families import Link as Scale
+from posterity._families import Link
 from posterity._laplace.terms import Observation
 from posterity._specs import check_count, choose
 
 Array = np.ndarray
 
 _PROBIT = np.pi / 8
-_LOGITS = Scale.LOGIT, Scale.SOFTMAX
+_LOGITS = Link.LOGIT, Link.SOFTMAX
 
 
 def _variances(covariance: Array) -> Array:
@@ -70,7 +70,7 @@ def _normal_points(count: int, width: int, seed: int) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Link:
+class Pushforward:
     observation: Observation
     name: str = "mc"
     draws: int = 512

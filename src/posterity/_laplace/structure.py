@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from posterity._errors import PosterityError
-from posterity._laplace.jacobian import Block, Jacobian
+from posterity._laplace.jacobian import Jacobian, JacobianBlock
 
 Array = np.ndarray
 
@@ -53,7 +53,7 @@ class Structure(ABC):
         """The Jacobian in the basis."""
         parts = [self.project(rows) for rows in jacobian.matrices()]
         shape = (*jacobian.shape[:2], len(self.eigenvalues))
-        return Jacobian((Block(np.concatenate(parts).reshape(shape)),))
+        return Jacobian((JacobianBlock(np.concatenate(parts).reshape(shape)),))
 
     def _rescaled(self, scale: Array) -> "Structure":
         """The structure of diag(scale) H diag(scale)."""
@@ -99,7 +99,7 @@ class LowRank(Structure):
         return self
 
     def _rotate(self, jacobian: Jacobian) -> Jacobian:
-        return Jacobian((Block(jacobian.push(self.eigenvectors.T)),))
+        return Jacobian((JacobianBlock(jacobian.push(self.eigenvectors.T)),))
 
     def _rescaled(self, scale: Array) -> Structure:
         return of_root(self.eigenvectors.T * np.sqrt(self.eigenvalues)[:, None] * scale)

@@ -12,7 +12,7 @@ from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
 from posterity._laplace import memory
 from posterity._laplace.batches import Batch, Batches
-from posterity._laplace.jacobian import Block, Jacobian
+from posterity._laplace.jacobian import Jacobian, JacobianBlock
 from posterity._laplace.linearised import Linearised
 
 
@@ -58,7 +58,7 @@ class Sweep:
         )
 
     @property
-    def blocks(self) -> tuple[Block, ...]:
+    def blocks(self) -> tuple[JacobianBlock, ...]:
         """Those of some rows, which tell each weight's kind."""
         return self.first.jacobian.blocks
 

@@ -14,7 +14,7 @@ from posterity._encoding.rows import Rows, float_dtype
 from posterity._errors import PosterityError
 from posterity._families import Family, Likelihood, LocationScale, as_family
 from posterity._families.categorical import CategoricalFamily
-from posterity._laplace.batches import IGNORED, Batches, Given, Labelling
+from posterity._laplace.batches import IGNORED, Batches, GivenData, Labelling
 from posterity._laplace.linearised import Linearised, positions
 from posterity._laplace.memory import DEFAULT_GB
 from posterity._laplace.on_jax.linearised import OnJax
@@ -28,7 +28,7 @@ from posterity._specs import check_count, check_positive, choose
 def bind(
     network: Any,
     params: Any,
-    given: Given,
+    given: GivenData,
     likelihood: Likelihood | str,
     noise_sd: Any,
     subset: Any,
@@ -156,7 +156,7 @@ def operator(
     choose("kind", kind, KINDS)
     check_positive("memory_gb", memory_gb)
     check_count("seed", seed, least=0)
-    given = Given.of(X, y, sample_weight)
+    given = GivenData.of(X, y, sample_weight)
     sweep, seen = bind(
         network, params, given, likelihood, noise_sd, subset, memory_gb, ignore_index
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from posterity._laplace.classes import least_precision
-from posterity._laplace.gaussian import Gaussian
+from posterity._laplace.gaussian import LaplaceBelief
 from posterity._laplace.held_out import Scored
 from posterity._laplace.sweep import Sweep
 
@@ -15,7 +15,7 @@ _OUTPUTS = 2560
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class TrainingRows:
     sweep: Sweep
 
     @cached_property
@@ -25,7 +25,7 @@ class Training:
         rows = int(np.clip(_OUTPUTS // point.heads.width, *_ROWS))
         return Scored(point, self.sweep.batches.some(rows))
 
-    def completed(self, belief: Gaussian) -> Gaussian:
+    def completed(self, belief: LaplaceBelief) -> LaplaceBelief:
         if belief.base.classifies and belief.least_precision is None:
             belief = replace(belief, least_precision=least_precision(belief, self.sample))
         return belief.with_modes(self.sweep)

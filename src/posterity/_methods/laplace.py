@@ -20,7 +20,7 @@ from posterity._laplace import registry
 from posterity._laplace.batches import Batches
 from posterity._laplace.calibration import cautions
 from posterity._laplace.expanding import Recipe
-from posterity._laplace.gaussian import Gaussian
+from posterity._laplace.gaussian import LaplaceBelief
 from posterity._laplace.inputs import Form
 from posterity._laplace.memory import DEFAULT_GB
 from posterity._laplace.on_jax.linearised import OnJax
@@ -83,7 +83,7 @@ class Laplace(Method):
         mean, sd = (point.subset.flatten({k: p[i] for k, p in prior.items()}) for i in (0, 1))
         censored = any(batch.rows.censoring is not None for batch in batches)
         seen = Observation(bound.family, params, bound.targets, censored)
-        belief = Gaussian.of(
+        belief = LaplaceBelief.of(
             Sweep(point, batches, self.memory_gb),
             seen,
             Recipe(self.curvature, self.rank, memory_gb=self.memory_gb, seed=problem.seed),

@@ -18,11 +18,11 @@ from posterity._families.gaussian import GaussianFamily
 from posterity._findings import Finding, note, warning
 from posterity._laplace import calibration, classes, memory, prediction
 from posterity._laplace.batches import Batches
-from posterity._laplace.gaussian import Gaussian
+from posterity._laplace.gaussian import LaplaceBelief
 from posterity._laplace.held_out import Objective, Scored, loss_of
 from posterity._laplace.inputs import to_numpy
 from posterity._laplace.sweep import Sweep
-from posterity._laplace.training import Training
+from posterity._laplace.training import TrainingRows
 from posterity._posterior.posterior import Posterior, is_array
 from posterity._predictive import Predictive
 from posterity._specs import check_count
@@ -31,7 +31,7 @@ from posterity._specs import check_count
 class LaplacePosterior(Posterior):
     """A Gaussian around trained weights. Immutable; made by `laplace`, `fit` or `load`."""
 
-    _belief: Gaussian
+    _belief: LaplaceBelief
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_belief": self._completed}
@@ -96,7 +96,7 @@ class LaplacePosterior(Posterior):
         if not linearized and link != "mc":
             raise PosterityError(f'link="{link}" needs linearized=True. Leave one of them out.')
         source = prediction.linearised if linearized else prediction.sampled
-        return self._exposed(source(belief, belief.tiled(X), how), exposure)
+        return self._exposed(source(belief.covariance, how, belief.tiled(X)), exposure)
 
     def diagnose(
         self,
@@ -133,7 +133,7 @@ class LaplacePosterior(Posterior):
         X is rows, or a single example. The results are in the network's own framework, where
         `jax.grad` or `torch.autograd` differentiates them in X.
         """
-        return self._belief.point.mean_and_variance(X, self._belief.covariance_times)
+        return self._belief.point.mean_and_variance(X, self._belief.covariance.times)
 
     def kernel(self, X_a: Any, X_b: Any = None) -> np.ndarray:
         """The posterior covariance of the network's outputs, J(X_a) Σ J(X_b)ᵀ, without noise.
@@ -142,7 +142,7 @@ class LaplacePosterior(Posterior):
         outputs. Without X_b it is the joint covariance at X_a.
         """
         a = self._belief.tiled(X_a)
-        found = self._belief.kernel(a, a if X_b is None else self._belief.tiled(X_b))
+        found = self._belief.covariance.kernel(a, a if X_b is None else self._belief.tiled(X_b))
         return found[:, 0, :, 0] if found.shape[1] == 1 else found
 
     def kernel_product(self, X_a: Any, X_b: Any, vector: Any) -> np.ndarray:
@@ -154,7 +154,7 @@ class LaplacePosterior(Posterior):
                 f"vector has shape {vector.shape}. Give {width} number(s) for each of the "
                 f"{len(b)} rows of X_b."
             )
-        found = belief.kernel_product(a, b, vector.reshape(len(b), width))
+        found = belief.covariance.kernel_product(a, b, vector.reshape(len(b), width))
         return found[:, 0] if vector.ndim == 1 else found
 
     def draws(self, n: int = 400, seed: int = 0) -> dict[str, np.ndarray]:
@@ -163,7 +163,9 @@ class LaplacePosterior(Posterior):
         belief, weights = self._belief, self._belief.point.weights
         numbers = 4 * n * sum(weight.size for weight in weights.values())
         memory.check(f"Drawing {n:,} networks", numbers, belief.recipe.memory_gb, "Ask for fewer")
-        moves = belief.point.subset.unflatten(belief.shifts(n, np.random.default_rng(seed)))
+        moves = belief.point.subset.unflatten(
+            belief.covariance.shifts(n, np.random.default_rng(seed))
+        )
         return {
             path: (weight + moves.get(path, np.zeros((n, *weight.shape))))[None]
             for path, weight in weights.items()
@@ -216,14 +218,14 @@ class LaplacePosterior(Posterior):
             diagnosis = _tested(diagnosis, belief, run, held_out)
         return LaplacePosterior(belief, run, _after_tuning(diagnosis, run, held_out))
 
-    def _passes(self) -> Training | None:
+    def _passes(self) -> TrainingRows | None:
         if self._training is None:
             return None
         batches, belief = Batches.viewing(self._training), self._belief
-        return Training(Sweep(belief.point, batches, belief.recipe.memory_gb))
+        return TrainingRows(Sweep(belief.point, batches, belief.recipe.memory_gb))
 
     @cached_property
-    def _completed(self) -> Gaussian:
+    def _completed(self) -> LaplaceBelief:
         """With all that is found from the training rows on demand, and so can be without them."""
         training = self._passes()
         return self._belief if training is None else training.completed(self._belief)
@@ -231,7 +233,7 @@ class LaplacePosterior(Posterior):
     def _to_state(self) -> dict[str, Any]:
         return Posterior(self._completed, self._run, self._diagnosis)._to_state()
 
-    def _with_noise(self, noise_sd: Any, training: Training | None) -> Gaussian:
+    def _with_noise(self, noise_sd: Any, training: TrainingRows | None) -> LaplaceBelief:
         belief = self._belief
         if noise_sd is None:
             return belief
@@ -248,7 +250,7 @@ class LaplacePosterior(Posterior):
         return calibration.with_known_noise(belief, given["noise_sd"], training)
 
 
-def _reported(belief: Gaussian, run: Run, found: Sequence[Finding]) -> Run:
+def _reported(belief: LaplaceBelief, run: Run, found: Sequence[Finding]) -> Run:
     verdict.announce_cautions(found)
     figures: Mapping[str, float] = next((f.values for f in found if f.code == "validation"), {})
     return replace(run, findings=(*belief.findings, *found), figures=figures)
@@ -267,17 +269,17 @@ def _after_tuning(diagnosis: Diagnosis, run: Run, held_out: Scored | None) -> Di
     return replace(diagnosis, figures=dict(run.figures), _seen=seen)
 
 
-def _tested(diagnosis: Diagnosis, belief: Gaussian, run: Run, held_out: Scored) -> Diagnosis:
-    pred = prediction.linearised(belief, held_out.tiled, belief.link())
+def _tested(diagnosis: Diagnosis, belief: LaplaceBelief, run: Run, held_out: Scored) -> Diagnosis:
+    pred = prediction.linearised(belief.covariance, belief.link(), held_out.tiled)
     diagnosis = verdict.on_held_out(diagnosis, belief, run, held_out.rows, pred)
     return verdict.with_findings(diagnosis, classes.harm(belief, held_out, pred, "held_out"))
 
 
 def diagnosed(
-    belief: Gaussian,
+    belief: LaplaceBelief,
     run: Run,
     found: Sequence[Finding],
-    training: Training,
+    training: TrainingRows,
     held_out: Scored | None,
     started: float,
 ) -> LaplacePosterior:

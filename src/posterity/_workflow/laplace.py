@@ -11,12 +11,12 @@ from posterity._errors import PosterityError
 from posterity._families import Likelihood
 from posterity._findings import note
 from posterity._laplace import calibration, classes, registry, trained
-from posterity._laplace.batches import IGNORED, Given
+from posterity._laplace.batches import IGNORED, GivenData
 from posterity._laplace.expanding import Recipe
-from posterity._laplace.gaussian import Gaussian, labelled
+from posterity._laplace.gaussian import LaplaceBelief, labelled
 from posterity._laplace.held_out import Scored
 from posterity._laplace.memory import DEFAULT_GB
-from posterity._laplace.training import Training
+from posterity._laplace.training import TrainingRows
 from posterity._model.frameworks import is_torch
 from posterity._posterior.laplace import LaplacePosterior, diagnosed
 
@@ -71,7 +71,7 @@ def laplace(
     registry.check_choice(curvature, rank)
     recipe, given = (
         Recipe(curvature, rank, operator, memory_gb, seed),
-        Given.of(X, y, sample_weight),
+        GivenData.of(X, y, sample_weight),
     )
     sweep, seen = trained.bind(
         network, params, given, likelihood, noise_sd, subset, memory_gb, ignore_index
@@ -85,7 +85,7 @@ def laplace(
     )
     findings = list(classes.check_logits(seen, sweep.first.outputs))
     belief, learned = (
-        Gaussian.of(sweep, trained.estimated(sweep, seen), recipe),
+        LaplaceBelief.of(sweep, trained.estimated(sweep, seen), recipe),
         seen.likelihood.learned(),
     )
     if learned and not seen.quadratic:
@@ -97,7 +97,10 @@ def laplace(
         ignore_index=ignore_index,
     )
     announce_cautions(belief.findings)
-    training, held_out = Training(sweep), None if unseen is None else Scored(sweep.point, unseen)
+    training, held_out = (
+        TrainingRows(sweep),
+        None if unseen is None else Scored(sweep.point, unseen),
+    )
     belief, found = calibration.by_default(belief, prior_precision, training, held_out)
     run = Run("laplace", backend="torch" if is_torch(network) else "jax")
     return diagnosed(belief, run, found, training, held_out, started)

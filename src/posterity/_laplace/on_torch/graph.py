@@ -19,7 +19,7 @@ _BIAS_SLOTS = {"AddmmBackward0": (0,), "ConvolutionBackward0": (2,), "AddBackwar
 _RESHAPES = ("View", "UnsafeView", "ReshapeAlias", "Squeeze", "Unsqueeze", "Alias", "Clone")
 
 
-class Use(NamedTuple):
+class LayerUse(NamedTuple):
     kind: str
     """A "product", "window" (a convolution), "lookup" or "bias"."""
     node: Node
@@ -71,7 +71,7 @@ class Graph:
                 if source not in self._readers:
                     pending.append(source)
                 self._readers[source].append((node, slot))
-        self.layers: dict[str, list[Use]] = {}
+        self.layers: dict[str, list[LayerUse]] = {}
         """The weights that are used as layers or biases, and in no other way."""
         for node in self._readers:
             if path := self._path(node):
@@ -142,28 +142,28 @@ class Graph:
             return False
         return all(self._is_weight(source) for _, source in _sources(node))
 
-    def _uses(self, source: Node, weight: Tensor, flipped: bool) -> Iterator[Use | None]:
+    def _uses(self, source: Node, weight: Tensor, flipped: bool) -> Iterator[LayerUse | None]:
         for node, slot in self._readers[source]:
             name = node.name()
             unscaled = all(getattr(node, f"_saved_{k}", 1) == 1 for k in ("alpha", "beta"))
             if weight.ndim == 2 and _transposes(node):
                 yield from self._uses(node, weight, not flipped)
             elif weight.ndim == 1 and slot in _BIAS_SLOTS.get(name, ()) and unscaled:
-                use = Use("bias", node, node)
+                use = LayerUse("bias", node, node)
                 own = use.shape[1 if name == "ConvolutionBackward0" else -1]
                 yield use if own == len(weight) else None
             elif name == "EmbeddingBackward0" and not flipped:
                 readers = [reader for reader, _ in self._readers.get(node, ())]
                 summed = len(readers) == 1 and readers[0].name() == "AddBackward0"
                 summed = summed and readers[0]._saved_alpha == 1 and weight.shape[1] > 1
-                yield Use("lookup", node, readers[0] if summed else node)
+                yield LayerUse("lookup", node, readers[0] if summed else node)
             elif slot != _WEIGHT_SLOTS.get(name) or not unscaled:
                 yield None
             elif name != "ConvolutionBackward0":
-                yield Use("product", node, node, int(flipped))
+                yield LayerUse("product", node, node, int(flipped))
             else:
                 plain = node._saved_groups == 1 and not node._saved_transposed
-                yield Use("window", node, node, 1) if plain else None
+                yield LayerUse("window", node, node, 1) if plain else None
 
 
 _PLAIN_SUMS = "AddmmBackward0", "AddBackward0"
@@ -182,7 +182,7 @@ def _joined(parts: Any, axis: int) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, axis)
 
 
-def _by_example(use: Use, gradients: Tensor, mixing: Tensor) -> Any:
+def _by_example(use: LayerUse, gradients: Tensor, mixing: Tensor) -> Any:
     """Places run by example and then by position, or the reverse. The first of `gradients` is of
     outputs mixed in each example's own way, which only the true order reproduces."""
     gradients, examples = use.by_place(gradients), len(mixing)

@@ -15,7 +15,13 @@ from posterity._errors import PosterityError
 from posterity._families import Heads
 from posterity._laplace.batches import Batches
 from posterity._laplace.inputs import Form, Tree, count, each, leaves, signature, take, to_numpy
-from posterity._laplace.jacobian import Block, Jacobian, layer_block, output_block, plain_block
+from posterity._laplace.jacobian import (
+    Jacobian,
+    JacobianBlock,
+    layer_block,
+    output_block,
+    plain_block,
+)
 from posterity._laplace.linearised import Cost, squeezed
 from posterity._laplace.memory import WORKING_NUMBERS
 from posterity._laplace.on_torch.bridges import Symmetric, ThroughJax
@@ -124,7 +130,7 @@ class OnTorch:
         return to_numpy(torch.stack(found)).astype(float)
 
     def jacobian(self, inputs: Tree) -> tuple[Array, Jacobian]:
-        width, blocks = self.heads.width, dict[str, Block]()
+        width, blocks = self.heads.width, dict[str, JacobianBlock]()
         with self.module.running():
             graph = self._graph(inputs, self.factored)
             outputs = to_numpy(graph.outputs).astype(float)
