@@ -1,7 +1,5 @@
 """The verdict of an estimator on tables that would mislead it."""
 
-import inspect
-import re
 import warnings
 
 import numpy as np
@@ -11,8 +9,6 @@ from compilations import compilations
 from diagnostics.exact import codes
 
 import posterity as po
-from posterity._checks import sentences
-from posterity._checks.sentences.remedies import ByReader
 from posterity._estimators.settings import Straight
 
 
@@ -117,21 +113,7 @@ def test_each_grouping_column_is_tested_on_whole_groups():
     assert found.trust["groups"] == "holds"
 
 
-def remedies(reader):
-    for wording in sentences._SENTENCES.values():
-        for part in wording if isinstance(wording, tuple) else (wording,):
-            words = getattr(part, reader) if isinstance(part, ByReader) else part
-            if isinstance(words, str):
-                yield words
-            elif list(inspect.signature(words).parameters)[:1] == ["on"]:
-                yield words(on="training")
-
-
-def test_remedies_name_only_what_their_reader_can_do():
-    text = " ".join(remedies("estimator"))
-    assert set(re.findall(r"(\w+)=", text)) <= set(po.BayesianRegressor().get_params())
-    assert not re.search(r"[Ss]tandardise|--\w", text)
-    assert not re.search(r"[Ss]tandardise|\w=", " ".join(remedies("cli")))
+def test_an_estimator_is_not_told_to_standardise():
     X, _ = plane()
     failed = warned_fit(
         regressor(network=Straight(), likelihood=po.likelihoods.Gaussian()), X, np.cos(3 * X.a)

@@ -9,9 +9,9 @@ from scipy import stats
 
 from posterity._checks import calibration, measurements, table, verdict
 from posterity._checks.diagnosis import Diagnosis, judged
-from posterity._checks.sentences import sentence
 from posterity._checks.support import Support
-from posterity._findings import warning
+from posterity._findings import Severity
+from posterity._findings.tables import DateWithoutRole
 from posterity._predictive import Gamma, Normal, Predictive, ZeroInflated
 
 
@@ -114,10 +114,10 @@ def test_a_right_fit_is_seldom_failed_when_errors_go_together_in_groups():
 
 
 def test_the_headline_holds_every_warning_and_a_test_answers_the_doubt_about_it():
-    y, dated = evenly(stats.norm(), 300), warning("date_without_role", column="date")
+    y, dated = evenly(stats.norm(), 300), DateWithoutRole(severity=Severity.WARNING, column="date")
     random = verdict.with_findings(judge(normal(0, 1, 300), y), [dated])
     assert random.trust == {"rows": "holds", "totals": "holds", "future": "untested"}
-    assert sentence(dated, remedy=False) in random.headline
+    assert dated.sentence() in random.headline
     later = verdict.with_findings(random, judge(normal(0, 1, 300), y, on="future").findings)
     assert later.trust["future"] == "holds"
     assert dated not in later.findings

@@ -6,12 +6,35 @@ A fault must be both beyond chance and large: on many rows, every model is measu
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from posterity._checks.measurements import LEVEL, Measurements
-from posterity._findings import Finding, fault, note, warning
+from posterity._findings import Finding, Severity, fault_if
+from posterity._findings.rows import (
+    Bias,
+    Biased,
+    Coverage,
+    CoverageLow,
+    ErrorRate,
+    FewRows,
+    ImpossibleValues,
+    OnRows,
+    OtherLevels,
+    Overconfident,
+    OverconfidentClasses,
+    OverconfidentDensity,
+    TailMissed,
+    TailUnseen,
+    TooWide,
+    Total,
+    TotalInDoubt,
+    TotalUnclear,
+    Underconfident,
+    WildRows,
+)
 
 CHANCE = 0.002
 PLAIN_COVERAGE = 0.8
@@ -46,48 +69,52 @@ def independent_rows(found: Measurements, hits: np.ndarray) -> np.ndarray:
     return np.minimum(most, np.where(np.isnan(rows), found.units, rows))
 
 
-def check(found: Measurements, on: str) -> list[Finding]:
+def check(found: Measurements, on: str) -> list[OnRows]:
     training = on == "training"
     findings = list((_of_classes if found.pit is None else _of_intervals)(found, training))
     if not any(finding.severity == "fault" for finding in findings):
         findings += _of_density(found)
     if count := int(np.isneginf(found.log_density).sum()):
-        findings.append(fault("impossible_values", count=count))
+        findings.append(ImpossibleValues(count=count))
     findings += _of_totals(found, training)
     if not training:
         findings += _cautions(found, doubted=any(one.severity != "note" for one in findings))
     return _placed(findings, found, on)
 
 
-def check_training_total(found: Measurements) -> list[Finding]:
+def check_training_total(found: Measurements) -> list[OnRows]:
     """On all the training rows, or so many that the luck of the sample is no excuse."""
     return _placed(_of_totals(found, training=True, excused=0), found, "training")
 
 
 def is_training_total(finding: Finding) -> bool:
-    return "bias" in finding.values and finding.values["on"] == "training"
+    return isinstance(finding, Bias) and finding.on == "training"
 
 
-def _placed(findings: Iterable[Finding], found: Measurements, on: str) -> list[Finding]:
-    return [replace(one, values={**one.values, "rows": len(found), "on": on}) for one in findings]
+def _placed(findings: Iterable[OnRows], found: Measurements, on: str) -> list[OnRows]:
+    return [replace(one, rows=len(found), on=on) for one in findings]
 
 
-def _of_intervals(found: Measurements, training: bool) -> Iterator[Finding]:
+def _of_intervals(found: Measurements, training: bool) -> Iterator[OnRows]:
     assert found.covered is not None
     assert found.pit is not None
     coverage = found.average(found.covered)
     worst = int(coverage.argmin())
-    values = {"target": found.named(worst), "level": LEVEL, "coverage": float(coverage[worst])}
+    values: dict[str, Any] = {
+        "target": found.named(worst),
+        "level": LEVEL,
+        "coverage": float(coverage[worst]),
+    }
     low = too_many(1 - coverage, independent_rows(found, found.covered), 1 - LEVEL)[worst]
     if low and coverage[worst] < _NOTABLE_COVERAGE:
-        yield (fault if coverage[worst] < PLAIN_COVERAGE else warning)("overconfident", **values)
+        yield Overconfident(
+            severity=fault_if(coverage[worst] < PLAIN_COVERAGE, Severity.WARNING), **values
+        )
         return
     if not training:
         unclear = coverage[worst] < PLAIN_COVERAGE
         ties = found.steps and found.inside is None
-        yield (
-            warning("coverage_low", **values) if unclear else note("coverage", ties=ties, **values)
-        )
+        yield (CoverageLow(**values) if unclear else Coverage(ties=ties, **values))
     if found.inside is not None:  # Conformal intervals are not the ones that the CDF gives.
         return
     tail = (1 - LEVEL) / 2
@@ -97,29 +124,30 @@ def _of_intervals(found: Measurements, training: bool) -> Iterator[Finding]:
         if heavy.any():
             at = share.argmax()
             values = {"target": found.named(at), "share": float(share[at]), "expected": tail}
-            yield warning("tail_missed", side=side, **values)
+            yield TailMissed(side=side, **values)
     # Training residuals are smaller than new ones, so they must be more extreme to count.
     near = np.abs(found.pit - 0.5) <= 0.25
     central = found.average(near)
     wide = too_many(central, independent_rows(found, near), 0.5)
     if (wide & (central > (0.95 if training else 0.8))).any():
-        yield warning("too_wide", target=found.named(central.argmax()), share=float(central.max()))
+        yield TooWide(target=found.named(central.argmax()), share=float(central.max()))
 
 
-def _of_classes(found: Measurements, training: bool) -> Iterator[Finding]:
+def _of_classes(found: Measurements, training: bool) -> Iterator[OnRows]:
     expected = float(np.clip(1 - found.average(found.mean.max(axis=1)), 1e-9, 1))
     wrong = float(1 - found.average(found.correct))
-    rows, values = independent_rows(found, found.correct), {"wrong": wrong, "expected": expected}
+    rows = independent_rows(found, found.correct)
+    values: dict[str, Any] = {"wrong": wrong, "expected": expected}
     # The floor keeps a confident classifier from failing on one or two mistakes.
     if wrong > expected + 0.03 and too_many(wrong, rows, max(expected, 0.01)):
         plain = wrong > max(min(2 * expected, expected + 0.15), expected + 0.05)
-        yield (fault if plain else warning)("overconfident_classes", **values)
+        yield OverconfidentClasses(severity=fault_if(plain, Severity.WARNING), **values)
     elif not training:
         unsure = expected > wrong + 0.05 and too_many(1 - wrong, rows, 1 - expected)
-        yield warning("underconfident", **values) if unsure else note("error_rate", **values)
+        yield Underconfident(**values) if unsure else ErrorRate(**values)
 
 
-def _of_density(found: Measurements) -> Iterator[Finding]:
+def _of_density(found: Measurements) -> Iterator[OnRows]:
     if found.surprise is None:
         return
     surprise = float(found.average(found.surprise[:, 0]))
@@ -127,12 +155,12 @@ def _of_density(found: Measurements) -> Iterator[Finding]:
     if found.cluster is not None:
         error = np.fmax(error, found.error(found.surprise[:, 0]))
     if surprise > max(_PLAIN_SURPRISE * found.targets, 4 * error):
-        yield fault("overconfident_density", shortfall=surprise)
+        yield OverconfidentDensity(shortfall=surprise)
 
 
 def _of_totals(
     found: Measurements, training: bool, excused: float = _EXCUSED_ERRORS
-) -> Iterator[Finding]:
+) -> Iterator[OnRows]:
     """The mean's bias: a share of the total of an amount, or of the sd of a signed target."""
     if len(found) < 2 or (found.censored is not None and found.censored.any()):
         return
@@ -156,7 +184,7 @@ def _of_totals(
     at = int(np.argmax(np.where(sure & (size > _NOTABLE_BIAS), np.inf, 0) + size))
     if found.pit is None and not size[at]:
         at = int(np.argmax(np.abs(predicted - actual) - 1e-9 * actual))
-    values = {
+    values: dict[str, Any] = {
         "target": found.named(at),
         "classes": found.pit is None,
         "label": found.classes[at] if found.classes else None,
@@ -166,12 +194,12 @@ def _of_totals(
     }
     if sure[at] and size[at] > _NOTABLE_BIAS:
         plain = size[at] > _PLAIN_BIAS and amount[at] and found.pit is not None
-        yield (fault if plain else warning)("biased", **values)
+        yield Biased(severity=fault_if(plain, Severity.WARNING), **values)
     # Less is forgiven on training rows, whose total the fit was shown.
     elif size[at] > (0.15 if training else _PLAIN_BIAS) and suspect[at]:
-        yield warning("total_in_doubt", **values)
+        yield TotalInDoubt(**values)
     elif not training:
-        yield note("total" if size[at] <= _NOTABLE_BIAS else "total_unclear", **values)
+        yield (Total if size[at] <= _NOTABLE_BIAS else TotalUnclear)(**values)
 
 
 def unseen_tail(y: np.ndarray, censoring: np.ndarray | None) -> Iterator[Finding]:
@@ -179,20 +207,20 @@ def unseen_tail(y: np.ndarray, censoring: np.ndarray | None) -> Iterator[Finding
     if censoring is not None:
         largest = y >= np.quantile(y, 0.9, axis=0)
         if (np.sum(largest & (censoring > 0), axis=0) > largest.sum(axis=0) / 2).any():
-            yield warning("tail_unseen")
+            yield TailUnseen()
 
 
-def _cautions(found: Measurements, *, doubted: bool) -> Iterator[Finding]:
+def _cautions(found: Measurements, *, doubted: bool) -> Iterator[OnRows]:
     if len(found) < _ROUGH_BELOW_ROWS:
-        yield note("few_rows")
+        yield FewRows()
     wild = int(np.sum(found.log_density < np.median(found.log_density) - _RULED_OUT))
     if 0 < wild <= 0.1 * len(found):  # More are no outliers, and show in the coverage.
-        yield note("wild_rows", count=wild)
+        yield WildRows(count=wild)
     if found.pit is not None and found.inside is None and not doubted:
         stated, observed, lower, upper = map(np.array, curve(found).values())
         excess = np.abs(observed - stated) - (upper - lower)
         if excess[at := excess.argmax()] > _NOTABLE_GAP:
-            yield warning("other_levels", stated=float(stated[at]), observed=float(observed[at]))
+            yield OtherLevels(stated=float(stated[at]), observed=float(observed[at]))
 
 
 def curve(found: Measurements) -> dict[str, list[float]]:

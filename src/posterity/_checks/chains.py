@@ -1,6 +1,7 @@
 """Do the chains agree on predictions?"""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -54,7 +55,7 @@ class Agreement:
         return self.typical_ess >= _LEAST_TYPICAL_ESS
 
     @property
-    def figures(self) -> dict[str, float]:
+    def figures(self) -> dict[str, Any]:
         return {"rhat": self.rhat, "ess": self.ess}
 
 

@@ -2,36 +2,21 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from posterity._checks.seen import SeenRows
-from posterity._checks.sentences import sentence
-from posterity._checks.sentences.headline import headline
-from posterity._checks.sentences.remedies import Reader
-from posterity._checks.trust import WITHOUT_ROLE, Status, Use, trust
-from posterity._findings import Finding, Severity, saved
+from posterity._checks.trust import Status, headline, trust
+from posterity._findings import Finding, Interface, Reader, Saved, Severity, Use, Verdict
+from posterity._findings.base import KINDS
+from posterity._findings.rows import OnRows
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Verdict = Literal["converged", "inconclusive", "ensemble", "approximate", "failed"]
-
 Table = Mapping[str, Any]
 """Columns by name: arrays of numbers, or lists of text."""
-
-# The last of these findings gives the verdict of a fit without faults.
-_BASES: dict[str, Verdict] = {
-    "chains_agree": "converged",
-    "chains_differ": "ensemble",
-    "chains_close": "ensemble",
-    "too_few_draws": "inconclusive",
-    "approximation": "approximate",
-    "one_chain": "approximate",
-    "stack": "approximate",
-    "needless_stack": "approximate",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +42,7 @@ class Diagnosis:
     figures: Mapping[str, float] = field(default_factory=dict)
     findings: tuple[Finding, ...] = field(default=(), repr=False)
     backend: str = field(default="jax", repr=False)
-    _reader: Reader = field(default="model", repr=False)
+    _reader: Interface = field(default="model", repr=False)
     _by_chain: Table = field(default_factory=dict, repr=False)
     _mixing: Table = field(default_factory=dict, repr=False)
     _divergent: Table = field(default_factory=dict, repr=False)
@@ -66,7 +51,7 @@ class Diagnosis:
     @property
     def headline(self) -> str:
         """What may be trusted, in a line or two that hold every fault and warning."""
-        return headline(self.findings, self._reader)
+        return headline(self.findings)
 
     @property
     def trust(self) -> dict[Use, Status]:
@@ -131,32 +116,33 @@ class Diagnosis:
 
 def findings_of_format_1(verdict: str, reasons: Iterable[str]) -> tuple[Finding, ...]:
     """Its first sentence is the one that decided the verdict."""
-    first, *rest = reasons
+    first, *rest = (Saved(saved_text=text) for text in reasons)
     if verdict == "failed":
-        return saved(first, Severity.FAULT), *map(saved, rest)
-    code = next(code for code, basis in _BASES.items() if basis == verdict)
-    return saved(first, code=code), *map(saved, rest)
+        return replace(first, severity=Severity.FAULT), *rest
+    code = next(code for code, kind in KINDS.items() if kind.verdict == verdict)
+    return replace(first, stands_for=code), *rest
 
 
 def judged(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:
     """The diagnosis with these findings and no others, and the verdict and words that follow."""
     findings = list(findings)
-    if tested := {finding.values.get("on", "training") for finding in findings} - {"training"}:
-        answered = {"modes_untested", *(code for code, on in WITHOUT_ROLE.items() if on in tested)}
-        findings = [finding for finding in findings if finding.code not in answered]
-    basis = [finding for finding in findings if finding.code in _BASES][-1:]
-    verdict = _BASES[basis[0].code] if basis else "approximate"
-    if any(finding.severity == "fault" for finding in findings):
-        verdict, basis = "failed", []
+    tested = {finding.values.get("on") for finding in findings}
+    findings = [finding for finding in findings if tested.isdisjoint(finding.answered_by)]
+    failed = any(finding.severity is Severity.FAULT for finding in findings)
+    kept = [] if failed else [finding for finding in findings if finding.verdict][-1:]
+    verdict = "failed" if failed else (kept and kept[0].verdict) or "approximate"
+    for finding in findings:
+        if finding.verdict is None and finding not in kept:
+            kept.append(finding)
 
     def rank(finding: Finding) -> tuple[int, bool]:
         # What was measured on rows comes before what the method says of itself.
-        of_method = finding.severity == "note" and "on" not in finding.values
+        of_method = finding.severity is Severity.NOTE and not isinstance(finding, OnRows)
         return -list(Severity).index(finding.severity), of_method
 
-    kept = sorted([*basis, *(one for one in findings if one.code not in _BASES)], key=rank)
-    said = {sentence(finding, diagnosis._reader): finding for finding in kept}
-    return replace(diagnosis, verdict=verdict, reasons=tuple(said), findings=tuple(said.values()))
+    kept.sort(key=rank)
+    reasons = tuple(finding.sentence(Reader(diagnosis._reader)) for finding in kept)
+    return replace(diagnosis, verdict=verdict, reasons=reasons, findings=tuple(kept))
 
 
 def _by_quantity(table: Table, columns: tuple[str, ...]) -> "pd.DataFrame":

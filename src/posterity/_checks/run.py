@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from posterity._findings import Finding, Severity, saved
+from posterity._findings import Finding, Saved, Severity
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +33,8 @@ class Run:
     def from_state(cls, state: Mapping[str, Any]) -> "Run":
         fields = dict(state)
         findings = (
-            *(saved(text, Severity.FAULT) for text in fields.pop("faults", ())),
-            *map(saved, fields.pop("notes", ())),
+            *(Saved(saved_text=text, severity=Severity.FAULT) for text in fields.pop("faults", ())),
+            *(Saved(saved_text=text) for text in fields.pop("notes", ())),
             *map(Finding.from_state, fields.pop("findings", ())),
         )
         return cls(**fields, findings=findings)

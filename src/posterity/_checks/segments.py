@@ -8,7 +8,7 @@ from scipy import special
 
 from posterity._checks import calibration
 from posterity._checks.measurements import LEVEL, Measurements
-from posterity._findings import Finding, warning
+from posterity._findings.rows import OnRows, SegmentMissed
 
 _MOST_COLUMNS = 8
 _MOST_NUMBERED = 100
@@ -70,12 +70,12 @@ def by_segment(found: Measurements, columns: Columns) -> list[Segment]:
     return segments
 
 
-def check(found: Measurements, columns: Columns, on: str) -> list[Finding]:
+def check(found: Measurements, columns: Columns, on: str) -> list[OnRows]:
     if not (low := [segment for segment in by_segment(found, columns) if segment.low]):
         return []
     worst = min(low, key=lambda segment: segment.coverage - segment.expected)
     values = {key: value for key, value in worst._asdict().items() if key != "low"}
-    return [warning("segment_missed", **values, classes=found.pit is None, on=on)]
+    return [SegmentMissed(**values, classes=found.pit is None, on=on)]
 
 
 def _segments(values: np.ndarray) -> dict[str, np.ndarray]:

@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from posterity._checks import neighbours
 from posterity._checks.measurements import Measurements
-from posterity._findings import Finding, Severity, fault, note, warning
+from posterity._findings import Finding, Severity, fault_if
+from posterity._findings.chains import ChainDidNotFit, ChainFarWorse
+from posterity._findings.rows import (
+    BehindNeighbours,
+    IgnoresSignal,
+    NoBetterThanConstant,
+    NoiseCollapsed,
+    OnRows,
+)
 
 MOST_ROWS = 1000
 _CHANCE = 0.002
@@ -108,20 +117,21 @@ class References:
         return bool(self._varies.any() and not (better & self._varies).any())
 
 
-def of_fit(references: References, found: Measurements, on: str) -> list[Finding]:
-    where = {"rows": len(found), "on": on}
+def of_fit(references: References, found: Measurements, on: str) -> list[OnRows]:
+    where: dict[str, Any] = {"rows": len(found), "on": on}
     if gap := references.shortfall(found):
         if on == "training":
-            return [fault("ignores_signal", **asdict(gap), **where)]
+            return [IgnoresSignal(**asdict(gap), **where)]
         # The neighbours have learned from these rows, and the fit has not.
-        return [note("behind_neighbours", **asdict(gap), **where)]
+        return [BehindNeighbours(**asdict(gap), **where)]
     nothing = references.finds_nothing(found, training=on == "training")
-    return [note("no_better_than_constant", **where)] if nothing else []
+    return [NoBetterThanConstant(**where)] if nothing else []
 
 
 def of_chains(references: References, members: list[Measurements], markov: bool) -> list[Finding]:
     """Chains that miss what the others found, which pooled predictions can hide."""
-    findings, unit = [], "chain" if markov else "member"
+    findings: list[Finding] = []
+    unit = "chain" if markov else "member"
     scores = np.array([member.average(member.log_density) for member in members])
     typical = int(np.argsort(scores)[len(scores) // 2])
     gaps = {
@@ -132,12 +142,14 @@ def of_chains(references: References, members: list[Measurements], markov: bool)
     if gaps:
         index, gap = min(gaps.items(), key=lambda item: item[1].fit)
         values = {"unit": unit, "chains": list(gaps), "worst": index, **asdict(gap)}
-        severity = Severity.FAULT if markov else Severity.WARNING
-        findings.append(Finding("chain_did_not_fit", severity, values))
+        findings.append(ChainDidNotFit(severity=fault_if(markov, Severity.WARNING), **values))
     least = scores[typical] - _FAR_WORSE * members[0].targets
     if worse := [i for i, score in enumerate(scores) if score < least and i not in gaps]:
-        figures = {"worst": float(scores[worse].min()), "typical": float(scores[typical])}
-        findings.append(note("chain_far_worse", unit=unit, chains=worse, **figures))
+        figures: dict[str, Any] = {
+            "worst": float(scores[worse].min()),
+            "typical": float(scores[typical]),
+        }
+        findings.append(ChainFarWorse(unit=unit, chains=worse, **figures))
     return findings
 
 
@@ -158,7 +170,5 @@ def point_mass(found: Measurements) -> list[Finding]:
             mode = int(np.bincount(which[repeated]).argmax())
             place = {0: "smallest", len(values) - 1: "largest"}.get(mode)
             share = float(counts[mode] / len(y))
-            return [
-                warning("noise_collapsed", target=found.named(target), share=share, place=place)
-            ]
+            return [NoiseCollapsed(target=found.named(target), share=share, place=place)]
     return []

@@ -9,15 +9,16 @@ from posterity._checks import calibration, verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.measurements import Measurements
 from posterity._checks.seen import SeenRows
-from posterity._findings import fault, note, warning
+from posterity._findings import Finding, Severity, fault_if
+from posterity._findings.chains import ChainsWeighted, MemberFailed, NeedlessStack, Stack
 
 _NOTABLE_WEIGHT = 0.01
 
 
 def of_chains(diagnosis: Diagnosis, weights: np.ndarray, rows: int) -> Diagnosis:
-    findings = [note("chains_weighted", rows=rows)]
+    findings: list[Finding] = [ChainsWeighted(rows=rows)]
     if diagnosis.verdict == "converged":
-        findings.append(note("needless_stack"))
+        findings.append(NeedlessStack())
     diagnosis = replace(diagnosis, _by_chain={**diagnosis._by_chain, "weight": weights})
     return verdict.with_findings(diagnosis, findings)
 
@@ -27,12 +28,12 @@ def of_members(named: Mapping[str, Diagnosis], weights: np.ndarray) -> Diagnosis
     shares = dict(zip(named, weights.tolist(), strict=True))
     notable = {name: one for name, one in named.items() if shares[name] >= _NOTABLE_WEIGHT}
     failed = [name for name, one in notable.items() if one.verdict == "failed"]
-    grade = fault if sum(shares[name] for name in failed) > 0.5 else warning
-    findings = [note("stack", members=len(named))]
+    severity = fault_if(sum(shares[name] for name in failed) > 0.5, Severity.WARNING)
+    findings: list[Finding] = [Stack(members=len(named))]
     for name, one in notable.items():
         if name in failed:
             values = {"name": name, "weight": shares[name], "reason": one.reasons[0]}
-            findings.append(grade("member_failed", **values))
+            findings.append(MemberFailed(severity=severity, **values))
         # A member's predictions are not the stack's, but what is wrong with its data remains.
         findings += [f for f in one.findings if f.severity == "warning" and "on" not in f.values]
     blank = Diagnosis(

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from posterity._checks.segments import Columns
-from posterity._findings import Finding, note, warning
+from posterity._findings import Finding, Severity
+from posterity._findings.tables import DateWithoutRole, IdWithoutRole, Leak, LeakBySum, RowCounter
 from posterity._io.tables.names import is_id_name
 
 _LEAST_ROWS = 20
@@ -49,7 +50,7 @@ def _summed(columns: Columns, y: np.ndarray) -> list[Finding]:
     if np.std(X[:, -1] - X[:, :-1] @ slopes) >= _EXACT * spread:
         return []
     terms = [name for name, slope in zip(numbers, slopes, strict=True) if abs(slope) > _LEAST_TERM]
-    return [warning("leak_by_sum", columns=terms)]
+    return [LeakBySum(columns=terms)]
 
 
 def _alone(columns: Columns, y: np.ndarray, classifies: bool, rows: int) -> Iterator[Finding]:
@@ -65,15 +66,15 @@ def _alone(columns: Columns, y: np.ndarray, classifies: bool, rows: int) -> Iter
         counts_rows = whole and codes.max() + 1 == len(codes) and np.ptp(values) < 2 * rows
         roughness = _roughness(codes, target, levels=levels, classifies=classifies)
         if counts_rows and roughness < _SORTED_ROUGHNESS:
-            yield warning("row_counter", column=name)
+            yield RowCounter(column=name)
         elif levels or classifies:
             if roughness < _COPY_ROUGHNESS:
-                yield warning("leak", column=name)
+                yield Leak(column=name)
         elif (
             codes.any()
             and abs(np.corrcoef(_ranks(codes), _ranks(target))[0, 1]) > _COPY_CORRELATION
         ):
-            yield warning("leak", column=name)
+            yield Leak(column=name)
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -102,19 +103,21 @@ def without_roles(
 
     What may as well be an ordinary column gets only a note. The whole table has `rows` rows.
     """
-    dates, ids = [], []
+    dates: list[Finding] = []
+    ids: list[Finding] = []
     for name, values in columns.items():
         if name == time or name in groups:
             continue
         if values.dtype.kind == "M":
-            dates.append(warning("date_without_role", column=name))
+            dates.append(DateWithoutRole(severity=Severity.WARNING, column=name))
         elif _TIMES.fullmatch(name) and values.dtype != object:
-            dates.append(note("date_without_role", column=name))
+            dates.append(DateWithoutRole(column=name))
         elif is_id_name(name) or _UNITS.fullmatch(name):
-            grade = warning if _repeats(values, _SOME_LEVELS, rows) else note
-            ids += [grade("id_without_role", column=name)] * _repeats(values, _FEW_LEVELS, rows)
+            severity = Severity.WARNING if _repeats(values, _SOME_LEVELS, rows) else Severity.NOTE
+            if _repeats(values, _FEW_LEVELS, rows):
+                ids.append(IdWithoutRole(severity=severity, column=name))
         elif values.dtype == object:
-            ids += [note("id_without_role", column=name)] * _repeats(values, _MANY_LEVELS, rows)
+            ids += [IdWithoutRole(column=name)] * _repeats(values, _MANY_LEVELS, rows)
     kinds = [dates * (time is None), ids * (not groups)]
     return [min(found, key=lambda one: one.severity == "note") for found in kinds if found]
 

@@ -1,48 +1,56 @@
-"""Which uses of a fit its findings support."""
+"""Which uses of a fit its findings support, and the headline that says so."""
 
 from collections.abc import Sequence
 from typing import Literal
 
-from posterity._findings import Finding
+from posterity._findings import Finding, Severity, Use
+from posterity._findings.tables import WithoutRole
 
-Use = Literal["rows", "totals", "groups", "future"]
 Status = Literal["holds", "doubtful", "fails", "untested"]
 
-_PASSED = {"coverage", "error_rate", "total"}
-_TOTALS = {"total", "total_unclear", "total_in_doubt", "biased", "far_targets", "tail_unseen"}
-_ROWS = {
-    *("coverage", "coverage_low", "overconfident", "tail_missed", "segment_missed", "too_wide"),
-    *("other_levels", "point_mass"),
-    *("error_rate", "overconfident_classes", "underconfident", "overconfident_density"),
+_USES = {"rows": "single rows", "totals": "totals", "groups": "new groups", "future": "the future"}
+_OPENINGS = {
+    Severity.FAULT: "Do not rely on this fit.",
+    Severity.WARNING: "Use this fit with care.",
+    Severity.NOTE: "No fault was found.",
 }
-WITHOUT_ROLE: dict[str, Use] = {"id_without_role": "groups", "date_without_role": "future"}
+_STATUSES = {
+    "fails": "fails",
+    "doubtful": "is in doubt",
+    "holds": "held in a test",
+    "untested": "is untested",
+}
 
 
 def trust(findings: Sequence[Finding]) -> dict[Use, tuple[Status, Finding | None]]:
     """Each use's status and the finding that decides it. `findings` has the gravest first."""
     bearing: dict[Use, list[Finding]] = {"rows": [], "totals": []}
     for finding in findings:
-        for use in _uses(finding):
+        for use in finding.uses:
             bearing.setdefault(use, []).append(finding)
     return {use: _status(found) for use, found in bearing.items()}
 
 
-def _uses(finding: Finding) -> list[Use]:
-    if finding.code in WITHOUT_ROLE:
-        return [WITHOUT_ROLE[finding.code]]
-    if finding.code in ("untested", "training_rows"):
-        return []
-    on = finding.values.get("on")
-    tested: list[Use] = [on] if on in ("groups", "future") else []
-    if finding.code in _ROWS | _TOTALS:
-        return ["rows" if finding.code in _ROWS else "totals", *tested]
-    return [] if finding.severity == "note" else ["rows", "totals", *tested]
-
-
 def _status(findings: list[Finding]) -> tuple[Status, Finding | None]:
     for finding in findings:
-        if finding.severity != "note" and finding.code not in WITHOUT_ROLE:
-            return "fails" if finding.severity == "fault" else "doubtful", finding
-    if passed := [finding for finding in findings if finding.code in _PASSED]:
+        if finding.severity is not Severity.NOTE and not isinstance(finding, WithoutRole):
+            return "fails" if finding.severity is Severity.FAULT else "doubtful", finding
+    if passed := [finding for finding in findings if finding.passes]:
         return "holds", passed[0]
     return "untested", next(iter(findings), None)
+
+
+def headline(findings: Sequence[Finding]) -> str:
+    """What holds and what does not, and then why. `findings` has the gravest first."""
+    grave = [finding for finding in findings if finding.severity is not Severity.NOTE]
+    statuses = trust(findings)
+    clauses = []
+    for status, words in _STATUSES.items():
+        if uses := [_USES[use] for use, (own, _) in statuses.items() if own == status]:
+            listed = " and ".join(filter(None, [", ".join(uses[:-1]), uses[-1]]))
+            clauses.append(f"{words} for {listed}")
+    uses_said = f"It {'; it '.join(clauses)}."
+    if list(statuses.values()) == [("untested", None)] * 2:
+        uses_said = "It has not been tested on new rows."
+    opening = _OPENINGS[grave[0].severity if grave else Severity.NOTE]
+    return " ".join([opening, uses_said, *(finding.sentence() for finding in grave)])

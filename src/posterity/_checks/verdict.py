@@ -14,13 +14,29 @@ from posterity._checks.diagnosis import Diagnosis, Table, judged
 from posterity._checks.measurements import Measurements
 from posterity._checks.run import Run
 from posterity._checks.seen import SeenRows, overlap, row_hashes, with_targets
-from posterity._checks.sentences import sentence
-from posterity._checks.sentences.remedies import Reader
 from posterity._checks.unknowns import what_diverges
 from posterity._encoding.rows import Dataset, Rows
 from posterity._errors import PosterityError, warn
 from posterity._families import LocationScale
-from posterity._findings import Finding, Severity, fault, note, warning
+from posterity._findings import Finding, Interface, Reader, Severity
+from posterity._findings.chains import (
+    AgreeAtInputs,
+    Approximation,
+    ChainsAgree,
+    ChainsClose,
+    ChainsDiffer,
+    DifferAtInputs,
+    Divergences,
+    DivergentQuantity,
+    ModesUntested,
+    NotFinite,
+    OneChain,
+    Stuck,
+    TooFewDraws,
+    UnclearAtInputs,
+)
+from posterity._findings.rows import BrokenNetwork, BrokenPrediction, Memorised, TrainingRows
+from posterity._findings.tables import WeightScale
 from posterity._predictive import Predictive
 
 _CHECKED_DRAWS = 64
@@ -30,12 +46,6 @@ _ROWS_WITHOUT_DRAWS = 500
 _MOST_GIVEN_INPUTS = 1000
 _MOST_MEAN_WEIGHT = 2.0
 _LEAST_DIVERGENT = 10
-# What is wrong with the data themselves is worth an interruption, as a failed fit is.
-_ANNOUNCED = {
-    *("noise_collapsed", "weight_scale", "point_mass", "far_targets"),
-    *("leak", "leak_by_sum", "row_counter"),
-}
-_CHEAPER = {"curvature_chosen", "kfac_diagonal"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +72,7 @@ def without(diagnosis: Diagnosis, stale: Sequence[Finding]) -> Diagnosis:
     return judged(diagnosis, [one for one in diagnosis.findings if one not in stale])
 
 
-def for_reader(diagnosis: Diagnosis, reader: Reader) -> Diagnosis:
+def for_reader(diagnosis: Diagnosis, reader: Interface) -> Diagnosis:
     """The same findings, with remedies that this reader can apply."""
     return judged(replace(diagnosis, _reader=reader), diagnosis.findings)
 
@@ -72,15 +82,15 @@ def announce(diagnosis: Diagnosis) -> None:
     if diagnosis.verdict == "failed":
         warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
     for finding, reason in zip(diagnosis.findings, diagnosis.reasons, strict=True):
-        if finding.code in _ANNOUNCED:
+        if finding.announced and finding.severity is Severity.WARNING:
             warn(reason)
 
 
 def announce_cautions(findings: Iterable[Finding]) -> None:
     """Warn of what a Laplace approximation left out or could not settle."""
     for finding in findings:
-        if finding.severity is Severity.WARNING or finding.code in _CHEAPER:
-            warn(sentence(finding))
+        if finding.severity is Severity.WARNING or finding.announced:
+            warn(finding.sentence(Reader("network")))
 
 
 def at_fit(
@@ -107,10 +117,10 @@ def at_fit(
     findings += _of_divergences(run, divergences, divergent)
     if not 1 / _MOST_MEAN_WEIGHT <= (mean := float(rows.weight.mean())) <= _MOST_MEAN_WEIGHT:
         mean = float(dataset.whole().weight.mean(dtype=float))
-        findings.append(warning("weight_scale", mean=mean, rows=dataset.rows))
+        findings.append(WeightScale(mean=mean, rows=dataset.rows))
     findings += calibration.unseen_tail(rows.y, rows.censoring)
     if _is_modes(belief, run):
-        findings.append(note("modes_untested"))
+        findings.append(ModesUntested())
     findings.append(_basis(mixed, run, 0 if trace is None else len(trace.positions)))
     diagnosis = Diagnosis(
         "approximate",
@@ -169,7 +179,7 @@ def assess_held_out(
     except PosterityError:
         if (cause := measurements.breakdown(pred)) is None:
             raise
-        return with_findings(diagnosis, [fault("broken_prediction", cause=cause)])
+        return with_findings(diagnosis, [BrokenPrediction(cause=cause)])
     found = replace(found, cluster=given.cluster)
     return with_findings(
         diagnosis, of_given(diagnosis, found, X, given, y if fitted_units else None)
@@ -189,7 +199,7 @@ def of_given(
         hashes = with_targets(hashes, y)
     seen.refuse_stacking_rows(hashes)
     if share := overlap(seen.training_inputs if y is None else seen.training, hashes):
-        return [warning("training_rows", share=share), *calibration.check(found, "training")]
+        return [TrainingRows(share=share), *calibration.check(found, "training")]
     return of_test(found, X, given)
 
 
@@ -204,8 +214,7 @@ def of_test(
         some = np.random.default_rng(0).permutation(len(found))[: signal.MOST_ROWS]
         found = found.take(some)
         findings += signal.of_fit(signal.References(X[some], found, given.levels), found, given.on)
-    named = {} if given.by is None else {"by": given.by}
-    return [replace(one, values={**one.values, **named}) for one in findings]
+    return [replace(one, by=given.by) for one in findings]
 
 
 def at_inputs(diagnosis: Diagnosis, belief: Belief, run: Run, X: np.ndarray) -> Diagnosis:
@@ -222,11 +231,12 @@ def at_inputs(diagnosis: Diagnosis, belief: Belief, run: Run, X: np.ndarray) -> 
         findings = _stuck_or_broken(draws, series)
         mixed = chains.Agreement() if findings else chains.agreement(series)
     if not findings:
-        code = "agree" if mixed.converged else "differ" if mixed.apart else "unclear"
-        sizes = {"inputs": len(X), "draws": len(draws.flat)}
-        findings.append(note(f"{code}_at_inputs", **mixed.figures, **sizes))
+        kind = (
+            AgreeAtInputs if mixed.converged else DifferAtInputs if mixed.apart else UnclearAtInputs
+        )
+        findings.append(kind(**mixed.figures, inputs=len(X), draws=len(draws.flat)))
     if mixed.apart and diagnosis.verdict == "converged":
-        findings.append(note("chains_differ", **mixed.figures))
+        findings.append(ChainsDiffer(**mixed.figures))
     result = replace(diagnosis, rhat=mixed.rhat, ess=mixed.ess, _mixing=mixed.table)
     return with_findings(result, findings)
 
@@ -235,8 +245,8 @@ def _stuck_or_broken(trace: Draws, series: dict[str, np.ndarray]) -> list[Findin
     broken = ~np.all([np.isfinite(one).all(axis=(0, 2)) for one in series.values()], axis=0)
     stuck = chains.stuck_chains(trace.positions) & ~broken
     return [
-        fault(code, unit="chain", chains=np.flatnonzero(bad).tolist())
-        for code, bad in (("not_finite", broken), ("stuck", stuck))
+        kind(unit="chain", chains=np.flatnonzero(bad).tolist())
+        for kind, bad in ((NotFinite, broken), (Stuck, stuck))
         if bad.any()
     ]
 
@@ -245,7 +255,7 @@ def _check_chains(trace: Draws, rows: Rows, findings: list[Finding]) -> chains.A
     try:
         function, beside = chains.probe(trace, rows)
     except PosterityError as error:
-        findings.append(fault("broken_network", cause=str(error)))
+        findings.append(BrokenNetwork(cause=str(error)))
         return chains.Agreement()
     findings += (faults := _stuck_or_broken(trace, function))
     return chains.Agreement() if faults else chains.agreement(function, beside)
@@ -291,9 +301,7 @@ def _check_training_rows(
     if len(sound) < len(members):
         bad = [i for i, member in enumerate(members) if member is None and len(members) > 1]
         if not any(finding.code == "not_finite" for finding in findings):
-            findings.append(
-                fault("not_finite", unit="chain" if run.markov else "member", chains=bad)
-            )
+            findings.append(NotFinite(unit="chain" if run.markov else "member", chains=bad))
         return table
     # The fit knows classes by their places, which need not be the user's labels.
     whole = replace(measurements.pooled(sound, weights), classes=())
@@ -305,7 +313,7 @@ def _check_training_rows(
         # A mode learns its noise from the very rows that it may have freedom enough to trace.
         unknowns = _unknowns_beside_fitted_noise(belief, run)
         if 2 * unknowns >= total and references.passes_through(whole):
-            findings.append(fault("memorised", unknowns=unknowns, rows=total))
+            findings.append(Memorised(unknowns=unknowns, rows=total))
     findings += [*signal.point_mass(whole), *calibration.check(whole, "training")]
     return table
 
@@ -329,23 +337,23 @@ def _is_modes(belief: Belief, run: Run) -> bool:
 def _basis(mixed: chains.Agreement, run: Run, count: int) -> Finding:
     """The finding that gives the verdict, unless there is a fault."""
     if not (run.markov and count):
-        return note("approximation", method=run.method)
+        return Approximation(method=run.method)
     if count == 1:
-        return note("one_chain", method=run.method, **mixed.figures)
+        return OneChain(method=run.method, **mixed.figures)
     if mixed.converged or mixed.apart:
-        return note("chains_agree" if mixed.converged else "chains_differ", **mixed.figures)
+        return (ChainsAgree if mixed.converged else ChainsDiffer)(**mixed.figures)
     if run.explores and mixed.precise:
-        return note("chains_close", error=mixed.typical_ess**-0.5, **mixed.figures)
-    return note("too_few_draws", **mixed.figures)
+        return ChainsClose(error=mixed.typical_ess**-0.5, **mixed.figures)
+    return TooFewDraws(**mixed.figures)
 
 
 def _of_divergences(run: Run, divergences: int, divergent: Table) -> Iterator[Finding]:
     if divergences and not any("divergences" in finding.values for finding in run.findings):
-        yield note("divergences", divergences=divergences)
+        yield Divergences(divergences=divergences)
     # A few draws differ from the rest by chance alone, and an exploring chain expects some.
     count = np.sum(run.by_draw.get("diverging", 0))
     if not divergent or count < _LEAST_DIVERGENT or run.explores:
         return
     if abs(difference := divergent["difference"][0]) > max(0.5, 3.5 / np.sqrt(count)):
         direction = "larger" if difference > 0 else "smaller"
-        yield note("divergent_quantity", quantity=divergent["quantity"][0], direction=direction)
+        yield DivergentQuantity(quantity=divergent["quantity"][0], direction=direction)

@@ -11,7 +11,8 @@ from posterity._compile import compiled
 from posterity._encoding.rows import Rows, float_dtype
 from posterity._engine.problem import Problem
 from posterity._engine.spool import Spool, row_type
-from posterity._findings import Finding, note
+from posterity._findings import Finding
+from posterity._findings.methods import Minibatches, Spooled
 from posterity._jax import Array, jnp
 from posterity._model.density import Data, Density
 
@@ -98,9 +99,9 @@ class Feeder:
         whole = self.steps_a_pass <= min(fits, 8 * wanted)
         self.capacity = round(passes * self.steps_a_pass if whole else wanted)
         if batch_size is None:
-            self.findings.append(note("minibatches", batch_size=self.size, rows=self.rows))
+            self.findings.append(Minibatches(batch_size=self.size, rows=self.rows))
         if streamed:
-            self.findings.append(note("spooled"))
+            self.findings.append(Spooled())
 
     @classmethod
     def of_all_rows(cls, problem: Problem) -> "Feeder":

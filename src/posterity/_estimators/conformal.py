@@ -7,7 +7,8 @@ from posterity._errors import PosterityError
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles, typed
 from posterity._estimators.settings import Settings
-from posterity._findings import Finding, note
+from posterity._findings import Finding
+from posterity._findings.tables import ConformalGroups, ConformalLatest, ConformalRows, HeldBack
 
 
 def held_back(
@@ -29,15 +30,16 @@ def held_back(
         )
     # The rows of one unit stay together, and the first units are held back.
     rng = np.random.default_rng(settings.seed)
+    kind: type[HeldBack]
     if roles.time is not None:
         units = pd.factorize(typed(table.X, roles.time), sort=True)[0]
-        units, code, column = units.max() - units, "conformal_latest", roles.time
+        units, kind, column = units.max() - units, ConformalLatest, roles.time
     elif roles.groups:
         units = pd.factorize(typed(table.X, roles.groups[0]))[0]
         units = rng.permutation(units.max() + 1)[units]
-        code, column = "conformal_groups", roles.groups[0]
+        kind, column = ConformalGroups, roles.groups[0]
     else:
-        units, code, column = np.argsort(rng.permutation(count)), "conformal_rows", None
+        units, kind, column = np.argsort(rng.permutation(count)), ConformalRows, None
     taken = max(1, int(np.sum(np.bincount(units).cumsum() <= share * count)))
     held = units < taken
-    return held, [note(code, rows=int(held.sum()), units=taken, column=column)]
+    return held, [kind(rows=int(held.sum()), units=taken, column=column)]

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import pandas as pd
 
-from posterity._checks.sentences import sentence
 from posterity._checks.support import Support
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import Dataset, Rows, float_dtype, numeric
@@ -22,7 +21,8 @@ from posterity._estimators.recipe import Choices
 from posterity._estimators.roles import Roles, log_exposure, resolved, typed
 from posterity._estimators.settings import Settings
 from posterity._estimators.stragglers import without_stragglers
-from posterity._findings import note
+from posterity._findings import Reader
+from posterity._findings.tables import Censored
 from posterity._methods.base import Method
 from posterity._predictive import conformal_scores
 from posterity._workflow.fit import infer
@@ -90,7 +90,7 @@ def _fit(
                 "only the rows whose true value was not seen."
             )
         right, left = (int((seen.censoring == side).any(axis=1).sum()) for side in (1, -1))
-        findings.append(note("censored", right=right, left=left, rows=len(seen)))
+        findings.append(Censored(right=right, left=left, rows=len(seen)))
 
     choices = choices or recipe.choose(settings, rows, encoder, classes)
     choices = replace(choices, rows=sized_for or choices.rows)
@@ -121,7 +121,7 @@ def _fit(
         classes,
         table.target_names,
         tuple(findings),
-        (*encoder.notes, *(sentence(finding, "estimator") for finding in findings)),
+        (*encoder.notes, *(finding.sentence(Reader("estimator")) for finding in findings)),
         choices=replace(choices, method=posterior.method) if choices.method == "auto" else choices,
     )
     if not held.any():

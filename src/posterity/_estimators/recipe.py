@@ -25,7 +25,8 @@ from posterity._families import (
     Ordinal,
     as_family,
 )
-from posterity._findings import Finding, note, warning
+from posterity._findings import Finding
+from posterity._findings.tables import ChoseLikelihood, RolesUnmodelled
 from posterity._methods.auto import Auto
 from posterity._methods.base import Method
 from posterity._methods.mclmc import MCLMC
@@ -92,9 +93,9 @@ def encoder(
 
 def choose(settings: Settings, rows: Rows, encoder: Encoder, classes: np.ndarray | None) -> Choices:
     """`rows` are encoded, with the target in its own units, or as places among `classes`."""
-    findings = []
+    findings: list[Finding] = []
     if _own_network(settings) and (encoder.grouping or encoder.time):
-        findings.append(warning("roles_unmodelled"))
+        findings.append(RolesUnmodelled())
     likelihood: Family
     if classes is not None:
         kind = Categorical if settings.order is None else Ordinal
@@ -108,7 +109,7 @@ def choose(settings: Settings, rows: Rows, encoder: Encoder, classes: np.ndarray
     else:
         names = _candidates(settings, rows, encoder)
         name = names[0] if len(names) == 1 else _best_held_out(names, settings, rows, encoder)
-        findings.append(note("chose_likelihood", name=name, over=[n for n in names if n != name]))
+        findings.append(ChoseLikelihood(name=name, over=[n for n in names if n != name]))
         coarse = name == "gaussian" and any(map(targets.is_coarse, rows.y.T))
         likelihood = as_family(Gaussian()) if coarse else _likelihood(settings, name)
     return Choices(likelihood, settings.method, len(rows), tuple(findings))

@@ -12,7 +12,7 @@ import numpy as np
 from posterity._beliefs.draws import Draws
 from posterity._checks.measurements import breakdown
 from posterity._encoding.rows import Dataset, Rows
-from posterity._findings import note
+from posterity._findings.chains import ChainsLeftOut
 from posterity._methods.base import Inference
 from posterity._predictive import by_chunk
 
@@ -37,7 +37,7 @@ def without_stragglers(found: Inference, dataset: Dataset) -> Inference:
     kept = ~(astray | wide) if 2 * np.sum(astray | wide) < len(astray) else ~astray
     if kept.all() or 2 * kept.sum() <= len(kept):
         return found
-    left_out = note("chains_left_out", left_out=int((~kept).sum()), chains=len(kept))
+    left_out = ChainsLeftOut(left_out=int((~kept).sum()), chains=len(kept))
     run = replace(
         run,
         by_draw={name: values[kept] for name, values in run.by_draw.items()},

@@ -14,14 +14,15 @@ from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.measurements import Measurements
 from posterity._checks.segments import Columns
 from posterity._checks.splits import Split
-from posterity._checks.trust import WITHOUT_ROLE
 from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError, held_warnings
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import refit
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles, typed
-from posterity._findings import Finding, fault, warning
+from posterity._findings import Finding
+from posterity._findings.rows import BrokenPrediction, Untested
+from posterity._findings.tables import WithoutRole
 from posterity._io.tables.cells import CellTyper, by_label, kind_of
 from posterity._io.tables.text import levels_of
 from posterity._predictive import Predictive, by_chunk
@@ -56,11 +57,11 @@ def of_training(fitted: Fitted, table: Labelled) -> list[Finding]:
         except PosterityError:
             if (cause := measurements.breakdown(whole)) is None:
                 raise
-            return [fault("broken_prediction", cause=cause)]
+            return [BrokenPrediction(cause=cause)]
     findings = calibration.check_training_total(found)
     if fitted.conformal_scores is None and fitted.diagnose().verdict != "failed":
         findings += segments.check(found, columns_of(fitted.encoder, some.X), "training")
-    return findings
+    return list(findings)
 
 
 def counted_rows(table: Labelled) -> Labelled:
@@ -107,7 +108,7 @@ def of_split(
             )
         ]
     except PosterityError as error:
-        return [warning("untested", cause=str(error))]
+        return [Untested(cause=str(error))]
     found = replace(measurements.joined(parts), cluster=split.tested_clusters)
     return of_rows(fitted.encoder, table.X.iloc[split.tested], found, split)
 
@@ -142,13 +143,13 @@ def given_rows(fitted: Fitted, frame: pd.DataFrame, features: np.ndarray) -> ver
     columns = columns_of(encoder, frame)
     given = verdict.Given("held_out", encoder.levels, columns)
     # A column that looked like a time or an id may be tested as one, though it has no role.
-    alike = {one.code: one.values["column"] for one in fitted.findings if one.code in WITHOUT_ROLE}
-    time = roles.time or alike.get("date_without_role")
+    alike = {one.uses[0]: one.column for one in fitted.findings if isinstance(one, WithoutRole)}
+    time = roles.time or alike.get("future")
     if time is not None and time in columns:
         trend = encoder.groups[time][0]
         if features[:, trend].min() > fitted.support.stretches[trend][-1]:
             return replace(given, on="future", cluster=splits.spells(columns[time]))
-    named = [*roles.groups, alike.get("id_without_role")]
+    named = [*roles.groups, alike.get("groups")]
     ids = [name for name in named if name is not None and name in columns]
     for name in ids:
         first = encoder.groups[name][0]

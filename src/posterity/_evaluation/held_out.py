@@ -12,7 +12,6 @@ from scipy import special
 from posterity._checks import calibration, segments, splits
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.measurements import LEVEL, Measurements
-from posterity._checks.sentences import sentence
 from posterity._checks.splits import Split
 from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError
@@ -22,7 +21,8 @@ from posterity._estimators.fitting import refit
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles
 from posterity._evaluation.scorecard import Scorecard, Tree
-from posterity._findings import Finding, note
+from posterity._findings import Finding, Reader
+from posterity._findings.rows import RefitFailed
 from posterity._predictive import Categorical, Component, Normal, Predictive
 
 _CAUTIONS = ("few_rows", "wild_rows", "other_levels")
@@ -65,8 +65,8 @@ def against_baselines(
     tested, notes = table.take(split.tested), list(split.notes)
     findings = trial.of_rows(fitted.encoder, tested.X, found, split)
     if card.diagnosis.verdict == "failed" != fitted.diagnose().verdict:
-        reason = sentence(card.diagnosis.findings[0], remedy=False)
-        findings.append(note("test_fit_failed", reason=reason))
+        reason = card.diagnosis.findings[0].sentence()
+        findings.append(RefitFailed(reason=reason))
     announce("Fitting a linear model to the same rows, for comparison.")
     cards = {"network": card}
     try:
@@ -112,7 +112,7 @@ def described(
         "rows": len(found),
         "level": LEVEL,
         "notes": notes,
-        "cautions": [sentence(one, "cli") for one in findings if one.code in _CAUTIONS],
+        "cautions": [one.sentence(Reader("cli")) for one in findings if one.code in _CAUTIONS],
         "scores": [
             {"model": name, "target": target, **one.scores(index)}
             for index, target in enumerate(targets)

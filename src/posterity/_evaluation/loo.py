@@ -12,7 +12,7 @@ from posterity._checks.seen import labelled_hashes
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
 from posterity._evaluation.scorecard import Scorecard
-from posterity._findings import fault
+from posterity._findings.rows import BrokenPrediction
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Component, Predictive, log_prob_by_draw
 
@@ -42,7 +42,7 @@ def left_out(posterior: Posterior, rows: Rows, level: float, seed: int) -> Score
         )
     blank = Scorecard(posterior.seconds, diagnosis, None)
     if cause := measurements.breakdown(draws.predict_rows(rows)):
-        return blank.with_findings([fault("broken_prediction", cause=cause)])
+        return blank.with_findings([BrokenPrediction(cause=cause)])
     rng, starts = np.random.default_rng(seed), range(0, len(rows), _ROWS_A_BLOCK)
     blocks = [rows.take(slice(start, start + _ROWS_A_BLOCK)) for start in starts]
     return Scorecard.joined([_block(blank, draws, block, level, rng) for block in blocks])

@@ -11,7 +11,8 @@ from posterity._checks import measurements, verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.measurements import LEVEL, Measurements
 from posterity._errors import PosterityError, warn
-from posterity._findings import Finding, fault
+from posterity._findings import Finding
+from posterity._findings.rows import BrokenPrediction
 from posterity._predictive import Predictive, calibration_error, covered, scores
 
 _BEST_TO_WORST = ("converged", "approximate", "ensemble", "inconclusive", "failed")
@@ -49,9 +50,7 @@ class Scorecard:
         except PosterityError:
             if (cause := measurements.breakdown(pred)) is None:
                 raise
-            return cls(seconds, diagnosis, None).with_findings(
-                [fault("broken_prediction", cause=cause)]
-            )
+            return cls(seconds, diagnosis, None).with_findings([BrokenPrediction(cause=cause)])
         if found.pit is None:
             return cls(seconds, diagnosis, found)
         lower, upper = (end.reshape(found.y.shape) for end in pred.interval(level))

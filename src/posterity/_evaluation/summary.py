@@ -11,7 +11,6 @@ import pandas as pd
 
 from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis, judged
-from posterity._checks.sentences import sentence
 from posterity._checks.support import level_shares
 from posterity._checks.trust import trust
 from posterity._encoding.features import BooleanCoder, CategoryCoder
@@ -22,7 +21,9 @@ from posterity._estimators.labelled import Labelled
 from posterity._evaluation import held_out
 from posterity._evaluation.explanations import explanations
 from posterity._evaluation.scorecard import Scorecard, Tree
-from posterity._findings import note, warning
+from posterity._findings import Reader
+from posterity._findings.rows import Untested
+from posterity._findings.tables import Drift
 from posterity._io.tables.names import counted
 from posterity._posterior.posterior import Posterior
 
@@ -71,8 +72,8 @@ def measured(
         tree |= {"held_out": scores, "untested": None}
         findings += found
     except PosterityError as error:
-        findings.append(warning("untested", cause=str(error)))
-        tree["untested"] = sentence(findings[-1])
+        findings.append(Untested(cause=str(error)))
+        tree["untested"] = findings[-1].sentence()
     for make_split in others:
         announce("Testing on whole groups too.")
         findings += trial.of_split(fitted, table, make_split, executor)
@@ -102,7 +103,7 @@ def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.Dat
         0.0, judged(saved, kept), pred, *targets, seed=seed, crps=table.y.shape[1] == 1
     )
     if card.found is None:
-        raise PosterityError(sentence(card.diagnosis.findings[0], "cli"))
+        raise PosterityError(card.diagnosis.findings[0].sentence(Reader("cli")))
     given = trial.given_rows(fitted, table.X, features)
     found = replace(card.found, cluster=given.cluster)
     card = replace(card, found=found)
@@ -110,7 +111,7 @@ def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.Dat
     drift = _drift(fitted, features)
     outside = float(np.mean(np.asarray(pred.outside)))
     if moved := [line["column"] for line in drift if line["notable"]]:
-        findings.append(note("drift", columns=moved, outside=outside))
+        findings.append(Drift(columns=moved, outside=outside))
     how = f"the {counted(len(table), 'row')} given"
     tree = described(fitted) | _diagnosed(card.with_findings(findings).diagnosis)
     return tree | {
@@ -131,7 +132,7 @@ def said(diagnosis: Diagnosis) -> Tree:
         "verdict": diagnosis.verdict,
         "headline": diagnosis.headline,
         "trust": [
-            {"use": use, "status": status, "text": why and sentence(why, "cli", remedy=False)}
+            {"use": use, "status": status, "text": why and why.sentence()}
             for use, (status, why) in trust(diagnosis.findings).items()
         ],
         "reasons": list(diagnosis.reasons),

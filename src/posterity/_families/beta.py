@@ -24,7 +24,7 @@ from posterity._families.base import (
 from posterity._families.heads import Head, Heads, Role
 from posterity._families.scaling import Scaling, check_continuous, steps
 from posterity._families.special import excess, log_concave_tail, stirling_error, trigamma_excess
-from posterity._findings import note
+from posterity._findings.tables import SharesAtEnds
 from posterity._jax import Array, jax, jnp
 from posterity._priors import LOG_ROOT_2PI, LogNormal
 
@@ -88,7 +88,7 @@ class BetaFamily(Family, Beta):
             grid = steps(rows.y)
             step = np.maximum(np.where(grid > 0, grid, nearest * ends.any(axis=0)), _LEAST_STEP)
         if ends.any():
-            findings.append(note("shares_at_ends", count=int(ends.sum()), step=float(step.max())))
+            findings.append(SharesAtEnds(count=int(ends.sum()), step=float(step.max())))
         stepped = replace(self, resolution=step.tolist())
         return Prepared(stepped, Scaling.by(np.ones_like(step)), findings)
 

@@ -10,7 +10,8 @@ from posterity import _predictive
 from posterity._encoding.grids import point_mass, resolution
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
-from posterity._findings import Finding, warning
+from posterity._findings import Finding
+from posterity._findings.tables import FarTargets, PointMass
 from posterity._predictive import Component
 
 # Below this share of the target's spread, noise is lost in the rounding of single precision.
@@ -87,16 +88,17 @@ def check_continuous(rows: Rows) -> list[Finding]:
         )
     seen = y if rows.censoring is None else np.where(rows.censoring == 0, y, np.nan)
     masses = filter(None, map(point_mass, seen.T))
-    return [warning("point_mass", value=value, share=share) for value, share in masses]
+    return [PointMass(value=value, share=share) for value, share in masses]
 
 
 def name_far_targets(y: np.ndarray) -> list[Finding]:
-    findings = []
+    findings: list[Finding] = []
     for values, far in zip(y.T, far_targets(y).T, strict=True):
         if far.any():
             examples = sorted(set(values[far].tolist()), key=abs, reverse=True)[:3]
-            others = {"low": float(values[~far].min()), "high": float(values[~far].max())}
-            findings.append(
-                warning("far_targets", count=int(far.sum()), examples=examples, **others)
-            )
+            others: dict[str, Any] = {
+                "low": float(values[~far].min()),
+                "high": float(values[~far].max()),
+            }
+            findings.append(FarTargets(count=int(far.sum()), examples=examples, **others))
     return findings

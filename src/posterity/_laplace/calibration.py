@@ -8,7 +8,14 @@ import numpy as np
 from scipy import optimize
 
 from posterity._errors import PosterityError
-from posterity._findings import Finding, note, warning
+from posterity._findings import Finding
+from posterity._findings.laplace import (
+    AtEdge,
+    CurvatureUnresolved,
+    FarFromMode,
+    FittedWeightsOvercounted,
+    Validation,
+)
 from posterity._laplace import classes
 from posterity._laplace.evidence import DECADES, Array
 from posterity._laplace.gaussian import LaplaceBelief
@@ -114,7 +121,7 @@ def by_default(
         return belief, found
     belief = classes.tempered(belief, held_out, hold_precision=held)
     scores = classes.beside_baselines(belief, held_out)
-    return belief, [note("validation", rows=len(held_out.rows), **scores), *cautions(belief)]
+    return belief, [Validation(rows=len(held_out.rows), **scores), *cautions(belief)]
 
 
 def by_evidence(
@@ -227,7 +234,7 @@ def _edge(what: str, best: float, low: float, high: float, shown: Any) -> list[F
     if low == high or low + 0.01 < best < high - 0.01:
         return []
     side = "lower" if best < (low + high) / 2 else "upper"
-    return [warning("at_edge", what=what, value=float(shown), side=side)]
+    return [AtEdge(what=what, value=float(shown), side=side)]
 
 
 def _noise_edge(belief: LaplaceBelief) -> list[Finding]:
@@ -302,7 +309,7 @@ def cautions(belief: LaplaceBelief) -> Iterator[Finding]:
     whitened, expansion = belief.whitened, belief.whitened.expansion
     largest = whitened.eigenvalues(belief.noise).max(initial=0)
     if not whitened.complete and largest * RESOLUTION > belief.precision:
-        yield warning("curvature_unresolved", ratio=float(largest / belief.precision))
+        yield CurvatureUnresolved(ratio=float(largest / belief.precision))
     if not _tunes_noise(belief):
         return
     fitted = float(np.sum(1 - belief.precision * belief.covariance.variances))
@@ -311,9 +318,9 @@ def cautions(belief: LaplaceBelief) -> Iterator[Finding]:
         and expansion.basis is not None
         and fitted > _MOST_FITTED * expansion.count
     ):
-        yield warning("fitted_weights_overcounted", fitted=fitted, values=expansion.count)
+        yield FittedWeightsOvercounted(fitted=fitted, values_=expansion.count)
     if (ratio := np.sqrt(expansion.squares / expansion.count) / belief.noise) > _MOST_MISFIT:
-        yield warning("far_from_mode", ratio=float(ratio))
+        yield FarFromMode(ratio=float(ratio))
 
 
 def _unless_evidence(belief: LaplaceBelief) -> list[Finding]:

@@ -14,7 +14,13 @@ from scipy import optimize, special
 
 from posterity._errors import PosterityError
 from posterity._families import Link
-from posterity._findings import Finding, note, warning
+from posterity._findings import Finding
+from posterity._findings.laplace import (
+    LessSureThanNetwork,
+    Narrowed,
+    ProbabilitiesAsLogits,
+    Unguarded,
+)
 from posterity._laplace.evidence import DECADES, Array
 from posterity._laplace.gaussian import LaplaceBelief
 from posterity._laplace.held_out import Scored, anchor
@@ -38,7 +44,7 @@ def check_logits(seen: Observation, outputs: Array) -> Iterator[Finding]:
             "its last softmax, or return the logarithm of its outputs."
         )
     if outputs.size >= 20 and outputs.min() < 0.25 and outputs.max() > 0.75:
-        yield warning("probabilities_as_logits")
+        yield ProbabilitiesAsLogits()
 
 
 def rough_link(belief: LaplaceBelief, rows: int) -> Pushforward:
@@ -156,7 +162,7 @@ def harm(belief: LaplaceBelief, scored: Scored, pred: Predictive, on: str) -> It
     loss = np.average(own - ours, weights=weight)
     if loss > max(_PLAIN_HARM, 2 * np.std(own - ours) / np.sqrt(len(own))):
         network, posterior = (float(-np.average(v, weights=weight)) for v in (own, ours))
-        yield warning("less_sure_than_network", network=network, posterior=posterior, on=on)
+        yield LessSureThanNetwork(network=network, posterior=posterior, on=on)
 
 
 def guarded(belief: LaplaceBelief, training: Scored | None) -> tuple[LaplaceBelief, list[Finding]]:
@@ -164,9 +170,9 @@ def guarded(belief: LaplaceBelief, training: Scored | None) -> tuple[LaplaceBeli
     least = belief.least_precision
     if least is None:
         if training is None:
-            return belief, [warning("unguarded")]
+            return belief, [Unguarded()]
         least = least_precision(belief, training)
     belief, factor = replace(belief, least_precision=least), least / belief.precision
     if factor <= 1:
         return belief, []
-    return replace(belief, precision=least), [note("narrowed", factor=factor, most=MOST_LOST)]
+    return replace(belief, precision=least), [Narrowed(factor=factor, most=MOST_LOST)]

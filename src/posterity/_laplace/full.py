@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from posterity._findings import warning
+from posterity._findings.laplace import NegativeCurvature
 from posterity._laplace.operator import Operator
 from posterity._laplace.structure import Diagonal, LowRank, Structure, eigh, of_root, resolved
 
@@ -35,5 +35,5 @@ def diagonal(operator: Operator, rank: int | None) -> Structure:
 
 def note_negative(operator: Operator, values: np.ndarray) -> None:
     if count := int((values < -1e-5 * np.abs(values).max(initial=0)).sum()):
-        found = warning("negative_curvature", directions=count, least=float(values.min()))
+        found = NegativeCurvature(directions=count, least=float(values.min()))
         operator._findings.append(found)

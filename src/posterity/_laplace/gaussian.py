@@ -12,7 +12,7 @@ from posterity._beliefs.base import Belief
 from posterity._encoding.rows import float_dtype
 from posterity._errors import PosterityError
 from posterity._families import LocationScale, as_family
-from posterity._findings import Finding, saved
+from posterity._findings import Finding, Saved
 from posterity._laplace import prediction
 from posterity._laplace.batches import IGNORED, Batches, GivenData, Labelling
 from posterity._laplace.covariance import Covariance
@@ -189,11 +189,11 @@ class LaplaceBelief(Belief):
         if "form" in state:
             form, findings = (
                 Form.from_state(state["form"]),
-                map(Finding.from_state, state["findings"]),
+                [Finding.from_state(one) for one in state["findings"]],
             )
         else:  # Format 1
             form = Form.like(np.zeros((1, *model["input_shape"]), float_dtype()))
-            findings = map(saved, state["notes"])
+            findings = [Saved(saved_text=text) for text in state["notes"]]
         backend: Any = OnJax
         if "module" in state:
             own.need("network")  # Whoever has that module has PyTorch.

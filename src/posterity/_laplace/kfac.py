@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from posterity._errors import PosterityError
-from posterity._findings import note
+from posterity._findings.laplace import KfacDiagonal
 from posterity._laplace.jacobian import (
     Jacobian,
     JacobianBlock,
@@ -189,5 +189,5 @@ def build(operator: Operator, rank: int | None) -> Structure:
         else:
             parts.append(_factor(outputs) if sides[path] else Diagonal(outputs))
     if plain := [path for path in sides if not sides[path]]:
-        operator._findings.append(note("kfac_diagonal", paths=plain))
+        operator._findings.append(KfacDiagonal(paths=plain))
     return Blocks(tuple(parts))

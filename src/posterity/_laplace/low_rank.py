@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from posterity._errors import PosterityError
-from posterity._findings import warning
+from posterity._findings.laplace import EigenvectorsUnsettled
 from posterity._laplace.full import note_negative
 from posterity._laplace.operator import Operator
 from posterity._laplace.structure import (
@@ -104,7 +104,5 @@ def from_solver(solver: Solver, operator: Operator, rank: int) -> Structure:
     if len(values):
         residuals = (operator @ vectors.T).T - values[:, None] * vectors
         if count := int(_unsettled(values, residuals, slack=30).sum()):
-            operator._findings.append(
-                warning("eigenvectors_unsettled", count=count, rank=len(values))
-            )
+            operator._findings.append(EigenvectorsUnsettled(count=count, rank=len(values)))
     return LowRank(values, vectors.T)

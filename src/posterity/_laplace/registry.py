@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from posterity._errors import PosterityError
-from posterity._findings import note
+from posterity._findings.laplace import CurvatureChosen, LaplaceUsed
 from posterity._laplace import full, kfac, low_rank, memory
 from posterity._laplace.operator import Operator
 from posterity._laplace.structure import Diagonal, LowRank, Structure, check_finite
@@ -74,11 +74,11 @@ def _automatic(operator: Operator) -> str:
     if fits("full"):
         return "full"
     name = "lanczos" if operator.kind == "hessian" else "kfac" if fits("kfac") else "diagonal"
-    sizes = {
+    sizes: dict[str, Any] = {
         "needed_gb": memory.gigabytes(full.numbers(operator)),
         "budget_gb": operator._memory_gb,
     }
-    operator._findings.append(note("curvature_chosen", curvature=name, **sizes))
+    operator._findings.append(CurvatureChosen(curvature=name, **sizes))
     return name
 
 
@@ -105,8 +105,7 @@ def decompose(operator: Operator, name: str, rank: int | None) -> tuple[Structur
     check_finite(structure.eigenvalues)
     point = operator._sweep.point
     operator._findings.append(
-        note(
-            "laplace",
+        LaplaceUsed(
             curvature=name,
             operator=operator.kind,
             rank=len(structure.eigenvalues) if entry.truncates else None,

@@ -23,7 +23,13 @@ from posterity._engine.minibatch import Feeder, log_posterior
 from posterity._engine.problem import Problem
 from posterity._engine.program import Inputs, Record, Stage
 from posterity._engine.runner import Execution, run_chains
-from posterity._findings import fault, note
+from posterity._findings import Finding, fault_if
+from posterity._findings.methods import (
+    ApproximationMoving,
+    ApproximationNarrowed,
+    DrawsNotFinite,
+    OneNormal,
+)
 from posterity._methods.base import Inference, Method, Traits, check_memory, check_optional
 from posterity._methods.starts import check_start, start_position
 from posterity._model.density import Data, Density
@@ -166,15 +172,17 @@ class ADVI(Method):
         checked = max(8, int(_MOST_ELBO_COST / problem.cost))
         ratios = log_posterior(problem, positions[:checked]) - log_q[:checked]
 
-        findings = list(program.feeder.findings)
+        findings: list[Finding] = list(program.feeder.findings)
         if broken := int(np.sum(~np.isfinite(ratios))):
-            findings.append(fault("draws_not_finite", count=broken, draws=len(ratios)))
+            findings.append(DrawsNotFinite(count=broken, draws=len(ratios)))
         if skipped := int(state.watch.skipped):
-            report = fault if skipped > _MOST_SKIPPED * self.steps else note
-            findings.append(report("approximation_narrowed", count=skipped, steps=self.steps))
+            severity = fault_if(skipped > _MOST_SKIPPED * self.steps)
+            findings.append(
+                ApproximationNarrowed(severity=severity, count=skipped, steps=self.steps)
+            )
         if state.watch.drifting(self.steps, np.exp(state.own.log_sd.value)):
-            findings.append(fault("approximation_moving", steps=self.steps))
-        findings.append(note("one_normal", full_rank=self._full_rank))
+            findings.append(ApproximationMoving(steps=self.steps))
+        findings.append(OneNormal(full_rank=self._full_rank))
         figures = {} if broken else {"elbo": float(ratios.mean())}
         run = Run(self._name, findings=tuple(findings), figures=figures)
         return Inference(Draws.of(problem.bound, positions[None]), run)

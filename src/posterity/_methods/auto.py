@@ -6,7 +6,7 @@ from typing import ClassVar
 from posterity._engine.minibatch import too_big_to_buffer
 from posterity._engine.problem import Problem
 from posterity._engine.runner import Execution
-from posterity._findings import note
+from posterity._findings.methods import ChoseMinibatches
 from posterity._methods.base import Inference, Method
 from posterity._methods.mclmc import MCLMC
 from posterity._methods.sgmcmc import SGMCMC
@@ -31,5 +31,5 @@ class Auto(Method):
         if not (large or too_big_to_buffer(problem)):
             return self.full_batch._run(problem, execution)
         found = SGMCMC(chains=self.minibatch_chains)._run(problem, execution)
-        chosen = note("chose_minibatches", rows=rows, unknowns=unknowns)
+        chosen = ChoseMinibatches(rows=rows, unknowns=unknowns)
         return found._replace(run=replace(found.run, findings=(chosen, *found.run.findings)))

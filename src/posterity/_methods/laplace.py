@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 
 from posterity._checks.run import Run
-from posterity._checks.sentences import sentence
 from posterity._checks.verdict import announce_cautions
 from posterity._encoding.rows import float_dtype
 from posterity._engine.problem import Problem
 from posterity._engine.runner import Execution
 from posterity._errors import PosterityError
-from posterity._findings import Finding, note
+from posterity._findings import Finding, Reader
+from posterity._findings.laplace import HeldAtMode, OwnMode
 from posterity._laplace import registry
 from posterity._laplace.batches import Batches
 from posterity._laplace.calibration import cautions
@@ -91,7 +91,7 @@ class Laplace(Method):
             scale=np.maximum(sd, _LEAST_SD),
         )
         if positive or density.layout.integrated or not seen.uncertain.all():
-            findings.append(note("held_at_mode"))
+            findings.append(HeldAtMode())
         belief = replace(belief, findings=(*belief.findings, *findings))
         found = (*belief.findings, *cautions(replace(belief, noise_known=True)))
         announce_cautions([finding for finding in found if finding not in findings])
@@ -103,8 +103,9 @@ class Laplace(Method):
             return start_position(self.start, problem), []
         draws, run, _ = MAP()._run(problem, execution)
         if faults := [found for found in run.findings if found.severity == "fault"]:
-            raise PosterityError(f"Laplace needs a mode, and none was found. {sentence(faults[0])}")
+            cause = faults[0].sentence(Reader())
+            raise PosterityError(f"Laplace needs a mode, and none was found. {cause}")
         findings = [found for found in run.findings if found.code != "single_point"]
         if not run.by_chain["settled"].all():
-            findings.append(note("own_mode"))
+            findings.append(OwnMode())
         return draws.positions[0, 0], findings  # type: ignore[attr-defined]

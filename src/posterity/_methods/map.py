@@ -17,7 +17,14 @@ from posterity._engine.problem import Problem
 from posterity._engine.program import Inputs, Record, Stage
 from posterity._engine.runner import Execution, run_chains
 from posterity._errors import PosterityError
-from posterity._findings import fault, note
+from posterity._findings.methods import (
+    EndNotFinite,
+    MembersLeftOut,
+    ModesNotDraws,
+    NotSettled,
+    SinglePoint,
+    StepsNotFinite,
+)
 from posterity._methods import lbfgs
 from posterity._methods.base import Inference, Method, Traits, check_optional
 from posterity._model.density import Data, Density
@@ -166,16 +173,16 @@ class _Optimised(Method):
         finite = np.isfinite(heights) & np.isfinite(positions).all(axis=1)
         findings = list(program.feeder.findings)
         if not finite.any():
-            findings.append(fault("end_not_finite"))
+            findings.append(EndNotFinite())
         elif not finite.all():
-            findings.append(note("members_left_out", count=int(np.sum(~finite)), members=count))
+            findings.append(MembersLeftOut(count=int(np.sum(~finite)), members=count))
             positions, heights, unsettled = positions[finite], heights[finite], unsettled[finite]
         if skipped := int(state.watch.skipped.sum()):
-            findings.append(note("steps_not_finite", divergences=skipped))
+            findings.append(StepsNotFinite(divergences=skipped))
         if unsettled.any() and finite.any():
-            counts = {"count": int(unsettled.sum()), "members": len(heights)}
-            findings.append(note("not_settled", steps=program.steps, **counts))
-        findings.append(note("single_point" if count == 1 else "modes_not_draws"))
+            counts: dict[str, Any] = {"count": int(unsettled.sum()), "members": len(heights)}
+            findings.append(NotSettled(steps=program.steps, **counts))
+        findings.append(SinglePoint() if count == 1 else ModesNotDraws())
         by_chain = {"log_posterior": heights, "settled": ~unsettled}
         run = Run(self._name, findings=tuple(findings), by_chain=by_chain)
         return Inference(Draws.of(problem.bound, positions[:, None]), run)

@@ -5,7 +5,7 @@ accept step: the step size is tuned so that the energy error, and with it the bi
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from posterity._engine.minibatch import Feeder
 from posterity._engine.problem import Problem
 from posterity._engine.program import Backend, Program, Stage
 from posterity._engine.runner import Execution, available_cores, run_chains
-from posterity._findings import Finding, fault, note
+from posterity._findings import Finding
+from posterity._findings.methods import NoNativeKernel, SamplerBrokeDown, StepsUndone
 from posterity._methods import leapfrog, native_steps
 from posterity._methods.base import Inference, Method, Traits
 from posterity._methods.leapfrog import BLOCK, Dynamics, State
@@ -172,11 +173,12 @@ class MCLMC(Method):
         if undone.any():
             # An exploring chain claims no exact posterior, so undoing matters only if it traps it.
             most = blocks * (_MOST_UNDONE_EXPLORING if self.explore else _MOST_UNDONE)
-            counts = {"divergences": int(undone.sum()), "blocks": blocks * self.chains}
+            counts: dict[str, Any] = {
+                "divergences": int(undone.sum()),
+                "blocks": blocks * self.chains,
+            }
             trapped = max(undone.mean(), undone.max() / 3) > most
-            findings.append(
-                fault("sampler_broke_down", **counts) if trapped else note("steps_undone", **counts)
-            )
+            findings.append(SamplerBrokeDown(**counts) if trapped else StepsUndone(**counts))
         run = Run(
             self._name,
             markov=True,
@@ -201,6 +203,6 @@ def _kernel_for(
     if not (problem.dataset.in_memory and can_fit(problem.bound, rows := problem.dataset.whole())):
         return None, []
     if not library.installed():
-        return None, [note("no_native_kernel")]
+        return None, [NoNativeKernel()]
     cores = 1 if execution.executor is not None else execution.workers or available_cores()
     return Kernel.of(problem.bound, rows, threads=max(1, cores // chains)), []

@@ -16,7 +16,8 @@ from posterity._engine.problem import Problem
 from posterity._engine.program import Inputs, Record, Stage
 from posterity._engine.runner import Execution, run_chains
 from posterity._errors import PosterityError
-from posterity._findings import fault, note
+from posterity._findings import fault_if
+from posterity._findings.methods import DrawsDiverged, FullDepth
 from posterity._methods.base import Inference, Method, Traits
 from posterity._methods.thermometer import drift_from_prior
 from posterity._model.density import Data, Density
@@ -158,12 +159,14 @@ class NUTS(Method):
         draws = Draws.of(problem.bound, positions)
         findings = [*drift_from_prior(problem, positions)]
         if diverging.any():
-            report = fault if diverging.mean() > _MOST_DIVERGING else note
+            severity = fault_if(diverging.mean() > _MOST_DIVERGING)
             findings.append(
-                report("draws_diverged", divergences=int(diverging.sum()), draws=diverging.size)
+                DrawsDiverged(
+                    severity=severity, divergences=int(diverging.sum()), draws=diverging.size
+                )
             )
         if (full := np.mean(records["n_steps"] >= 2**self.max_depth - 1)) > _MOST_AT_FULL_DEPTH:
-            findings.append(note("full_depth", share=float(full)))
+            findings.append(FullDepth(share=float(full)))
         by_chain = {
             "divergences": diverging.sum(axis=1),
             "step_size": np.exp(state.own.mean_log_step),

@@ -22,7 +22,13 @@ from posterity._engine.minibatch import Feeder, log_posterior
 from posterity._engine.problem import Problem
 from posterity._engine.program import Inputs, Record, Stage
 from posterity._engine.runner import Execution, run_chains
-from posterity._findings import fault, note, warning
+from posterity._findings import Finding, Severity, fault_if
+from posterity._findings.methods import (
+    EndNotFinite,
+    PathsLeftOut,
+    ResamplingReliable,
+    ResamplingUnreliable,
+)
 from posterity._methods import lbfgs
 from posterity._methods.base import Inference, Method, Traits, check_memory
 from posterity._model.density import Data, Density
@@ -198,7 +204,7 @@ class Pathfinder(Method):
         usable = np.flatnonzero(np.isfinite(paths.elbo))
         if len(usable) == 0:
             ends = Draws.of(problem.bound, state.position[None])
-            return Inference(ends, Run(self._name, findings=(fault("end_not_finite"),)))
+            return Inference(ends, Run(self._name, findings=(EndNotFinite(),)))
 
         rng = np.random.default_rng(problem.seed)
         bests = (Approximation(*(part[path] for part in paths.best)) for path in usable)
@@ -210,16 +216,18 @@ class Pathfinder(Method):
         kept = rng.choice(len(weights), self.draws, p=weights / weights.sum())
         effective = float(1 / np.sum(weights**2))
 
-        findings = []
+        findings: list[Finding] = []
         broken, lost = int(np.sum(~np.isfinite(ratios))), self.paths - len(usable)
         if broken or lost:
-            findings.append(note("paths_left_out", count=lost, paths=self.paths, draws=broken))
-        figures = {"pareto_k": float(k), "effective_draws": effective}
+            findings.append(PathsLeftOut(count=lost, paths=self.paths, draws=broken))
+        figures: dict[str, Any] = {"pareto_k": float(k), "effective_draws": effective}
         if k <= psis.MOST_PARETO_K:
-            findings.append(note("resampling_reliable", **figures))
+            findings.append(ResamplingReliable(**figures))
         else:  # So few distinct draws leave next to no uncertainty about the weights.
-            report = fault if effective < _LEAST_EFFECTIVE else warning
-            findings.append(report("resampling_unreliable", most=psis.MOST_PARETO_K, **figures))
+            severity = fault_if(effective < _LEAST_EFFECTIVE, Severity.WARNING)
+            findings.append(
+                ResamplingUnreliable(severity=severity, most=psis.MOST_PARETO_K, **figures)
+            )
         figures["elbo"] = float(paths.elbo[usable].max())
         run = Run(self._name, findings=tuple(findings), figures=figures)
         return Inference(Draws.of(problem.bound, positions[kept][None]), run)

@@ -23,7 +23,8 @@ from posterity._engine.minibatch import BATCH_SIZE, Feeder
 from posterity._engine.problem import Problem
 from posterity._engine.program import Inputs, Record, Stage
 from posterity._engine.runner import Execution, run_chains
-from posterity._findings import Finding, fault, note, warning
+from posterity._findings import Finding, fault_if
+from posterity._findings.methods import ChainsNotArrived, FewPasses, MinibatchDraws, StepsNotFinite
 from posterity._jax import jax, jnp
 from posterity._methods.base import Inference, Method, Traits, check_memory, check_optional
 from posterity._methods.thermometer import drift_from_prior
@@ -216,15 +217,15 @@ class SGMCMC(Method):
 
 def _findings(program: _Chains, watch: adam.Watch) -> Iterator[Finding]:
     feeder, sampling = program.feeder, program.sampling
-    yield warning("minibatch_draws", steps=program.steps, batch_size=feeder.size, rows=feeder.rows)
+    yield MinibatchDraws(steps=program.steps, batch_size=feeder.size, rows=feeder.rows)
     yield from feeder.findings
     if sampling < (least := _LEAST_PASSES_A_CYCLE * feeder.steps_a_pass):
-        yield note("few_passes", enough=math.ceil(least / (1 - _BURN_IN)))
+        yield FewPasses(enough=math.ceil(least / (1 - _BURN_IN)))
     if watch.skipped.any():
-        report = fault if watch.skipped.max() > _MOST_SKIPPED * sampling else note
-        yield report("steps_not_finite", divergences=int(watch.skipped.sum()))
+        severity = fault_if(watch.skipped.max() > _MOST_SKIPPED * sampling)
+        yield StepsNotFinite(severity=severity, divergences=int(watch.skipped.sum()))
     # Forces have unit size, and at equilibrium they cancel over some tens of steps.
     chance = 10 / math.sqrt(sampling)
     drifting = np.abs(watch.pull).max(axis=1) / sampling > min(0.9, _MOST_DRIFT + chance)
     if drifting.any():
-        yield fault("chains_not_arrived", chains=np.flatnonzero(drifting).tolist())
+        yield ChainsNotArrived(chains=np.flatnonzero(drifting).tolist())

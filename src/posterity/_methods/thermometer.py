@@ -10,7 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from posterity._engine.problem import Problem
-from posterity._findings import Finding, warning
+from posterity._findings import Finding
+from posterity._findings.methods import DriftedFromPrior
 
 _LEAST_WEIGHTS = 100
 # Sound chains on 17 to 300 rows stayed within a ratio of 1.3 and 0.2 nats a value. Chains whose
@@ -31,4 +32,4 @@ def drift_from_prior(problem: Problem, positions: np.ndarray) -> Iterator[Findin
                 suspects.append((nats, site.name, ratio))
     if suspects:
         _, weights, ratio = max(suspects)
-        yield warning("drifted_from_prior", weights=weights, ratio=ratio)
+        yield DriftedFromPrior(weights=weights, ratio=ratio)

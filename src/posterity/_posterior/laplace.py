@@ -15,7 +15,8 @@ from posterity._checks.seen import labelled_hashes, overlap
 from posterity._encoding.rows import numeric
 from posterity._errors import PosterityError
 from posterity._families.gaussian import GaussianFamily
-from posterity._findings import Finding, note, warning
+from posterity._findings import Finding
+from posterity._findings.laplace import CalibratedOnTrainingRows, CheckedBefore
 from posterity._laplace import calibration, classes, memory, prediction
 from posterity._laplace.batches import Batches
 from posterity._laplace.gaussian import LaplaceBelief
@@ -213,7 +214,7 @@ class LaplacePosterior(Posterior):
             return diagnosed(belief, self._run, found, training, held_out, started - self.seconds)
         run = _reported(belief, self._run, [*found, *_of_reuse(self._diagnosis, held_out)])
         diagnosis = verdict.without(self._diagnosis, self._run.findings)
-        diagnosis = verdict.with_findings(diagnosis, [*run.findings, note("checked_before")])
+        diagnosis = verdict.with_findings(diagnosis, [*run.findings, CheckedBefore()])
         if held_out is not None:
             diagnosis = _tested(diagnosis, belief, run, held_out)
         return LaplacePosterior(belief, run, _after_tuning(diagnosis, run, held_out))
@@ -260,7 +261,7 @@ def _of_reuse(diagnosis: Diagnosis, held_out: Scored | None) -> list[Finding]:
     if held_out is None:
         return []
     share = overlap(diagnosis._seen.training[:1], labelled_hashes(held_out.rows))
-    return [warning("calibrated_on_training_rows", share=share)] if share else []
+    return [CalibratedOnTrainingRows(share=share)] if share else []
 
 
 def _after_tuning(diagnosis: Diagnosis, run: Run, held_out: Scored | None) -> Diagnosis:

@@ -9,7 +9,7 @@ from posterity._checks.run import Run
 from posterity._checks.verdict import announce_cautions
 from posterity._errors import PosterityError
 from posterity._families import Likelihood
-from posterity._findings import note
+from posterity._findings.laplace import FromTrainingErrors
 from posterity._laplace import calibration, classes, registry, trained
 from posterity._laplace.batches import IGNORED, GivenData
 from posterity._laplace.expanding import Recipe
@@ -89,7 +89,7 @@ def laplace(
         seen.likelihood.learned(),
     )
     if learned and not seen.quadratic:
-        findings.append(note("from_training_errors", names=list(learned)))
+        findings.append(FromTrainingErrors(names=list(learned)))
     belief = replace(
         belief,
         noise_known="noise_sd" not in learned,

@@ -1,0 +1,202 @@
+"""Findings about Laplace approximations."""
+
+from posterity._findings.advice import USE_SAMPLER, for_own
+from posterity._findings.base import Caution, Finding
+
+_HELD_OUT = "use calibrate(X, y) on held-out rows"
+
+
+class _OfWeights(Finding):
+    paths: list[str]
+
+    @property
+    def named(self) -> str:
+        return ", ".join(self.paths[:6]) + (", ..." if len(self.paths) > 6 else "")
+
+
+class LaplaceUsed(_OfWeights, code="laplace"):
+    curvature: str
+    operator: str
+    rank: int | None
+    weights: int
+    total: int
+
+    @property
+    def fact(self) -> str:
+        which = "all" if self.weights == self.total else "{weights:,} ({named}) of"
+        cut = "" if self.rank is None else " of rank {rank}, which can only widen intervals"
+        return (
+            f"Laplace on {which} {{total:,}} weights, with {{curvature}} {{operator}} "
+            f"curvature{cut}."
+        )
+
+
+class CurvatureChosen(Finding, code="curvature_chosen"):
+    curvature: str
+    needed_gb: float
+    budget_gb: float
+    announced = True
+    fact = (
+        'The curvature is approximated by "{curvature}", because the exact one needs about '
+        "{needed_gb:,.3g} GB and the budget is {budget_gb:g} GB."
+    )
+    remedy = for_own('Check it on held-out rows, or use subset="last_layer".'), USE_SAMPLER
+
+
+class KfacDiagonal(_OfWeights, code="kfac_diagonal"):
+    announced = True
+    fact = (
+        "KFAC factors whole dense layers, convolutions and embeddings, so {named} got a diagonal "
+        "block."
+    )
+    remedy = for_own("To leave them out, use subset."), USE_SAMPLER
+
+
+class NegativeCurvature(Caution, code="negative_curvature"):
+    directions: int
+    least: float
+    fact = (
+        "The curvature is negative in {directions:,} direction(s), down to {least:.3g}, and was "
+        "set to zero there: the weights are not at a mode."
+    )
+    remedy = 'The "ggn" is never negative.'
+
+
+class EigenvectorsUnsettled(Caution, code="eigenvectors_unsettled"):
+    count: int
+    rank: int
+    fact = "{count} of the {rank} eigenvectors did not converge, which misstates variances."
+    remedy = for_own('Try another rank or solver, or curvature="full".'), USE_SAMPLER
+
+
+class AtEdge(Caution, code="at_edge"):
+    what: str
+    value: float
+    side: str
+    fact = (
+        "The best {what}, {value:.3g}, is at the {side} edge of the range searched, so the "
+        "objective does not settle it."
+    )
+    remedy = (
+        for_own("Give the value yourself, or try a wider grid or another objective."),
+        USE_SAMPLER,
+    )
+
+
+class CurvatureUnresolved(Caution, code="curvature_unresolved"):
+    ratio: float
+    fact = (
+        "The curvature reaches {ratio:.0e} times the prior precision, more than can be resolved, "
+        "so some variances may be far too large."
+    )
+    remedy = for_own("Standardise X and y, or raise prior_precision or noise_sd."), USE_SAMPLER
+
+
+class FittedWeightsOvercounted(Caution, code="fitted_weights_overcounted"):
+    fitted: float
+    values_: float
+    fact = (
+        "This curvature counts {fitted:,.0f} weights as fitted to {values_:,.0f} values. Ignoring "
+        "correlations overstates that count, and so the tuned noise sd."
+    )
+    remedy = for_own(f'Use curvature="full" or "lanczos", or {_HELD_OUT}.'), USE_SAMPLER
+
+
+class FarFromMode(Caution, code="far_from_mode"):
+    ratio: float
+    fact = (
+        "The network's training errors are {ratio:.3g} times the tuned noise sd, because its "
+        "weights are far from a mode, so intervals will be too narrow."
+    )
+    remedy = for_own(f"Train it longer, or {_HELD_OUT}."), USE_SAMPLER
+
+
+class FromTrainingErrors(Finding, code="from_training_errors"):
+    names: list[str]
+    fact = (
+        "The likelihood's {listed} came from the training errors, which understate those on new "
+        "rows if the network overfits."
+    )
+    remedy = "Check on held-out rows."
+
+    @property
+    def listed(self) -> str:
+        return " and ".join(self.names)
+
+
+class HeldAtMode(Finding, code="held_at_mode"):
+    fact = "The scales and the noise are held at the mode, without uncertainty."
+
+
+class OwnMode(Finding, code="own_mode"):
+    fact = "To set the optimiser's options, fit methods.MAP and pass it as start."
+
+
+class Narrowed(Finding, code="narrowed"):
+    factor: float
+    most: float
+    fact = (
+        "The evidence favours a posterior that is much less sure than the trained network. The "
+        "prior precision was raised {factor:,.3g}-fold, to where the network's choices lose "
+        "{most:g} of log probability a training row."
+    )
+    remedy = for_own("Held-out rows, as validation=, may allow a wider one."), USE_SAMPLER
+
+
+class Unguarded(Caution, code="unguarded"):
+    fact = (
+        "Without the training rows, this precision could not be kept from making the classifier "
+        "underconfident."
+    )
+    remedy = f"Call laplace again, or {_HELD_OUT}."
+
+
+class LessSureThanNetwork(Caution, code="less_sure_than_network"):
+    network: float
+    posterior: float
+    on: str
+    fact = (
+        "The posterior is underconfident: its log loss on {kind} rows is {posterior:.3f}, where "
+        "the trained network's is {network:.3f}."
+    )
+    remedy = for_own(f"Leave prior_precision to be tuned, or {_HELD_OUT}."), USE_SAMPLER
+
+    @property
+    def kind(self) -> str:
+        return self.on.replace("_", "-")
+
+
+class Validation(Finding, code="validation"):
+    rows: int
+    posterior_nll: float
+    posterior_ece: float
+    network_nll: float
+    network_ece: float
+    scaled_nll: float
+    scaled_ece: float
+    fact = (
+        "On the {rows:,} rows that tuned it, the log loss is {posterior_nll:.3f} and the "
+        "calibration error {posterior_ece:.3f}. The trained network has {network_nll:.3f} and "
+        "{network_ece:.3f}; temperature scaling, {scaled_nll:.3f} and {scaled_ece:.3f}."
+    )
+
+
+class ProbabilitiesAsLogits(Caution, code="probabilities_as_logits"):
+    fact = (
+        "Every output of the network lies between 0 and 1, as probabilities do, but it is read "
+        "as a logit."
+    )
+    remedy = "If it ends in a sigmoid or a softmax, remove that."
+
+
+class CalibratedOnTrainingRows(Caution, code="calibrated_on_training_rows"):
+    share: float
+    fact = (
+        "{share:.0%} of the calibration rows are training rows, so the intervals may come out "
+        "too narrow."
+    )
+    remedy = "Calibrate on rows that the network has not seen."
+
+
+class CheckedBefore(Finding, code="checked_before"):
+    fact = "The training rows were checked before calibration only."
