@@ -232,8 +232,6 @@ def test_groups_are_categories_whose_new_levels_are_expected():
     assert (features[:, 0] < 0).all()
     assert not encoder.unseen(features).any()
     assert np.diff(features[:, 1], 2) == pytest.approx(0, abs=1e-5)
-    with pytest.raises(PosterityError, match="dates or numbers"):
-        Encoder.fit(frame.assign(term=["spring", "autumn"] * 20), time="term")
 
 
 def test_ordered_levels_keep_their_order():

@@ -10,7 +10,6 @@ import pandas as pd
 from posterity._errors import PosterityError
 from posterity._estimators.labelled import Labelled
 from posterity._io import tables
-from posterity._io.tables import limits
 from posterity._io.tables.cells import kind_of
 from posterity._io.tables.names import counted, find_column, listed, shown
 from posterity._predictive import censoring_of
@@ -120,11 +119,6 @@ def _labels(table: tables.Table, name: str) -> np.ndarray:
     """Each class as the file first spells it: `TRUE` and `1.50` come back just so."""
     series = table.frame[name]
     codes, values = pd.factorize(series)
-    if len(values) > limits.MAX_CLASSES:
-        raise PosterityError(
-            f"{shown(name)} has {len(values):,} different values; the limit is "
-            f"{limits.MAX_CLASSES:,} classes. Group them, or use --task regression."
-        )
     if kind_of(series) == "category":
         labels: list[Any] = list(map(str, values))
     else:

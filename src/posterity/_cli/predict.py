@@ -1,7 +1,6 @@
 """`posterity predict`"""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -13,7 +12,7 @@ from typer import Option
 from posterity._cli import flags
 from posterity._cli.flags import option
 from posterity._cli.terminal import announce, finish
-from posterity._errors import PosterityError, PosterityWarning
+from posterity._errors import PosterityError, held_warnings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -137,10 +136,8 @@ def _totals(
 @contextmanager
 def _each_subject_once(warned: Counter[str]) -> Iterator[None]:
     """Show a chunk's warnings unless an earlier chunk had them; count the chunks in `warned`."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", PosterityWarning)
+    with held_warnings() as messages:
         yield
-    messages = [str(warning.message) for warning in caught]
     for subject, message in {_SUBJECT.findall(text)[0]: text for text in messages}.items():
         warned[subject] += 1
         if warned[subject] == 1:

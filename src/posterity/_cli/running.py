@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import typer
+from platformdirs import user_cache_path
 
 from posterity._cli.terminal import announce
 from posterity._errors import PosterityError, PosterityWarning
@@ -73,7 +74,7 @@ def _use_compilation_cache() -> None:
     if chosen or "jax" in sys.modules:
         return
     try:
-        folder = _user_cache() / "posterity"
+        folder = user_cache_path("posterity", appauthor=False, opinion=False)
         # Private, because JAX runs what it finds there.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except (OSError, RuntimeError):  # The cache only saves time.
@@ -81,10 +82,3 @@ def _use_compilation_cache() -> None:
     if os.access(folder, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
-
-
-def _user_cache() -> Path:
-    for variable in ("XDG_CACHE_HOME", "LOCALAPPDATA"):
-        if os.path.isabs(folder := os.environ.get(variable, "")):
-            return Path(folder)
-    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")

@@ -9,14 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from posterity._encoding.features import (
-    CODERS,
-    CategoryCoder,
-    Coder,
-    DateCoder,
-    LevelCoder,
-    NumberCoder,
-)
+from posterity._encoding.features import CODERS, CategoryCoder, Coder, LevelCoder, NumberCoder
 from posterity._errors import PosterityError
 from posterity._io.tables import limits
 from posterity._io.tables.cells import CellTyper, by_label, kind_of
@@ -26,7 +19,6 @@ from posterity._io.tables.names import (
     find_column,
     find_columns,
     is_id_name,
-    listed,
     match_columns,
     shown,
     unique_names,
@@ -61,11 +53,11 @@ class Encoder:
         cls,
         frame: Any,
         *,
-        categorical: Collection[Any] = (),
-        keep: Collection[Any] = (),
+        categorical: Collection[str] = (),
+        keep: Collection[str] = (),
         lookups: bool = False,
-        groups: Collection[Any] = (),
-        time: Any = None,
+        groups: Collection[str] = (),
+        time: str | None = None,
     ) -> "Encoder":
         """Learn from anything `as_frame` takes. A column in `keep` is never taken for an id.
 
@@ -75,13 +67,11 @@ class Encoder:
         names, named = column_names(frame)
         if len(frame) == 0:
             raise PosterityError("The table has no rows. Pass at least one.")
-        if len(names) > limits.MAX_COLUMNS:
-            raise PosterityError(
-                f"The table has more than {limits.MAX_COLUMNS:,} columns, the limit. Remove some."
-            )
-        grouping, timing = _chosen(names, groups), _chosen(names, [] if time is None else [time])
-        declared = _chosen(names, categorical) | grouping
-        protected = declared | timing | _chosen(names, keep) if named else set(names)
+        limits.check_width(len(names))
+        grouping = set(find_columns(names, groups))
+        time = None if time is None else find_column(names, time)
+        declared = grouping.union(find_columns(names, categorical))
+        protected = {*declared, time, *find_columns(names, keep)} if named else set(names)
         typer = CellTyper()
         columns = {name: series for name, (_, series) in zip(names, frame.items(), strict=True)}
         typed = typer.convert(columns, dict.fromkeys(declared, "category"), by_label(frame.index))
@@ -90,8 +80,8 @@ class Encoder:
             kind, reason = _kind(name, series, protected=name in protected)
             if not reason:
                 coder: Coder
-                if name in timing:
-                    coder = _time_coder(name, kind, series)
+                if kind == "number":
+                    coder = NumberCoder.fit(series, even=name == time)
                 elif kind != "category":
                     coder = CODERS[kind].fit(series)
                 elif lookups:
@@ -111,18 +101,17 @@ class Encoder:
             notes.append("No column is usable, so the model can only predict a constant.")
         conventions = frame.attrs.get(CONVENTIONS) or typer.conventions
         used_groups = tuple(name for name in coders if name in grouping)
-        used_time = next((name for name in coders if name in timing), None)
+        used_time = time if time in coders else None
         return cls(names, named, coders, dropped, notes, conventions, used_groups, used_time)
 
     def transform(self, frame: Any) -> np.ndarray:
         """Float32, shaped (rows, features). Columns are matched by name, else by position."""
         frame = as_frame(frame)
-        positions, kinds = self._positions(frame), self.kinds
+        positions = self.positions(frame)
         features = np.zeros((len(frame), len(self.feature_names)), dtype=np.float32)
         if len(frame) == 0:
             return features
-        typer, locate = CellTyper(conventions=self.conventions), by_label(frame.index)
-        typed = typer.convert({c: frame.iloc[:, i] for c, i in positions.items()}, kinds, locate)
+        typed, locate = self.typed(frame, positions), by_label(frame.index)
         for name, coder in self.coders.items():
             with np.errstate(over="ignore"):
                 encoded = coder.encode(name, typed.pop(name))
@@ -146,7 +135,17 @@ class Encoder:
                 marked |= coder.unseen(features[:, self.groups[name]])
         return marked
 
-    def _positions(self, frame: pd.DataFrame) -> dict[str, int]:
+    def typed(
+        self, frame: pd.DataFrame, positions: Mapping[str, int] | None = None
+    ) -> dict[str, pd.Series]:
+        """The used columns, or those in `positions`, each read as the kind it had in training."""
+        positions = self.positions(frame) if positions is None else positions
+        cells = {name: frame.iloc[:, at] for name, at in positions.items()}
+        typer = CellTyper(conventions=self.conventions)
+        return typer.convert(cells, self.kinds, by_label(frame.index))
+
+    def positions(self, frame: pd.DataFrame) -> dict[str, int]:
+        """Where each used column stands in a frame: by name, or else in the training order."""
         names, named = column_names(frame)
         if named and self.named:
             by_name = True
@@ -164,6 +163,8 @@ class Encoder:
                 f"{len(self.inputs)}. Pass the same columns in the same order."
             )
         return {name: i for i, name in enumerate(self.inputs) if name in self.coders}
+
+    _positions = positions
 
     @property
     def columns(self) -> list[str]:
@@ -250,13 +251,6 @@ def column_names(frame: pd.DataFrame) -> tuple[list[str], bool]:
     return unique_names([str(label) for label in labels]), True
 
 
-def _chosen(names: list[str], wanted: Collection[Any]) -> set[str]:
-    """The columns meant by a user's names or positions."""
-    wanted = [wanted] if isinstance(wanted, str) else wanted
-    by_position = {i: name for i, name in enumerate(names) if str(i) not in names} if wanted else {}
-    return set(find_columns(names, [by_position.get(item, str(item)) for item in wanted]))
-
-
 def _kind(name: str, series: pd.Series, *, protected: bool) -> tuple[str, str | None]:
     """The column's kind, and the reason to leave it out if there is one."""
     present = series.dropna()
@@ -280,15 +274,6 @@ def _kind(name: str, series: pd.Series, *, protected: bool) -> tuple[str, str | 
                 f"{limits.MAX_LEVELS:,}. Group its values, or leave the column out."
             )
     return kind, None
-
-
-def _time_coder(name: str, kind: str, series: pd.Series) -> NumberCoder:
-    if kind not in ("number", "date"):
-        raise PosterityError(
-            f"The time column {shown(name)} must hold dates or numbers, and holds "
-            f"{listed(list(series.dropna().unique()[:3]))}. Convert it, or name another."
-        )
-    return (DateCoder if kind == "date" else NumberCoder).fit(series, even=True)
 
 
 def _order(series: pd.Series) -> list[str] | None:

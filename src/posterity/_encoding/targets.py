@@ -6,7 +6,7 @@ import pandas as pd
 
 from posterity._errors import PosterityError
 from posterity._io.tables import limits
-from posterity._io.tables.cells import CellTyper, by_label, kind_of, near_copy_notes
+from posterity._io.tables.cells import kind_of, near_copy_notes, typed_column
 from posterity._io.tables.names import listed, shown
 
 _FEW_CLASSES = 20
@@ -15,10 +15,9 @@ _FEW_CLASSES = 20
 def target_kind(series: Any) -> tuple[str, str]:
     """Either "regression" or "classification", and a sentence that says why."""
     series = pd.Series(series)
-    name = "target" if series.name is None else str(series.name)
-    subject = "The target" if series.name is None else shown(name)
+    subject = "The target" if series.name is None else shown(series.name)
     if len(series):
-        series = CellTyper().convert({name: series}, {}, by_label(series.index))[name]
+        series = typed_column(series)
     kind, distinct = kind_of(series), series.nunique()
     if distinct == 0:
         raise PosterityError(f"{subject} has no values. Choose another target.")
@@ -47,6 +46,6 @@ def check_classes(labels: Any) -> list[str]:
             f"{shown(name)} has {distinct:,} different labels in {len(labels):,} rows, such as "
             f"{listed(labels.unique()[:3])}; the limit is one class for two rows, and "
             f"{limits.MAX_CLASSES:,} in all. If they are amounts, write them as numbers and use "
-            "regression. Otherwise group them, or choose another target."
+            "regression (--task regression). Otherwise group them."
         )
     return near_copy_notes(name, labels)

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -54,6 +56,47 @@ def by_label(index: pd.Index) -> Locate:
     return lambda position: f"row {index[position]}"
 
 
+def typed_column(
+    series: pd.Series, kind: str | None = None, conventions: Mapping[str, Any] | None = None
+) -> pd.Series:
+    """One column as numbers, dates, booleans or categories: as `kind`, or whichever it holds."""
+    name, typer = str(series.name), CellTyper(conventions=conventions)
+    typed = typer.convert({name: series}, {name: kind}, by_label(series.index))
+    return typed[name].set_axis(series.index)
+
+
+@dataclass(frozen=True)
+class _Column:
+    """What is known of the column that is being typed, apart from its cells."""
+
+    name: str
+    kind: str | None
+    """The kind that it must have, or None if its cells are to show that."""
+    locate: Locate
+    may_wait: bool
+    """Whether a doubt may be put off until the other columns have been read."""
+
+    def error(self, row: int, problem: str) -> PosterityError:
+        return PosterityError(f"Column {shown(self.name)}, {self.locate(row)}: {problem}")
+
+    def refuse_strays(self, text: TextColumn, unread: np.ndarray, expected: str) -> None:
+        if len(rows := np.flatnonzero(unread & ~text.blank)):
+            others = f" ({counted(len(rows), 'such cell')})" if len(rows) > 1 else ""
+            categorical = "" if self.kind else ", or declare the column categorical (--categorical)"
+            raise self.error(
+                rows[0],
+                f"{shown(text.cells[rows[0]])} is not {expected}{others}. Correct it, or name it "
+                f"as a missing value (--missing){categorical}.",
+            )
+
+    def refuse_infinities(self, values: np.ndarray) -> None:
+        if len(rows := np.flatnonzero(np.isinf(values))):
+            raise self.error(
+                rows[0],
+                "the value is infinite. Put a finite number there, or leave the cell empty.",
+            )
+
+
 class CellTyper:
     """Types the columns of one table, and keeps its decisions from one chunk to the next.
 
@@ -88,18 +131,15 @@ class CellTyper:
         return {"delimiter": self.delimiter, **{k: dict(v) for k, v in self._decided.items()}}
 
     def convert(
-        self, columns: Mapping[str, str | pd.Series], kinds: Mapping[str, str], locate: Locate
+        self, cells: Mapping[str, str | pd.Series], kinds: Mapping[str, str | None], locate: Locate
     ) -> dict[str, pd.Series]:
         """Type packed text or series. A column that is not in `kinds` gets the kind it shows."""
-        typed = {}
-        for last_chance in (False, True):
-            for name, cells in columns.items():
-                if name not in typed:
-                    try:
-                        values = self._convert(name, cells, kinds.get(name), locate, last_chance)
-                    except _Undecided:
-                        continue
-                    typed[name] = pd.Series(values, name=name, copy=False)
+        typed: dict[str, pd.Series] = {}
+        for may_wait in (True, False):
+            for name in [name for name in cells if name not in typed]:
+                with suppress(_Undecided):
+                    column = _Column(name, kinds.get(name), locate, may_wait)
+                    typed[name] = pd.Series(self._read(column, cells[name]), name=name, copy=False)
         for name, series in typed.items():
             if kind_of(series) == "date":
                 typed[name] = self._on_one_clock(name, series)
@@ -107,7 +147,7 @@ class CellTyper:
                 self.earlier or (self.reading and name in kinds)
             ):
                 self.notes.extend(near_copy_notes(name, series))
-        return {name: typed[name] for name in columns}
+        return {name: typed[name] for name in cells}
 
     def _on_one_clock(self, name: str, dates: pd.Series) -> pd.Series:
         own = self._decided["zone"][name] = zone_of(dates)
@@ -125,47 +165,41 @@ class CellTyper:
     def _training_zone(self, name: str, own: str) -> str:
         return self.earlier.get("zone", {}).get(name, "") if self.earlier else own
 
-    def _convert(
-        self, name: str, cells: str | pd.Series, kind: str | None, locate: Locate, last: bool
-    ) -> Any:
+    def _read(self, column: _Column, cells: str | pd.Series) -> Any:
         if isinstance(cells, pd.Series):
-            values = _already_typed(name, cells, kind, locate)
-            if values is not None:
+            if (values := _already_typed(column, cells)) is not None:
                 return self._without_codes(values) if kind_of(cells) == "number" else values
             cells = pack(as_text(cells).tolist())
-        column = TextColumn(cells, self.options.missing)
-        if kind is None and column.blank.all():
-            words = _categories(column, errors=self._format_1)
+        text = TextColumn(cells, self.options.missing)
+        if column.kind is None and text.blank.all():
+            words = _categories(text, errors=self._format_1)
             return words if len(words.categories) else np.full(len(words), np.nan)
-        for candidate, read in (
+        for kind, read in (
             ("number", self._durations),
             ("number", self._numbers),
             ("date", self._dates),
-            ("boolean", self._booleans),
+            ("boolean", _booleans),
         ):
-            if kind in (None, candidate):
-                values = read(name, column, kind is not None, locate, last)
-                if values is not None:
-                    self._note_missing_words(name, column, column.blank)
-                    return values
-        values = _categories(column, errors=self._format_1)
-        self._note_missing_words(name, column, values.isna())
+            if column.kind in (None, kind) and (values := read(column, text)) is not None:
+                break
+        else:
+            values = _categories(text, errors=self._format_1)
+        empty = values.isna() if isinstance(values, pd.Categorical) else text.blank
+        self._note_missing_words(column.name, text.cells[empty])
         return values
 
-    def _durations(
-        self, name: str, column: TextColumn, forced: bool, locate: Locate, last: bool
-    ) -> np.ndarray | None:
-        spans = column.where(DURATION.fullmatch)
+    def _durations(self, column: _Column, text: TextColumn) -> np.ndarray | None:
+        spans = text.where(DURATION.fullmatch)
         # Beside 1:02:10, 59:30 may be minutes. A few times of day serve better as levels.
-        if len({s.count(":") for s in column.shapes} - {0}) != 1 or (~spans & ~column.blank).any():
+        if len({s.count(":") for s in text.shapes} - {0}) != 1 or (~spans & ~text.blank).any():
             return None
-        beyond_a_day = re.search(r"day|(?<![\d:])(2[5-9]|[3-9]\d|\d{3}):", column.original)
-        if not (spans.any() and (forced or beyond_a_day or column.is_varied())):
+        beyond_a_day = re.search(r"day|(?<![\d:])(2[5-9]|[3-9]\d|\d{3}):", text.original)
+        if not (spans.any() and (column.kind or beyond_a_day or text.is_varied())):
             return None
         values = np.full(len(spans), np.nan)
-        values[spans] = seconds(column.cells[spans])
-        _refuse_strays(name, column, np.isnan(values), "a duration", locate, forced)
-        self.notes.append(f"{shown(name)} was read as hours:minutes, and counted in seconds.")
+        values[spans] = seconds(text.cells[spans])
+        column.refuse_strays(text, np.isnan(values), "a duration")
+        self.notes.append(f"{shown(column.name)} was read as hours:minutes, in seconds.")
         return values
 
     def _scan(self, column: TextColumn, known: str | None, forced: bool) -> NumberScan:
@@ -178,16 +212,15 @@ class CellTyper:
         few = scaled.is_whole() and len(pd.unique(column.cells)) <= _FEW_LEVELS
         return scaled if forced or scaled.unit or (scaled.powers & {3, 6} and not few) else scan
 
-    def _numbers(
-        self, name: str, column: TextColumn, forced: bool, locate: Locate, last: bool
-    ) -> np.ndarray | None:
+    def _numbers(self, column: _Column, text: TextColumn) -> np.ndarray | None:
+        name, forced = column.name, column.kind is not None
         known = self._decided["unit"].get(name, self.earlier.get("unit", {}).get(name))
-        scan = self._scan(column, known, forced)
+        scan = self._scan(text, known, forced)
         unit = scan.unit
         if not forced:
-            if not self._is_meant(name, column, scan.rows_in(unit), "numbers", scan.quantities):
+            if not self._is_meant(name, text, scan.rows_in(unit), "numbers", scan.quantities):
                 return None
-            if (scan.quantities | column.blank).all() and (why := scan.why_codes(is_id_name(name))):
+            if (scan.quantities | text.blank).all() and (why := scan.why_codes(is_id_name(name))):
                 self.notes.append(f"{shown(name)} has {why}, so it was read as codes.")
                 return None
         if known is not None and unit not in ("", "%") and not is_currency(unit):
@@ -196,13 +229,13 @@ class CellTyper:
             self.notes.append(f"The numbers in {shown(name)} were multiplied out: 5K is 5,000.")
         if known == "%" and not unit:
             self.notes.append(f"{shown(name)} has lost its % signs: 0.05 is taken to mean 5%.")
-        decimal = self.options.decimal_mark or self._decimal(name, scan, locate, last)
+        decimal = self.options.decimal_mark or self._decimal(column, scan)
         values = scan.values(decimal, unit)
         expected = f"a number{' in ' + unit if unit else ''}"
         if scan.votes:
             expected += f" with {decimal!r} as its decimal mark (--decimal)"
-        _refuse_strays(name, column, np.isnan(values), expected, locate, forced)
-        _refuse_infinities(name, values, locate)
+        column.refuse_strays(text, np.isnan(values), expected)
+        column.refuse_infinities(values)
         if scan.votes or scan.doubtful.any():
             self._decided["decimal"][name] = decimal
             if decimal == ",":
@@ -223,14 +256,14 @@ class CellTyper:
         is_code = np.isin(values, pd.to_numeric(list(self.options.missing), errors="coerce"))
         return np.where(is_code, np.nan, values) if is_code.any() else values
 
-    def _decimal(self, name: str, scan: NumberScan, locate: Locate, last: bool) -> str:
-        if name in self._decided["decimal"]:
-            return self._decided["decimal"][name]
+    def _decimal(self, column: _Column, scan: NumberScan) -> str:
+        if decided := self._decided["decimal"].get(column.name):
+            return decided
         own = max(scan.votes, key=scan.votes.__getitem__, default=None)
         doubts = int(scan.doubtful.sum())
         if not doubts or (own and scan.votes[own] >= doubts):
             return own or "."
-        if not last:
+        if column.may_wait:
             raise _Undecided
         row = int(scan.doubtful.argmax())
         cell = scan.column.cells[row].strip()
@@ -238,16 +271,16 @@ class CellTyper:
         if own and (not others or own in others):
             return own
         if not own:
-            if mark := self._habit("decimal", name):
+            if mark := self._habit("decimal", column.name):
                 return mark
             # Whoever separates fields with commas writes decimals with points.
             if self.delimiter in (",", None) and "." in cell:
                 return "."
         grouping = "," if "," in cell else "."
-        raise PosterityError(
-            f"Column {shown(name)}, {locate(row)}: the {grouping!r} in {shown(cell)} may mark "
-            f"decimals or thousands. Say which, with --decimal '{grouping}' or "
-            f"--thousands '{grouping}'."
+        raise column.error(
+            row,
+            f"the {grouping!r} in {shown(cell)} may mark decimals or thousands. Say which, with "
+            f"--decimal '{grouping}' or --thousands '{grouping}'.",
         )
 
     def _habit(self, what: str, name: str) -> str | None:
@@ -265,11 +298,10 @@ class CellTyper:
             self.notes.append(f"{shown(name)} was read as in training, with {flag} {choice!r}.")
         return choice
 
-    def _dates(
-        self, name: str, column: TextColumn, forced: bool, locate: Locate, last: bool
-    ) -> Any:
-        scan = DateScan(column, periods=forced or column.is_varied())
-        if not forced and not self._is_meant(name, column, scan.dates, "dates"):
+    def _dates(self, column: _Column, text: TextColumn) -> Any:
+        name, forced = column.name, column.kind is not None
+        scan = DateScan(text, periods=forced or text.is_varied())
+        if not forced and not self._is_meant(name, text, scan.dates, "dates"):
             return None
         order = (
             self.options.date_order
@@ -277,16 +309,16 @@ class CellTyper:
             or max(scan.votes, key=scan.votes.__getitem__, default=None)
         )
         if order is None and scan.doubtful.any():
-            if not last:
+            if column.may_wait:
                 raise _Undecided
             # Dates with dots are written day first wherever they are in use.
             order = self._habit("date_order", name) or ("day-first" if scan.dotted else None)
             if order is None:
                 row = int(scan.doubtful.argmax())
-                raise PosterityError(
-                    f"Column {shown(name)}, {locate(row)}: {shown(column.cells[row])} may have the "
-                    "day or the month first. Say which, with --date-order day-first or "
-                    "--date-order month-first."
+                raise column.error(
+                    row,
+                    f"{shown(text.cells[row])} may have the day or the month first. Say which, "
+                    "with --date-order day-first or --date-order month-first.",
                 )
         values = scan.values[order or "day-first"]
         expected = "a date"
@@ -294,9 +326,9 @@ class CellTyper:
             expected = f"a {order} date (--date-order)"
             self._decided["date_order"][name] = order
             self.notes.append(f"The dates in {shown(name)} were read {order}.")
-        if forced and column.where(_SERIAL.fullmatch).any():
+        if forced and text.where(_SERIAL.fullmatch).any():
             expected += ", though it may be a spreadsheet's number for one, to format as a date"
-        _refuse_strays(name, column, np.isnat(values), expected, locate, forced)
+        column.refuse_strays(text, np.isnat(values), expected)
         if not scan.zone:
             return values
         zone, dates = self._training_zone(name, scan.zone) or "UTC", pd.DatetimeIndex(values)
@@ -304,18 +336,6 @@ class CellTyper:
             self.notes.append(f"Times with no zone in {shown(name)} were taken to be in {zone}.")
         local = dates.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
         return local.where(~scan.zoned, dates.tz_localize("UTC").tz_convert(zone))
-
-    def _booleans(
-        self, name: str, column: TextColumn, forced: bool, locate: Locate, last: bool
-    ) -> Any:
-        truth = _LOOSE_TRUTH if forced else _TRUTH
-        codes, words = pd.factorize(column.cells)
-        meanings = pd.array([truth.get(w.strip().casefold()) for w in words], dtype="boolean")
-        values = meanings[codes]
-        if not forced and (values.isna() & ~column.blank).any():
-            return None
-        _refuse_strays(name, column, values.isna(), "true or false", locate, forced)
-        return values if values.isna().any() else values.to_numpy(dtype=bool)
 
     def _is_meant(
         self,
@@ -352,8 +372,7 @@ class CellTyper:
             )
         return bool(meant)
 
-    def _note_missing_words(self, name: str, column: TextColumn, missing: np.ndarray) -> None:
-        cells = column.cells[missing]
+    def _note_missing_words(self, name: str, cells: np.ndarray) -> None:
         if words := [word for word in pd.unique(cells) if word.strip()]:
             count = counted(int(pd.Series(cells, dtype=object).isin(words).sum()), "cell")
             self.notes.append(f"In {shown(name)}, {listed(words)} was read as empty ({count}).")
@@ -377,8 +396,9 @@ def as_text(series: pd.Series) -> np.ndarray:
     return np.where(series.isna().to_numpy(), "", np.array(text, dtype=object))
 
 
-def _already_typed(name: str, series: pd.Series, kind: str | None, locate: Locate) -> Any:
+def _already_typed(column: _Column, series: pd.Series) -> Any:
     """The values of a series whose type suits its kind; None if it has to be read as text."""
+    name, kind = column.name, column.kind
     if series.dtype.kind == "c":
         raise PosterityError(f"Column {shown(name)} is complex. Split it into two real columns.")
     content = types.infer_dtype(series)
@@ -404,8 +424,18 @@ def _already_typed(name: str, series: pd.Series, kind: str | None, locate: Locat
         series = series.dt.total_seconds()
     plain = isinstance(series.dtype, np.dtype) or not series.hasnans
     values = series.to_numpy() if plain else series.to_numpy(dtype=float, na_value=np.nan)
-    _refuse_infinities(name, values, locate)
+    column.refuse_infinities(values)
     return values
+
+
+def _booleans(column: _Column, text: TextColumn) -> Any:
+    truth = _LOOSE_TRUTH if column.kind else _TRUTH
+    codes, words = pd.factorize(text.cells)
+    values = pd.array([truth.get(word.strip().casefold()) for word in words], "boolean")[codes]
+    if not column.kind and (values.isna() & ~text.blank).any():
+        return None
+    column.refuse_strays(text, values.isna(), "true or false")
+    return values if values.isna().any() else values.to_numpy(dtype=bool)
 
 
 def _categories(column: TextColumn, *, errors: bool) -> pd.Categorical:
@@ -416,26 +446,3 @@ def _categories(column: TextColumn, *, errors: bool) -> pd.Categorical:
     ]
     merged, levels = pd.factorize(np.array(tidied, dtype=object), sort=len(words) < 10_000)
     return pd.Categorical.from_codes(merged[codes], categories=pd.Index(levels, dtype=object))
-
-
-def _refuse_strays(
-    name: str, column: TextColumn, unread: np.ndarray, expected: str, locate: Locate, forced: bool
-) -> None:
-    rows = np.flatnonzero(unread & ~column.blank)
-    if len(rows):
-        others = f" ({counted(len(rows), 'such cell')})" if len(rows) > 1 else ""
-        categorical = "" if forced else ", or declare the column categorical (--categorical)"
-        raise PosterityError(
-            f"Column {shown(name)}, {locate(rows[0])}: {shown(column.cells[rows[0]])} is not "
-            f"{expected}{others}. Correct it, or name it as a missing value (--missing)"
-            f"{categorical}."
-        )
-
-
-def _refuse_infinities(name: str, values: np.ndarray, locate: Locate) -> None:
-    rows = np.flatnonzero(np.isinf(values))
-    if len(rows):
-        raise PosterityError(
-            f"Column {shown(name)}, {locate(rows[0])}: the value is infinite. Put a finite number "
-            "there, or leave the cell empty."
-        )

@@ -27,6 +27,7 @@ CONVENTIONS = "posterity.conventions"
 # Rows are packed a few at a time, while they are in the processor's cache.
 _BATCH = 500
 
+FilePath = str | os.PathLike[str]
 Cells = Mapping[str, str | pd.Series]
 
 
@@ -49,71 +50,69 @@ class Table:
         return unpack(cells) if isinstance(cells, str) else as_text(cells)
 
 
-def read_table(
-    source: str | os.PathLike[str],
-    options: ReadOptions | None = None,
-    *,
-    kinds: Mapping[str, str] | None = None,
-    conventions: Mapping[str, Any] | None = None,
-    columns: Collection[str] | None = None,
-    categorical: Collection[str] = (),
-) -> Table:
-    """Read CSV, TSV, xlsx or Parquet, perhaps compressed; "-" is standard input.
+@dataclass(frozen=True, kw_only=True)
+class Expected:
+    """What the caller knows of a file before it is read.
 
-    `kinds` and `conventions`, from a fitted Encoder, make the file parse as the training file did.
-    `columns` are typed as their cells show. With either `kinds` or `columns`, all other columns
-    stay text and cannot cause a refusal; nor can those in `categorical`.
+    With either `kinds` or `columns`, all other columns stay text and cannot cause a refusal.
     """
-    [table] = _tables(source, options, None, kinds, conventions, columns, categorical)
+
+    kinds: Mapping[str, str] | None = None
+    """The kind that each of a fitted model's columns must have."""
+    conventions: Mapping[str, Any] | None = None
+    """How the model's training file was written."""
+    columns: Collection[str] | None = None
+    """Columns to type as their cells show."""
+    categorical: Collection[str] = ()
+    """Columns that stay text."""
+
+    def kinds_among(self, names: list[str]) -> dict[str, str]:
+        """The kinds that are settled, under the file's own names."""
+        fixed = {}
+        if self.kinds is not None or self.columns is not None:
+            inferred = set(find_columns(names, self.columns or ()))
+            fixed = {name: "category" for name in names if name not in inferred}
+        if self.kinds:
+            fixed.update(zip(find_columns(names, self.kinds), self.kinds.values(), strict=True))
+        return fixed | dict.fromkeys(find_columns(names, self.categorical), "category")
+
+
+def read_table(path: FilePath, options: ReadOptions | None = None, **expected: Any) -> Table:
+    """Read a table file, or standard input for "-". The keywords are the fields of `Expected`."""
+    [table] = _tables(path, options or ReadOptions(), None, Expected(**expected))
     return table
 
 
 def read_chunks(
-    source: str | os.PathLike[str],
-    options: ReadOptions | None = None,
-    *,
-    rows: int = 100_000,
-    kinds: Mapping[str, str] | None = None,
-    conventions: Mapping[str, Any] | None = None,
-    columns: Collection[str] | None = None,
-    categorical: Collection[str] = (),
+    path: FilePath, options: ReadOptions | None = None, *, rows: int, **expected: Any
 ) -> Iterator[Table]:
     """`read_table` in chunks of at most `rows` rows, in bounded memory and with no size limit.
 
     The first chunk fixes the kinds that are not given. Numbers are always float64 and booleans
     nullable. Each note comes once, with the chunk in which it arose.
     """
-    if rows < 1:
-        raise PosterityError(f"A chunk cannot have {rows} rows. Ask for at least 1.")
-    return _tables(source, options, rows, kinds, conventions, columns, categorical)
+    return _tables(path, options or ReadOptions(), rows, Expected(**expected))
 
 
 def _tables(
-    path: str | os.PathLike[str],
-    options: ReadOptions | None,
-    rows: int | None,
-    kinds: Mapping[str, str] | None,
-    conventions: Mapping[str, Any] | None,
-    columns: Collection[str] | None,
-    categorical: Collection[str],
+    path: FilePath, options: ReadOptions, rows: int | None, expected: Expected
 ) -> Iterator[Table]:
-    options = options or ReadOptions()
+    kinds, conventions = expected.kinds or {}, expected.conventions
     notes: list[str] = []
     told: set[str] = set()
     fixed = None
     with open_source(path, options, notes, whole=rows is None) as source:
-        delimiter, blocks = _blocks(
-            source, options, rows, [*(kinds or ()), *(columns or ())], notes
-        )
+        known = [*kinds, *(expected.columns or ())]
+        delimiter, blocks = _blocks(source, options, rows, known, notes)
         typer = CellTyper(options, delimiter=delimiter, conventions=conventions, reading=True)
         place = "row" if delimiter is None else "line"
         for lines, cells in blocks:
             if fixed is None:
-                fixed = _fixed_kinds(list(cells), kinds, columns, categorical)
+                fixed = expected.kinds_among(list(cells))
                 unused = set(fixed)
                 typer.earlier = _renamed(typer.earlier, list(cells))
             if source.format == "xlsx":
-                _refuse_uncalculated(cells, lines, unused - {*find_columns(cells, kinds or ())})
+                _refuse_uncalculated(cells, lines, unused - {*find_columns(cells, kinds)})
             typed = typer.convert(cells, fixed, partial(_locate, place, lines))
             frame = pd.DataFrame(typed, copy=False)
             if rows is not None:
@@ -143,21 +142,6 @@ def _refuse_uncalculated(cells: Cells, lines: np.ndarray, unused: set[str]) -> N
 
 def _locate(place: str, lines: np.ndarray, position: int) -> str:
     return f"{place} {lines[position]}"
-
-
-def _fixed_kinds(
-    names: list[str],
-    kinds: Mapping[str, str] | None,
-    columns: Collection[str] | None,
-    categorical: Collection[str],
-) -> dict[str, str]:
-    fixed = {}
-    if kinds is not None or columns is not None:
-        inferred = set(find_columns(names, columns or ()))
-        fixed = {name: "category" for name in names if name not in inferred}
-    if kinds:
-        fixed.update(zip(find_columns(names, kinds), kinds.values(), strict=True))
-    return fixed | dict.fromkeys(find_columns(names, categorical), "category")
 
 
 def _renamed(conventions: Mapping[str, Any], names: list[str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from posterity._errors import PosterityError
-from posterity._io.tables.cells import CellTyper, by_label, kind_of
+from posterity._io.tables.cells import kind_of, typed_column
 from posterity._io.tables.frames import as_frame
 from posterity._io.tables.names import find_column, listed, name_key, shown
 from posterity._io.tables.text import level_of, levels_of
@@ -31,7 +31,7 @@ def select_rows(frame: Any, condition: str) -> np.ndarray:
     frame = as_frame(frame)
     column, symbol, value = _parse(condition, frame.columns)
     name, compare = str(column), _OPERATORS[symbol]
-    series = CellTyper().convert({name: frame[column]}, {}, by_label(frame.index))[name]
+    series = typed_column(frame[column])
     kind = kind_of(series) or "category"
     if kind == "category":
         if compare not in (operator.eq, operator.ne):
@@ -47,7 +47,7 @@ def select_rows(frame: Any, condition: str) -> np.ndarray:
             )
         return compare(np.isin(codes, wanted), True) & (codes >= 0)
     try:
-        bound = CellTyper().convert({name: value}, {name: kind}, str)[name].iloc[0]
+        bound = typed_column(pd.Series([value]), kind).iloc[0]
     except PosterityError:
         bound = None
     if pd.isna(bound):
