@@ -237,3 +237,27 @@ def test_groups_are_categories_whose_new_levels_are_expected():
 def test_ordered_levels_keep_their_order():
     sizes = pd.Categorical(list("MMMSSL"), categories=["S", "M", "L"], ordered=True)
     assert Encoder.fit(pd.DataFrame({"size": sizes})).grid("size").tolist() == ["S", "M", "L"]
+
+
+@pytest.mark.parametrize("lookups", [False, True])
+def test_few_rows_encode_exactly_as_they_do_among_many(mixed, lookups):
+    rows = np.arange(N)
+    frame = mixed.assign(
+        single=np.float32(0.1) * rows.astype(np.float32),
+        count=pd.array([None, *rows[1:] ** 4], "Int64"),
+        code=rows % 5,
+        shop=pd.Categorical([f"s{i % 30 if i < 100 else i}" for i in rows]),
+        wait=pd.to_timedelta(rows, "min"),
+        fine=mixed["sold"].dt.as_unit("ns") + pd.Timedelta(999, "ns"),
+        zoned=mixed["sold"].dt.tz_localize("Asia/Tokyo"),
+    )
+    for table in (frame, *(frame[[name]] for name in ("wait", "fine", "zoned"))):
+        encoder = Encoder.fit(table, categorical=list({"code"} & set(table)), lookups=lookups)
+        X = encoder.transform(table)
+        for few in (slice(0, 1), slice(1, 2), slice(5, 25), slice(N - 1, N)):
+            np.testing.assert_array_equal(encoder.transform(table[few]), X[few])
+
+
+def test_one_row_is_refused_as_many_are(mixed, encoder):
+    with pytest.raises(PosterityError, match="'size', row 3: the value is infinite"):
+        encoder.transform(mixed[3:4].assign(size=-np.inf))

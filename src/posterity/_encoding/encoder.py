@@ -28,6 +28,8 @@ from posterity._io.tables.text import levels_of
 
 _NEARLY_UNIQUE = 0.9
 _FREE_TEXT_WORDS = 5
+# Up to this many rows, looking at each cell costs less than making a Series of each column.
+_FEW_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,21 +110,41 @@ class Encoder:
         """Float32, shaped (rows, features). Columns are matched by name, else by position."""
         frame = as_frame(frame)
         positions = self.positions(frame)
-        features = np.zeros((len(frame), len(self.feature_names)), dtype=np.float32)
+        features = np.zeros((len(frame), len(self.levels)), dtype=np.float32)
         if len(frame) == 0:
             return features
-        typed, locate = self.typed(frame, positions), by_label(frame.index)
-        for name, coder in self.coders.items():
-            with np.errstate(over="ignore"):
-                encoded = coder.encode(name, typed.pop(name))
-                for index, values in zip(self.groups[name], encoded, strict=True):
-                    features[:, index] = values = values.astype(np.float32)
-                    if not np.isfinite(values).all():
-                        raise PosterityError(
-                            f"Column {shown(name)}, {locate(int(np.isfinite(values).argmin()))}: "
-                            "the value is too far from the training data to use. Check its unit."
-                        )
+        values = self._plain_values(frame, positions) if len(frame) <= _FEW_ROWS else {}
+        unread = {name: at for name, at in positions.items() if name not in values}
+        typed = self.typed(frame, unread) if unread else {}
+        with np.errstate(over="ignore"):
+            for name, coder in self.coders.items():
+                own = values[name] if name in values else coder.values(name, typed.pop(name))
+                for index, feature in zip(self.groups[name], coder.encode(name, own), strict=True):
+                    features[:, index] = feature
+        if not np.isfinite(features).all():
+            row, index = np.argwhere(~np.isfinite(features))[0]
+            name = next(name for name, indices in self.groups.items() if index in indices)
+            raise PosterityError(
+                f"Column {shown(name)}, row {frame.index[row]}: the value is too far from the "
+                "training data to use. Check its unit."
+            )
         return features
+
+    def _plain_values(
+        self, frame: pd.DataFrame, positions: Mapping[str, int]
+    ) -> dict[str, np.ndarray]:
+        """The coders' values for the columns in which every cell is beyond doubt.
+
+        This is what makes a prediction of one row fast. `typed` reads the other columns, and it
+        alone warns and refuses.
+        """
+        columns, zones = frame.to_numpy(dtype=object).T.tolist(), self.conventions.get("zone", {})
+        found = {}
+        for name, at in positions.items():
+            values = list(map(self.coders[name].plain_value, columns[at]))
+            if None not in values and not zones.get(name):
+                found[name] = np.array(values, float)
+        return found
 
     def unseen(self, features: np.ndarray) -> np.ndarray:
         """Marks the encoded rows in which a category is none of its training levels.
@@ -146,6 +168,8 @@ class Encoder:
 
     def positions(self, frame: pd.DataFrame) -> dict[str, int]:
         """Where each used column stands in a frame: by name, or else in the training order."""
+        if self.named and frame.columns.tolist() == self.inputs:
+            return self._training_positions
         names, named = column_names(frame)
         if named and self.named:
             by_name = True
@@ -162,9 +186,13 @@ class Encoder:
                 f"X has {counted(len(names), 'column')}, but the model was fitted on "
                 f"{len(self.inputs)}. Pass the same columns in the same order."
             )
-        return {name: i for i, name in enumerate(self.inputs) if name in self.coders}
+        return self._training_positions
 
     _positions = positions
+
+    @cached_property
+    def _training_positions(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.inputs) if name in self.coders}
 
     @property
     def columns(self) -> list[str]:
@@ -181,7 +209,7 @@ class Encoder:
         names = [feature for name, coder in self.coders.items() for feature in coder.names(name)]
         return names or ["(constant)"]
 
-    @property
+    @cached_property
     def levels(self) -> tuple[int, ...]:
         """For each feature, the levels that it numbers; 0 if it is a quantity."""
         return tuple(n for coder in self.coders.values() for n in coder.level_counts()) or (0,)
@@ -243,7 +271,7 @@ class Encoder:
 
 def column_names(frame: pd.DataFrame) -> tuple[list[str], bool]:
     """Distinct column names, and whether they are real names rather than positions."""
-    labels = list(frame.columns)
+    labels = frame.columns.tolist()
     if all(isinstance(c, int | np.integer) for c in labels) and set(labels) == {
         *range(len(labels))
     }:

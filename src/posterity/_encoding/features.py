@@ -1,8 +1,14 @@
-"""How one column becomes features. Each coder holds summaries of its column, never the rows."""
+"""How one column becomes features. Each coder holds summaries of its column, never the rows.
+
+A coder works in two steps. `values` gives a number for each cell of a typed column, and `encode`
+makes features of those numbers. `plain_value` is a short cut through the first step, for one cell
+whose meaning is beyond doubt; it gives None for any other.
+"""
 
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,15 +16,17 @@ import pandas as pd
 
 from posterity._errors import warn
 from posterity._io.tables.names import counted, listed, shown
-from posterity._io.tables.text import levels_of
+from posterity._io.tables.text import level_of, levels_of
 
 _POOL_ABOVE_LEVELS = 20
 _MIN_LEVEL_ROWS = 3
 _MAX_OWN_LEVELS = 100
+_EMPTY = -1  # stands for an empty cell among the numbers of levels
 _HASHES = 2**24 - 2  # Each is a whole number in float32.
 # The sd of a heavy-tailed column is over twice what its middle 80% suggests.
 _HEAVY_RATIO = 2.0
 _HEAVY_MIN_ROWS = 30
+_LARGEST = float(np.finfo(float).max)
 _EPOCH = np.datetime64("1970-01-01", "us")
 _DAY = np.timedelta64(1, "D")
 _PERIOD_DAYS = {"season": 365.2425, "weekday": 7.0, "hour": 1.0}
@@ -27,6 +35,9 @@ _PERIOD_DAYS = {"season": 365.2425, "weekday": 7.0, "hour": 1.0}
 class _Numbers:
     def names(self, column: str) -> list[str]:
         raise NotImplementedError
+
+    def values(self, column: str, series: pd.Series) -> np.ndarray:
+        return _floats(series)
 
     def level_counts(self) -> list[int]:
         """For each feature, the levels that it numbers; 0 if it is a quantity."""
@@ -57,18 +68,21 @@ class NumberCoder(_Numbers):
     def names(self, column: str) -> list[str]:
         return [column] * (self.sd > 0) + [f"{column} (missing)"] * (self.missing > 0)
 
-    def encode(self, column: str, series: pd.Series) -> Iterator[np.ndarray]:
-        values = _floats(series)
+    def plain_value(self, cell: object) -> float | None:
+        return cell if isinstance(cell, (float, int)) and not abs(cell) > _LARGEST else None
+
+    def encode(self, column: str, values: np.ndarray) -> Iterator[np.ndarray]:
         gaps = np.isnan(values)
         if self.sd > 0:
             yield self._standardised(values, gaps)
         yield from _indicator(column, gaps, self.missing)
 
     def _standardised(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-        centred = np.where(gaps, 0.0, values - self.median)
-        return (
-            (np.arcsinh(centred / self.squash) if self.squash else centred) - self.mean
-        ) / self.sd
+        centred = values - self.median
+        centred[gaps] = 0.0
+        if self.squash:
+            centred = np.arcsinh(centred / self.squash)
+        return (centred - self.mean) / self.sd
 
     def grid(self, n: int) -> np.ndarray:
         if not self.squash:
@@ -112,8 +126,15 @@ class DateCoder(NumberCoder):
         parts += [f"{cycle} {wave}" for cycle in self.cycles for wave in ("sin", "cos")]
         return [f"{column} ({part})" for part in parts + ["missing"] * (self.missing > 0)]
 
-    def encode(self, column: str, series: pd.Series) -> Iterator[np.ndarray]:
-        days = _days(series)
+    def values(self, column: str, series: pd.Series) -> np.ndarray:
+        return _days(series)
+
+    def plain_value(self, cell: object) -> float | None:
+        if isinstance(cell, pd.Timestamp) and cell.tz is None:
+            return float((cell.to_datetime64().astype("datetime64[us]") - _EPOCH) / _DAY)
+        return None
+
+    def encode(self, column: str, days: np.ndarray) -> Iterator[np.ndarray]:
         gaps = np.isnan(days)
         if self.sd > 0:
             yield self._standardised(days, gaps)
@@ -148,11 +169,14 @@ class BooleanCoder(_Numbers):
     def names(self, column: str) -> list[str]:
         return [column] * (0 < self.share < 1) + [f"{column} (missing)"] * (self.missing > 0)
 
-    def encode(self, column: str, series: pd.Series) -> Iterator[np.ndarray]:
-        values = _floats(series)
+    def plain_value(self, cell: object) -> float | None:
+        return cell if isinstance(cell, bool) else None
+
+    def encode(self, column: str, values: np.ndarray) -> Iterator[np.ndarray]:
+        gaps = np.isnan(values)
         if 0 < self.share < 1:
-            yield np.nan_to_num(values, nan=self.share)
-        yield from _indicator(column, np.isnan(values), self.missing)
+            yield np.where(gaps, self.share, values)
+        yield from _indicator(column, gaps, self.missing)
 
     def grid(self, n: int) -> np.ndarray:
         return np.array([False, True])
@@ -184,7 +208,7 @@ class CategoryCoder(_Numbers):
         named = ranked
         if len(levels) > _POOL_ABOVE_LEVELS:
             named = ranked[: int((counts >= _MIN_LEVEL_ROWS).sum())][: cls.most_named]
-        rare = np.unique(_hashes(ranked[len(named) :]))
+        rare = np.unique(np.array([_hash(level) for level in ranked[len(named) :]], np.uint32))
         order = order and [level for level in order if level in named]
         return cls(named, rare, int((codes < 0).sum()), order)
 
@@ -193,10 +217,47 @@ class CategoryCoder(_Numbers):
         names = [f"{column}={level}" for level in self.levels] + [f"{column} ({e})" for e in extra]
         return names if len(names) > 1 else []
 
-    def encode(self, column: str, series: pd.Series) -> Iterator[np.ndarray]:
+    def values(self, column: str, series: pd.Series) -> np.ndarray:
+        """Each row's level number. An unseen level gets a hash of its text, below `_EMPTY`."""
+        codes, levels = levels_of(series)
+        numbers = np.array([self._number(level) for level in levels], int)
+        if self._fate_of_unseen and len(unseen := np.flatnonzero(numbers < 0)):
+            count = counted(int(np.isin(codes, unseen).sum()), "row")
+            warn(
+                f"Column {shown(column)} has values not seen in training ({count}): "
+                f"{listed([levels[i] for i in unseen])}. {self._fate_of_unseen}"
+            )
+        return np.append(numbers, _EMPTY)[codes]
+
+    def plain_value(self, cell: object) -> float | None:
+        is_level = isinstance(cell, (str, int)) or (isinstance(cell, float) and cell.is_integer())
+        return self.known_number(level_of(cell)) if is_level else None
+
+    def known_number(self, level: str) -> int | None:
+        """The number of a training level, spelt exactly: the named ones first, then the rare."""
+        return self._numbers.get(level, self._numbers.get(_hash(level)))
+
+    def _number(self, level: str) -> int:
+        if (number := self.known_number(level)) is not None:
+            return number
+        return self._in_any_case.get(level.casefold(), _EMPTY - 1 - _hash(level) % _HASHES)
+
+    @cached_property
+    def _numbers(self) -> dict[str | int, int]:
+        return {key: number for number, key in enumerate([*self.levels, *self.pooled.tolist()])}
+
+    @cached_property
+    def _in_any_case(self) -> dict[str, int]:
+        """Of levels that differ only in case, the commonest wins."""
+        return {level.casefold(): i for i, level in reversed(list(enumerate(self.levels)))}
+
+    @property
+    def _fate_of_unseen(self) -> str:
         treated = "like its rare levels" if len(self.pooled) else "as none of its levels"
-        fate = f"They are treated {treated}, and those predictions are less sure than they look."
-        numbers, empty = self._numbered(column, series, fate)
+        return f"They are treated {treated}, and those predictions are less sure than they look."
+
+    def encode(self, column: str, numbers: np.ndarray) -> Iterator[np.ndarray]:
+        empty = numbers == _EMPTY
         other = len(self.levels)
         slots = np.where(empty, -1, np.where(numbers < 0, other, np.minimum(numbers, other)))
         for slot in range(other + (len(self.pooled) > 0)):
@@ -206,29 +267,6 @@ class CategoryCoder(_Numbers):
     def unseen(self, features: np.ndarray) -> np.ndarray:
         """Marks the rows, given this column's features, whose level has no feature."""
         return np.count_nonzero(features, axis=1) == 0
-
-    def _numbered(self, column: str, series: pd.Series, fate: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's level: named ones first, then rare ones, and below zero a hash of an unseen
-        one. Also marks the empty cells."""
-        codes, levels = levels_of(series)
-        hashes = _hashes(levels)
-        exact = {level: i for i, level in enumerate(self.levels)}
-        loose = {level.casefold(): i for level, i in reversed(exact.items())}
-        rare = {code: len(self.levels) + i for i, code in enumerate(self.pooled.tolist())}
-        numbers = np.array(
-            [
-                exact.get(level, rare.get(code, loose.get(level.casefold(), -2 - code % _HASHES)))
-                for level, code in zip(levels, hashes.tolist(), strict=True)
-            ],
-            int,
-        )
-        if fate and len(unseen := np.flatnonzero(numbers < 0)):
-            count = counted(int(np.isin(codes, unseen).sum()), "row")
-            warn(
-                f"Column {shown(column)} has values not seen in training ({count}): "
-                f"{listed([levels[i] for i in unseen])}. {fate}"
-            )
-        return np.append(numbers, -1)[codes], codes < 0
 
     def grid(self, n: int) -> np.ndarray:
         """The commonest levels, in their own order if they have one."""
@@ -263,10 +301,13 @@ class LevelCoder(CategoryCoder):
     def level_counts(self) -> list[int]:
         return [self._count] * (self._count > 1)
 
-    def encode(self, column: str, series: pd.Series) -> Iterator[np.ndarray]:
-        fate = "Each gets an effect drawn from the spread of the known levels."
-        numbers, empty = self._numbered(column, series, "" if self.expects_new else fate)
-        for marked in _indicator(column, empty, self.missing):
+    @property
+    def _fate_of_unseen(self) -> str:
+        drawn = "Each gets an effect drawn from the spread of the known levels."
+        return "" if self.expects_new else drawn
+
+    def encode(self, column: str, numbers: np.ndarray) -> Iterator[np.ndarray]:
+        for marked in _indicator(column, numbers == _EMPTY, self.missing):
             numbers = np.where(marked, self._count - 1, numbers)
         yield numbers
 
@@ -288,8 +329,8 @@ CODERS: dict[str, type[Coder]] = {
 """By the name that model files know them by."""
 
 
-def _hashes(levels: list[str]) -> np.ndarray:
-    return np.array([zlib.crc32(level.encode(errors="replace")) for level in levels], np.uint32)
+def _hash(level: str) -> int:
+    return zlib.crc32(level.encode(errors="replace"))
 
 
 def _floats(series: pd.Series) -> np.ndarray:
@@ -329,7 +370,7 @@ def _moments(values: np.ndarray) -> tuple[float, float]:
 def _indicator(column: str, gaps: np.ndarray, missing_in_training: int) -> Iterator[np.ndarray]:
     if missing_in_training:
         yield gaps
-    elif gaps.any():
+    elif np.count_nonzero(gaps):
         warn(
             f"Column {shown(column)} has {counted(int(gaps.sum()), 'empty cell')} but had none in "
             "training. A neutral value stands in, and those predictions are less sure than they "
