@@ -1,10 +1,11 @@
 """What every belief about the weights provides."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,9 +15,6 @@ from posterity._jax import Array, jnp
 from posterity._model.model import OwnCode
 from posterity._predictive import Component, Predictive, transform
 from posterity._specs import choose
-
-if TYPE_CHECKING:
-    from posterity._beliefs.draws import Draws
 
 _KINDS = {
     "draws": "_beliefs.draws:Draws",
@@ -49,9 +47,7 @@ class Belief(ABC):
 
     def at_most(self, count: int, rng: np.random.Generator) -> "Belief":
         """The same without repeats, where this is already that few equally weighted draws."""
-        draws = self.as_draws()
-        few = draws is not None and len(draws.flat) <= count and not np.ptp(draws.weights)
-        return self if few else self.thinned(count, rng)
+        return self.thinned(count, rng)
 
     def predict_jointly(self, X: np.ndarray, count: int, rng: np.random.Generator) -> Predictive:
         """The `joint` source of a `Predictive` whose own holds only each row's law."""
@@ -59,13 +55,17 @@ class Belief(ABC):
 
     def check_takes(self, *, exposure: bool = False, censoring: bool = False) -> None:
         """Refuse what its likelihood has no use for."""
-        if (draws := self.as_draws()) is None:
-            raise NotImplementedError
-        draws.bound.family.check_takes(exposure=exposure, censoring=censoring)
+        raise NotImplementedError
 
-    def as_draws(self) -> "Draws | None":
-        """This belief, if it is draws of one model's weights."""
-        return None
+    @property
+    def holds_draws(self) -> bool:
+        """Whether its draws are stored, and so cheap to predict from."""
+        return False
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """For each input, the levels that it numbers; 0 if it is a quantity."""
+        return (0,) * math.prod(self.input_shape)
 
     def parts(self) -> tuple["Belief", ...]:
         """Its chains, or the members of a stack."""

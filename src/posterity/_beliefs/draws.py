@@ -1,5 +1,6 @@
 """A belief held as draws of the position, grouped in chains."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -93,8 +94,20 @@ class Draws(Belief):
     def parts(self) -> tuple["Draws", ...]:
         return tuple(map(self.chain, range(len(self.positions))))
 
-    def as_draws(self) -> "Draws":
-        return self
+    @property
+    def holds_draws(self) -> bool:
+        return True
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        return self.bound.model.network._levels(math.prod(self.input_shape))
+
+    def check_takes(self, *, exposure: bool = False, censoring: bool = False) -> None:
+        self.bound.family.check_takes(exposure=exposure, censoring=censoring)
+
+    def at_most(self, count: int, rng: np.random.Generator) -> "Draws":
+        few = len(self.flat) <= count and not np.ptp(self.chain_weights)
+        return self if few else self.thinned(count, rng)
 
     def thinned(self, count: int, rng: np.random.Generator) -> "Draws":
         return Draws.of(

@@ -1,8 +1,8 @@
 """A weighted mixture of beliefs, which may come from different models."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,22 @@ from posterity._beliefs.base import Belief
 from posterity._jax import Array
 from posterity._model.model import OwnCode
 from posterity._predictive import Predictive, chosen_draws, mix
+
+
+class _Thinnable(Protocol):
+    def thinned(self, count: int, rng: np.random.Generator) -> Self: ...
+
+
+Member = TypeVar("Member", bound=_Thinnable)
+
+
+def thinned_members(
+    members: Sequence[Member], weights: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[tuple[Member, ...], np.ndarray]:
+    """A mixture as `count` equally weighted draws: the members that get any, and their shares."""
+    used, counts = np.unique(chosen_draws(weights, count, rng), return_counts=True)
+    kept = (members[i].thinned(int(n), rng) for i, n in zip(used, counts, strict=True))
+    return tuple(kept), counts / count
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +47,15 @@ class Stacked(Belief):
         for member in self.members:
             member.check_takes(exposure=exposure, censoring=censoring)
 
+    @property
+    def holds_draws(self) -> bool:
+        return all(member.holds_draws for member in self.members)
+
     def parts(self) -> tuple[Belief, ...]:
         return self.members
 
     def thinned(self, count: int, rng: np.random.Generator) -> "Stacked":
-        used, counts = np.unique(chosen_draws(self.weights, count, rng), return_counts=True)
-        members = (self.members[i].thinned(int(n), rng) for i, n in zip(used, counts, strict=True))
-        return Stacked(tuple(members), counts / count)
+        return Stacked(*thinned_members(self.members, self.weights, count, rng))
 
     def function(self, seed: int) -> Callable[[Array], Array]:
         rng = np.random.default_rng(seed)

@@ -104,7 +104,7 @@ def at_fit(
     `predicted` some training rows that the caller has predicted already."""
     rows, pred = predicted or (dataset.sample(signal.MOST_ROWS), None)
     findings = list(run.findings)
-    draws = belief.as_draws()
+    draws = belief if isinstance(belief, Draws) else None
     trace = trace or draws
     mixed, divergent = chains.Agreement(), {}
     with np.errstate(all="ignore"):  # What is not finite becomes a finding.
@@ -219,7 +219,7 @@ def of_test(
 
 def at_inputs(diagnosis: Diagnosis, belief: Belief, run: Run, X: np.ndarray) -> Diagnosis:
     """The diagnosis with the R-hat and ESS of the kept draws' predictions at X."""
-    if (draws := belief.as_draws()) is None or not run.markov:
+    if not (isinstance(belief, Draws) and run.markov):
         raise PosterityError(
             f"y is missing. X alone gives R-hat at those inputs, but a posterior by {run.method} "
             "has no chains. Pass held-out X and y together, or neither."
@@ -227,7 +227,7 @@ def at_inputs(diagnosis: Diagnosis, belief: Belief, run: Run, X: np.ndarray) -> 
     if len(X) > _MOST_GIVEN_INPUTS:
         X = X[np.random.default_rng(0).choice(len(X), _MOST_GIVEN_INPUTS, replace=False)]
     with np.errstate(all="ignore"):
-        series = chains.function_series(draws, X)
+        series = chains.function_series(belief, X)
         findings = _stuck_or_broken(draws, series)
         mixed = chains.Agreement() if findings else chains.agreement(series)
     if not findings:
@@ -285,13 +285,13 @@ def _check_training_rows(
     """Add to `findings` what a sample of the `total` rows shows; return scores by chain."""
     weights, most, parts = np.ones(1), _ROWS_WITHOUT_DRAWS, [belief]
     levels: tuple[int, ...] = ()
-    if (draws := belief.as_draws()) is not None:
+    if isinstance(draws := belief, Draws):
         weights, rng = draws.chain_weights, np.random.default_rng(0)
         each = max(_LEAST_DRAWS_A_CHAIN, -(-_CHECKED_DRAWS // len(weights)))
         # Thinning must not hide a draw that is not finite.
         parts = [c.at_most(each, rng) if np.isfinite(c.flat).all() else c for c in draws.parts()]
         heads = draws.bound.density.heads.width
-        levels = draws.bound.model.network._levels(math.prod(draws.input_shape))
+        levels = draws.levels
         most = max(100, _CHECKED_OUTPUTS // (len(parts) * each * heads))
     if len(rows) > most and pred is None:
         rows = Dataset.holding(rows).sample(most)
@@ -320,18 +320,16 @@ def _check_training_rows(
 
 def _unknowns_beside_fitted_noise(belief: Belief, run: Run) -> int:
     """The weights of a fit whose noise comes from its own training errors at a mode; else 0."""
-    draws = belief.as_draws()
-    if draws is None or not _is_modes(belief, run):
+    if not (isinstance(belief, Draws) and _is_modes(belief, run)):
         return belief.unknowns_beside_fitted_noise
-    density = draws.bound.density
-    if "noise_sd" in draws.bound.constants or not isinstance(density.likelihood, LocationScale):
+    density = belief.bound.density
+    if "noise_sd" in belief.bound.constants or not isinstance(density.likelihood, LocationScale):
         return 0
     return sum(math.prod(spec.shape) for spec in density.specs.values())
 
 
 def _is_modes(belief: Belief, run: Run) -> bool:
-    draws = belief.as_draws()
-    return draws is not None and draws.positions.shape[1] == 1 and not run.markov
+    return isinstance(belief, Draws) and belief.positions.shape[1] == 1 and not run.markov
 
 
 def _basis(mixed: chains.Agreement, run: Run, count: int) -> Finding:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
+from posterity._beliefs.stacked import Stacked
 from posterity._decisions.subject import posterior_in, summarised
 from posterity._errors import PosterityError
 from posterity._estimators.fitted import record_of
@@ -33,7 +34,7 @@ def nonlinearity(fitted: Any, *, level: float = 0.9) -> pd.DataFrame:
     """
     level, posterior = checks.probability(level, "level"), posterior_in(fitted)
     belief = posterior._belief
-    if (draws := belief.as_draws()) is None or len(draws.flat) > 1:
+    if not isinstance(belief, Draws) or len(belief.flat) > 1:
         belief = belief.thinned(_DRAWS, np.random.default_rng(0))
     columns = zip(
         ("nonlinearity", "lower", "upper"), summarised(_scales(belief), level), strict=True
@@ -45,7 +46,7 @@ def nonlinearity(fitted: Any, *, level: float = 0.9) -> pd.DataFrame:
 
 def _scales(belief: Belief) -> np.ndarray:
     """(draws, inputs)"""
-    if belief.as_draws() is None and belief.parts() != (belief,):
+    if isinstance(belief, Stacked):
         return np.concatenate([_scales(member) for member in belief.parts()])
     draws = _mlp_draws(belief, "nonlinearity")
     for site in draws.bound.density.layout.normals:
@@ -83,10 +84,10 @@ def bends(posterior: Posterior, /, *, steepness: float = 2.0) -> pd.DataFrame:
 
 
 def _mlp_draws(belief: Belief, what: str) -> Draws:
-    if (draws := belief.as_draws()) is not None:
-        network = draws.bound.model.network
+    if isinstance(belief, Draws):
+        network = belief.bound.model.network
         if isinstance(network, MLP) and network.hidden:
-            return draws
+            return belief
     raise PosterityError(
         f"{what} reads draws of an MLP's first layer, and this fit has none. Fit an MLP with a "
         "sampler, or use importance and effect, which serve every fit."

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from posterity._beliefs.base import Belief
 from posterity._encoding.rows import inputs, numeric
 from posterity._errors import PosterityError
 from posterity._estimators.fitted import Fitted, record_of
@@ -36,20 +35,21 @@ def posterior_in(fitted: object) -> Posterior:
 class Subject:
     """A posterior takes the rows as numbers, by position."""
 
-    belief: Belief
+    model: Any
+    """A `Belief`; for an estimator, its `Fitted`."""
     frame: pd.DataFrame
 
     @staticmethod
     def of(fitted: object, X: Any, name: str = "X") -> "Subject":
-        belief, record, frame = posterior_in(fitted)._belief, record_of(fitted), as_frame(X)
+        posterior, record, frame = posterior_in(fitted), record_of(fitted), as_frame(X)
         if frame.empty:
             raise PosterityError(f"{name} has no rows. Pass rows like those that were fitted.")
-        return Subject(belief, frame) if record is None else _Estimator(belief, frame, record)
+        return Subject(posterior._belief, frame) if record is None else _Estimator(record, frame)
 
     def with_draws(self, most: int, rng: np.random.Generator) -> Self:
         """Every prediction of the result uses the same equally weighted draws of the function."""
         check_count("draws", most, least=2)
-        return replace(self, belief=self.belief.at_most(most, rng))
+        return replace(self, model=self.model.at_most(most, rng))
 
     @cached_property
     def positions(self) -> dict[Any, int]:
@@ -60,8 +60,7 @@ class Subject:
     @property
     def levels(self) -> tuple[int, ...]:
         """For each feature, the levels that it numbers; 0 if it is a quantity."""
-        draws, columns = self.belief.as_draws(), self.frame.shape[1]
-        return (0,) * columns if draws is None else draws.bound.model.network._levels(columns)
+        return self.model.levels
 
     def features(self, frame: pd.DataFrame) -> np.ndarray:
         return numeric("X", frame)
@@ -72,7 +71,7 @@ class Subject:
     def predict(self, frame: pd.DataFrame, features: np.ndarray | None = None) -> Predictive:
         """`features`, if given, spare encoding the frame again."""
         X = self.features(frame) if features is None else features
-        return self.belief.predict(inputs(X, self.belief.input_shape))
+        return self.model.predict(inputs(X, self.model.input_shape))
 
     def name_of(self, column: Any) -> Any:
         if isinstance(column, int | np.integer):
@@ -109,36 +108,36 @@ class Subject:
 class _Estimator(Subject):
     """An estimator takes raw columns."""
 
-    record: Fitted
+    model: Fitted
 
     @cached_property
     def positions(self) -> dict[Any, int]:
-        found = (encoder._positions(self.frame) for encoder in self.record.encoders)
+        found = (encoder._positions(self.frame) for encoder in self.model.encoders)
         return {name: position for positions in found for name, position in positions.items()}
 
     @property
     def levels(self) -> tuple[int, ...]:
-        return self.record.encoder.levels
+        return self.model.encoder.levels
 
     def features(self, frame: pd.DataFrame) -> np.ndarray:
-        return self.record.features(frame)
+        return self.model.features(frame)
 
     def features_of(self, name: Any) -> list[int]:
-        return self.record.encoder.groups.get(name, [])
+        return self.model.encoder.groups.get(name, [])
 
     def predict(self, frame: pd.DataFrame, features: np.ndarray | None = None) -> Predictive:
         features = self.features(frame) if features is None else features
-        return self.record.with_belief(self.belief).predict_encoded(frame, features)
+        return self.model.predict_encoded(frame, features)
 
     def name_of(self, column: Any) -> Any:
         by_position = isinstance(column, int | np.integer)
         return super().name_of(column) if by_position else find_column(self.positions, column)
 
     def grid(self, name: Any, points: int) -> np.ndarray:
-        return next(e for e in self.record.encoders if name in e.coders).grid(name, points)
+        return next(e for e in self.model.encoders if name in e.coders).grid(name, points)
 
     def check_level(self, name: Any, value: Any) -> None:
-        if self.record.kinds[name] != "category":
+        if self.model.kinds[name] != "category":
             return
         # A model file does not spell out rare levels, so those count if X has them.
         levels = dict.fromkeys([*self.grid(name, _EVERY_LEVEL), *levels_of(self.values(name))[1]])

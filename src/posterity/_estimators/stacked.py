@@ -2,92 +2,97 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from posterity._beliefs.base import Belief
+from posterity._beliefs.stacked import thinned_members
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.run import Run
 from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError
 from posterity._estimators.fitted import Fitted
+from posterity._estimators.single import SingleFit
 from posterity._model.model import OwnCode
 from posterity._posterior.posterior import Posterior
-from posterity._predictive import Predictive, chosen_draws, mix
-
-_NO_ONE_ENCODING = (
-    "Each estimator of a stack encodes the columns in its own way, so the stack has no posterior "
-    "over one encoding. Use the estimator's predict_dist."
-)
+from posterity._predictive import Predictive, mix
 
 
-@dataclass(frozen=True, eq=False)
-class _Members(Belief):
-    records: tuple[Fitted, ...]
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StackFit(Fitted):
+    """The first member's encoder and support serve to recognise and describe rows."""
+
+    members: tuple[Fitted, ...]
     weights: np.ndarray
-
-    @property
-    def input_shape(self) -> tuple[int, ...]:
-        raise PosterityError(_NO_ONE_ENCODING)
-
-    def predict(self, X: np.ndarray) -> Predictive:
-        raise PosterityError(_NO_ONE_ENCODING)
-
-    def thinned(self, count: int, rng: np.random.Generator) -> "_Members":
-        used, counts = np.unique(chosen_draws(self.weights, count, rng), return_counts=True)
-        records = (
-            self.records[i].with_belief(self.records[i].posterior._belief.thinned(int(n), rng))
-            for i, n in zip(used, counts, strict=True)
-        )
-        return _Members(tuple(records), counts / count)
-
-
-@dataclass(frozen=True, eq=False)
-class StackedFitted(Fitted):
-    """Its own fields are the first member's, which serve to recognise and describe rows."""
 
     @classmethod
     def of(
-        cls, records: Sequence[Fitted], weights: np.ndarray, run: Run, diagnosis: Diagnosis
-    ) -> "StackedFitted":
-        plain = tuple(replace(record, conformal_scores=None, summary=None) for record in records)
-        posterior = Posterior(_Members(plain, weights), run, diagnosis)
-        return cls(**vars(replace(plain[0], posterior=posterior, findings=(), choices=None)))
+        cls, members: Sequence[Fitted], weights: np.ndarray, run: Run, diagnosis: Diagnosis
+    ) -> Self:
+        first = members[0]
+        return cls(
+            settings=first.settings,
+            roles=first.roles,
+            encoder=first.encoder,
+            support=first.support,
+            posterior=_StackPosterior(run, diagnosis),
+            classes=first.classes,
+            target_names=first.target_names,
+            notes=first.notes,
+            members=tuple(replace(one, conformal_scores=None, summary=None) for one in members),
+            weights=weights,
+        )
+
+    def predict_encoded(self, frame: pd.DataFrame, features: np.ndarray) -> Predictive:
+        return mix([member.predict(frame) for member in self.members], self.weights)
+
+    def thinned(self, count: int, rng: np.random.Generator) -> Self:
+        members, weights = thinned_members(self.members, self.weights, count, rng)
+        return replace(self, members=members, weights=weights)
 
     @property
-    def _members(self) -> _Members:
-        assert isinstance(self.posterior._belief, _Members)
-        return self.posterior._belief
+    def holds_draws(self) -> bool:
+        return all(member.holds_draws for member in self.members)
 
     @property
     def encoders(self) -> list[Encoder]:
-        return [self.encoder, *(e for record in self._members.records for e in record.encoders)]
+        return [self.encoder, *(encoder for one in self.members for encoder in one.encoders)]
 
     @property
     def kinds(self) -> dict[str, str]:
-        return {k: v for record in self._members.records[::-1] for k, v in record.kinds.items()}
-
-    def predict_encoded(self, frame: pd.DataFrame, features: np.ndarray) -> Predictive:
-        members = self._members
-        return mix([record.predict(frame) for record in members.records], members.weights)
+        return {k: v for member in self.members[::-1] for k, v in member.kinds.items()}
 
     def to_state(self) -> dict[str, Any]:
-        members = [record.to_state() for record in self._members.records]
+        members = [member.to_state() for member in self.members]
         return {
             "object": members[0]["object"],
             "members": members,
-            "weights": self._members.weights,
+            "weights": self.weights,
             "run": self.posterior._run.to_state(),
             "diagnosis": self.posterior.diagnose()._to_state(),
         }
 
 
+class _StackPosterior(Posterior):
+    """What a stacked estimator offers as `posterior_`: its method, time and diagnosis."""
+
+    def __init__(self, run: Run, diagnosis: Diagnosis) -> None:
+        self._run, self._diagnosis, self._training = run, diagnosis, None
+
+    @property
+    def _belief(self) -> Belief:  # type: ignore[override]
+        raise PosterityError(
+            "Each estimator of a stack encodes the columns in its own way, so the stack has no "
+            "posterior over one encoding. Use the estimator's predict_dist."
+        )
+
+
 def record_from_state(state: Mapping[str, Any], own: OwnCode) -> Fitted:
     if "members" not in state:
-        return Fitted.from_state(state, own)
-    return StackedFitted.of(
+        return SingleFit.from_state(state, own)
+    return StackFit.of(
         [record_from_state(member, own) for member in state["members"]],
         state["weights"],
         Run.from_state(state["run"]),

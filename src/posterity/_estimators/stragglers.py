@@ -21,8 +21,8 @@ _MOST_ROWS, _DRAWS = 5000, 10
 
 
 def without_stragglers(found: Inference, dataset: Dataset) -> Inference:
-    draws, run = found.belief.as_draws(), found.run
-    if draws is None or not run.explores or len(draws.positions) < 3:
+    draws, run = found.belief, found.run
+    if not isinstance(draws, Draws) or not run.explores or len(draws.positions) < 3:
         return found
     rows = dataset.sample(_MOST_ROWS)
     if rows.censoring is not None or draws.bound.family.classifies:

@@ -45,8 +45,8 @@ def of_training(fitted: Fitted, table: Labelled) -> list[Finding]:
     """The total and the segments, whose units and columns the posterior's own checks lack."""
     rng, rough = np.random.default_rng(0), fitted
     some = table.take(rng.permutation(len(table))[:_MOST_TRAINING_ROWS])
-    if (draws := fitted.posterior._belief.as_draws()) is not None:
-        rough = fitted.with_belief(draws.at_most(_ROUGH_DRAWS, rng))
+    if fitted.holds_draws:
+        rough = fitted.at_most(_ROUGH_DRAWS, rng)
     with held_warnings():  # Fitting them has said it.
         features = fitted.features(some.X)
         whole, pred = (one.predict_encoded(some.X, features) for one in (fitted, rough))

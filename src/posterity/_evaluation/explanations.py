@@ -30,7 +30,7 @@ def explanations(fitted: Fitted, rows: Labelled, *, thorough: bool) -> list[Tree
             f"The model has {count:,} columns. The limit is {_MOST_COLUMNS}, or "
             f"{_MOST_COLUMNS_IN_A_REPORT} when fitting with --report."
         )
-    if fitted.posterior._belief.as_draws() is None and not thorough:
+    if not (fitted.holds_draws or thorough):
         raise PosterityError("For this method they take several seconds. Fit with --report.")
     targets = list(map(str, rows.y.columns))
     results = []

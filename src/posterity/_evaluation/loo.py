@@ -23,8 +23,8 @@ _REMEDY = "Use held-out rows or folds instead."
 
 
 def left_out(posterior: Posterior, rows: Rows, level: float, seed: int) -> Scorecard:
-    draws, diagnosis = posterior._belief.as_draws(), posterior.diagnose()
-    if draws is None or not posterior._run.markov or posterior.method == "stack":
+    draws, diagnosis = posterior._belief, posterior.diagnose()
+    if not (isinstance(draws, Draws) and posterior._run.markov) or posterior.method == "stack":
         raise PosterityError(
             f"LOO reweights draws from the posterior itself, which {posterior.method} does not "
             f"give. {_REMEDY}"

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from posterity._beliefs.base import Belief
+from posterity._beliefs.draws import Draws
 from posterity._beliefs.stacked import Stacked
 from posterity._checks import measurements, stacks, verdict
 from posterity._checks.diagnosis import Diagnosis
@@ -17,7 +17,8 @@ from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError, warn
 from posterity._estimators.fitted import Fitted, record_of
 from posterity._estimators.labelled import Labelled
-from posterity._estimators.stacked import StackedFitted
+from posterity._estimators.single import SingleFit
+from posterity._estimators.stacked import StackFit
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Predictive, first_components, log_prob, mix, stacking_weights
 
@@ -29,8 +30,13 @@ class _Member:
     posterior: Posterior
     rows: Rows
 
-    def predict(self, belief: Belief) -> Predictive:
-        return belief.predict_rows(self.rows)
+    def predict(self) -> Predictive:
+        return self.posterior._belief.predict_rows(self.rows)
+
+    def chains(self) -> list[Predictive]:
+        belief = self.posterior._belief
+        parts = belief.parts() if isinstance(belief, Draws) else ()
+        return [chain.predict_rows(self.rows) for chain in parts]
 
     def diagnosis(self) -> Diagnosis:
         return self.posterior.diagnose()
@@ -52,8 +58,12 @@ class _Estimator:
     record: Fitted
     table: Labelled
 
-    def predict(self, belief: Belief) -> Predictive:
-        return self.record.with_belief(belief).predict(self.table.X)
+    def predict(self) -> Predictive:
+        return self.record.predict(self.table.X)
+
+    def chains(self) -> list[Predictive]:
+        parts = self.record.chains() if isinstance(self.record, SingleFit) else ()
+        return [chain.predict(self.table.X) for chain in parts]
 
     def diagnosis(self) -> Diagnosis:
         return self.record.diagnose()
@@ -103,13 +113,9 @@ def stack(
                 f"{share:.0%} of these rows are training rows of {name!r}, so stacking would "
                 "favour whatever overfits most. Pass validation rows that no member has seen."
             )
-    first, beliefs = next(iter(members.values())), [m.posterior._belief for m in members.values()]
-    chains = beliefs[0].as_draws() if len(members) == 1 else None
-    if len(members) > 1:
-        predictions = [member.predict(member.posterior._belief) for member in members.values()]
-    elif chains is not None and len(chains.parts()) > 1:
-        predictions = [first.predict(chain) for chain in chains.parts()]
-    else:
+    first, of_chains = next(iter(members.values())), len(members) == 1
+    predictions = first.chains() if of_chains else [one.predict() for one in members.values()]
+    if len(predictions) < 2:
         raise PosterityError(
             f"This posterior by {first.posterior.method} has no chains or members to weight. "
             "Pass a list of two or more."
@@ -123,7 +129,7 @@ def stack(
     weights = stacking_weights([log_prob(pred, target, censoring) for pred in predictions])
 
     diagnoses = {name: member.diagnosis() for name, member in members.items()}
-    if chains is None:
+    if not of_chains:
         run, diagnosis = Run("stack"), stacks.of_members(diagnoses, weights)
     else:
         run = replace(first.posterior._run, method="stack")
@@ -134,16 +140,19 @@ def stack(
     seconds = sum(member.posterior.seconds for member in members.values())
     run = replace(run, seconds=seconds + time.perf_counter() - started)
 
-    belief = Stacked(tuple(beliefs), weights) if chains is None else chains.reweighted(weights)
     records = [record for model in named.values() if (record := record_of(model))]
-    if not records:
-        return Posterior(belief, run, diagnosis)
     if any(record.conformal_scores is not None for record in records):
         warn("A stack does not keep its members' conformal guarantee.")
-    result: Fitted = StackedFitted.of(records, weights, run, diagnosis)
-    if chains is not None:
-        posterior = Posterior(belief, run, diagnosis)
+    if of_chains:
+        posterior = Posterior(cast(Draws, first.posterior._belief).reweighted(weights), run, diagnosis)
+        if not records:
+            return posterior
         result = replace(records[0], posterior=posterior, findings=(), conformal_scores=None)
+    elif records:
+        result = StackFit.of(records, weights, run, diagnosis)
+    else:
+        beliefs = tuple(member.posterior._belief for member in members.values())
+        return Posterior(Stacked(beliefs, weights), run, diagnosis)
     return next(iter(named.values()))._around(result)
 
 

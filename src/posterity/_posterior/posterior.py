@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from posterity._beliefs.base import Belief, at_exposure, on_rows_or_one
+from posterity._beliefs.draws import Draws
 from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.run import Run
@@ -84,7 +85,7 @@ class Posterior:
 
     def draws(self) -> dict[str, np.ndarray]:
         """Weights, learned scales and noise by name, each shaped (chains, draws, ...)."""
-        if (belief := self._belief.as_draws()) is None:
+        if not isinstance(belief := self._belief, Draws):
             raise PosterityError(
                 f"A posterior by {self.method} holds no draws of one model's weights. "
                 "Use predict(X).sample(n) or function(seed)."
@@ -111,7 +112,7 @@ class Posterior:
         posterior has no rows, and leaves those groups out unless it is given them. Where the
         installed ArviZ is older than 1.0, the same groups come as its own `InferenceData`.
         """
-        if (belief := self._belief.as_draws()) is None:
+        if not isinstance(belief := self._belief, Draws):
             raise PosterityError(
                 f"A posterior by {self.method} holds no draws of one model's weights, which is "
                 "what ArviZ reads. Fit with a sampler, or export the members of a stack one by one."
