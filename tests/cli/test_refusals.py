@@ -14,7 +14,7 @@ from cli.cli_cases import refusal, run, sine_table
 import posterity
 from posterity._cli import running
 from posterity._engine import remote
-from posterity._estimators import fitting, recipe
+from posterity._estimators import fitting, plan
 from posterity._io.tables import ReadOptions
 from posterity._methods.registry import METHODS
 
@@ -157,7 +157,7 @@ def test_flags_reach_the_fit_and_an_interrupt_is_clean(monkeypatch):
 def test_help_lists_every_method_effort_and_reading_option():
     words = run("fit", "--help").out.replace(",", " ").replace(".", " ").split()
     flags = [f"--{field.name.replace('_', '-')}" for field in dataclasses.fields(ReadOptions)]
-    assert {*METHODS, *recipe.EFFORTS, *flags} <= set(words)
+    assert {*METHODS, *plan.EFFORTS, *flags} <= set(words)
     assert run("--version").out == f"posterity {posterity.__version__}\n"
 
 

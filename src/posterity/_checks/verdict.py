@@ -228,13 +228,13 @@ def at_inputs(diagnosis: Diagnosis, belief: Belief, run: Run, X: np.ndarray) -> 
         X = X[np.random.default_rng(0).choice(len(X), _MOST_GIVEN_INPUTS, replace=False)]
     with np.errstate(all="ignore"):
         series = chains.function_series(belief, X)
-        findings = _stuck_or_broken(draws, series)
+        findings = _stuck_or_broken(belief, series)
         mixed = chains.Agreement() if findings else chains.agreement(series)
     if not findings:
         kind = (
             AgreeAtInputs if mixed.converged else DifferAtInputs if mixed.apart else UnclearAtInputs
         )
-        findings.append(kind(**mixed.figures, inputs=len(X), draws=len(draws.flat)))
+        findings.append(kind(**mixed.figures, inputs=len(X), draws=len(belief.flat)))
     if mixed.apart and diagnosis.verdict == "converged":
         findings.append(ChainsDiffer(**mixed.figures))
     result = replace(diagnosis, rhat=mixed.rhat, ess=mixed.ess, _mixing=mixed.table)

@@ -64,7 +64,7 @@ def score(
 
 def _targets(fitted: "Fitted", given: list[str] | None) -> list[str]:
     targets = given or (fitted.summary or {}).get("targets") or fitted.target_names
-    count = 1 if fitted.scaling is None else len(fitted.scaling.factor)
+    count = fitted.targets
     if not targets or len(targets) != count:
         raise PosterityError(
             f"The model predicts {count} target(s). Name the true values with --target, once for "

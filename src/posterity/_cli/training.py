@@ -14,9 +14,9 @@ from posterity._encoding.encoder import Encoder
 from posterity._encoding.targets import target_kind
 from posterity._engine import remote
 from posterity._errors import PosterityError
-from posterity._estimators import recipe
 from posterity._estimators.fitting import learn_columns
 from posterity._estimators.labelled import Labelled
+from posterity._estimators.plan import EFFORTS
 from posterity._estimators.roles import Roles
 from posterity._estimators.settings import Settings
 from posterity._families import as_family
@@ -41,7 +41,7 @@ class Training:
 def check_names(methods: Sequence[str], effort: str) -> None:
     for method in methods:
         choose("method", method, METHODS)
-    choose("effort", effort, recipe.EFFORTS)
+    choose("effort", effort, EFFORTS)
 
 
 @contextmanager

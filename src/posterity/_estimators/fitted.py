@@ -18,6 +18,7 @@ from posterity._checks.diagnosis import Diagnosis, judged
 from posterity._checks.support import Support
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import float_dtype
+from posterity._estimators.plan import FitPlan
 from posterity._estimators.roles import Roles, log_exposure, typed
 from posterity._estimators.settings import Settings
 from posterity._findings import Finding
@@ -35,6 +36,8 @@ class Fitted(ABC):
     posterior: Posterior
     """It names the method and holds the diagnosis of the inference. Predict through `predict`,
     since the network's posterior may be only one member of the model."""
+    plan: FitPlan | None = None
+    """None for a stack, and for a file of format 1 or 2."""
     classes: np.ndarray | None = None
     target_names: list[str] | None = None
     findings: tuple[Finding, ...] = ()
@@ -68,6 +71,11 @@ class Fitted(ABC):
     @abstractmethod
     def holds_draws(self) -> bool:
         """Whether its draws are stored, and so cheap. A Laplace posterior must make them."""
+
+    @property
+    @abstractmethod
+    def targets(self) -> int:
+        """How many columns it predicts."""
 
     @property
     def kinds(self) -> dict[str, str]:

@@ -14,15 +14,16 @@ from posterity._encoding.rows import Dataset, Rows, float_dtype, numeric
 from posterity._encoding.targets import check_classes
 from posterity._engine.runner import Execution
 from posterity._errors import PosterityError
-from posterity._estimators import conformal, labels, recipe
+from posterity._estimators import conformal, labels, rehearsal
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.labelled import Labelled
-from posterity._estimators.recipe import Choices
+from posterity._estimators.plan import FitPlan, encoder_for, method_for, plans_for
 from posterity._estimators.roles import Roles, log_exposure, resolved, typed
 from posterity._estimators.settings import Settings
+from posterity._estimators.single import SingleFit
 from posterity._estimators.stragglers import without_stragglers
 from posterity._findings import Reader
-from posterity._findings.tables import Censored
+from posterity._findings.tables import Censored, ChoseLikelihood, RolesUnmodelled
 from posterity._methods.base import Method
 from posterity._predictive import conformal_scores
 from posterity._workflow.fit import infer
@@ -51,16 +52,16 @@ def fit_table(
 
 def refit(fitted: Fitted, table: Labelled, *, executor: Executor | None = None) -> Fitted:
     """The same model on other rows. Fewer rows must not change what a test is testing."""
-    return _fit(fitted.settings, table, fitted.classes, fitted.choices, None, executor)
+    return _fit(fitted.settings, table, fitted.classes, fitted.plan, None, executor)
 
 
 def learn_columns(settings: Settings, frame: pd.DataFrame, roles: Roles) -> Encoder:
     names, named = column_names(frame)
     categorical = resolved("categorical", settings.categorical, names)
     if roles.exposure is None:
-        return recipe.encoder(settings, frame, roles, categorical, ())
+        return encoder_for(settings, frame, roles, categorical, ())
     inputs = frame.set_axis(names, axis=1).drop(columns=roles.exposure)
-    encoder = recipe.encoder(settings, inputs, roles, categorical, () if named else inputs.columns)
+    encoder = encoder_for(settings, inputs, roles, categorical, () if named else inputs.columns)
     return replace(encoder, inputs=names, named=named)
 
 
@@ -68,7 +69,7 @@ def _fit(
     settings: Settings,
     table: Labelled,
     classes: np.ndarray | None,
-    choices: Choices | None,
+    plan: FitPlan | None,
     checkpoint: str | os.PathLike[str] | None,
     executor: Executor | None,
     sized_for: int | None = None,
@@ -92,15 +93,20 @@ def _fit(
         right, left = (int((seen.censoring == side).any(axis=1).sum()) for side in (1, -1))
         findings.append(Censored(right=right, left=left, rows=len(seen)))
 
-    choices = choices or recipe.choose(settings, rows, encoder, classes)
-    choices = replace(choices, rows=sized_for or choices.rows)
-    likelihood, scaling = choices.likelihood, None
+    if plan is None:
+        plans = plans_for(settings, rows, classes, encoder, sized_for or len(rows))
+        plan = plans[name := rehearsal.best_held_out(plans, settings, rows, encoder)]
+        if classes is None and settings.likelihood == "auto":
+            others = [other for other in plans if other != name]
+            findings.insert(0, ChoseLikelihood(name=name, over=others))
+    if settings.has_own_network and (encoder.grouping or encoder.time):
+        findings.insert(0, RolesUnmodelled())
+    likelihood, scaling = plan.family, None
     if classes is None:
         likelihood.check(y)  # On every row, so that a refusal counts rows as the user does.
         likelihood, scaling, of_target = likelihood.prepared(rows)
         rows, findings = replace(rows, y=scaling.forward(rows.y)), findings + of_target
-    model = recipe.model(settings, choices, likelihood, rows, encoder)
-    method = recipe.method(settings, choices, len(rows))
+    model, method = plan.model(settings, likelihood, rows, encoder), plan.method
     execution = Execution(settings.workers, settings.progress, executor=executor)
     # A method that the user has set up gives the chains that were asked for.
     select = None if isinstance(settings.method, Method) else without_stragglers
@@ -110,19 +116,22 @@ def _fit(
         # At the mode the noise is too small, by as much as the network overfits.
         posterior = cast("LaplacePosterior", posterior).calibrate()
 
-    findings = [*choices.findings, *findings]
-    fitted = Fitted(
-        settings,
-        roles,
-        encoder,
-        posterior,
-        Support.of(rows.X, encoder.levels, _time_features(encoder)),
-        scaling,
-        classes,
-        table.target_names,
-        tuple(findings),
-        (*encoder.notes, *(finding.sentence(Reader("estimator")) for finding in findings)),
-        choices=replace(choices, method=posterior.method) if choices.method == "auto" else choices,
+    if method._name == "auto":  # A refit on fewer rows must use the method that it chose here.
+        plan = replace(
+            plan, method=method_for(replace(settings, method=posterior.method), plan.rows)
+        )
+    fitted = SingleFit(
+        settings=settings,
+        roles=roles,
+        encoder=encoder,
+        support=Support.of(rows.X, encoder.levels, _time_features(encoder)),
+        posterior=posterior,
+        plan=plan,
+        classes=classes,
+        target_names=table.target_names,
+        findings=tuple(findings),
+        notes=(*encoder.notes, *(finding.sentence(Reader("estimator")) for finding in findings)),
+        scaling=scaling,
     )
     if not held.any():
         return fitted

@@ -44,6 +44,10 @@ class Settings:
     workers: int | None = None
     progress: bool | None = None
 
+    @property
+    def has_own_network(self) -> bool:
+        return not (self.network is None or isinstance(self.network, Straight))
+
     def arguments(self) -> dict[str, Any]:
         """By the names that the estimators give them."""
         return {"random_state" if k == "seed" else k: v for k, v in vars(self).items()}

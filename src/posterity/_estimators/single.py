@@ -14,7 +14,6 @@ from posterity._beliefs.draws import Draws
 from posterity._checks.support import Support
 from posterity._encoding.encoder import Encoder
 from posterity._estimators.fitted import Fitted
-from posterity._estimators.recipe import Choices
 from posterity._estimators.roles import Roles
 from posterity._estimators.settings import Settings
 from posterity._estimators.widening import Widening
@@ -32,8 +31,6 @@ class SingleFit(Fitted):
 
     scaling: Scaling | None = None
     widening: Widening | None = None
-    choices: Choices | None = None
-    """What the recipe settled, for refits. A model file does not hold it."""
 
     def predict_encoded(self, frame: pd.DataFrame, features: np.ndarray) -> Predictive:
         pred = at_exposure(self.posterior._belief.predict(features), self.offset(frame))
@@ -68,6 +65,10 @@ class SingleFit(Fitted):
     @property
     def holds_draws(self) -> bool:
         return self.posterior._belief.holds_draws
+
+    @property
+    def targets(self) -> int:
+        return 1 if self.scaling is None else len(self.scaling.factor)
 
     def to_state(self) -> dict[str, Any]:
         return {

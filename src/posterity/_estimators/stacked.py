@@ -57,6 +57,10 @@ class StackFit(Fitted):
         return all(member.holds_draws for member in self.members)
 
     @property
+    def targets(self) -> int:
+        return self.members[0].targets
+
+    @property
     def encoders(self) -> list[Encoder]:
         return [self.encoder, *(encoder for one in self.members for encoder in one.encoders)]
 

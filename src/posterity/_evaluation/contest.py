@@ -11,7 +11,7 @@ from posterity._checks import calibration
 from posterity._checks.measurements import LEVEL
 from posterity._checks.splits import Split
 from posterity._errors import PosterityError, held_warnings
-from posterity._estimators import recipe, trial
+from posterity._estimators import plan, trial
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import fit_table, learn_columns
 from posterity._estimators.labelled import Labelled
@@ -26,7 +26,7 @@ def candidates(settings: Settings, methods: Sequence[str]) -> dict[str, Settings
     networks = {f"network, {method}": replace(settings, method=method) for method in methods}
     return networks | {
         "GP": replace(settings, network=HSGP()),
-        "GLM": recipe.linear(settings),
+        "GLM": plan.linear(settings),
     }
 
 

@@ -15,7 +15,7 @@ from posterity._checks.measurements import LEVEL, Measurements
 from posterity._checks.splits import Split
 from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError
-from posterity._estimators import recipe, trial
+from posterity._estimators import plan, trial
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import refit
 from posterity._estimators.labelled import Labelled
@@ -71,8 +71,9 @@ def against_baselines(
     cards = {"network": card}
     try:
         # The same likelihood, or the log densities might not compare.
-        choices = fitted.choices and replace(fitted.choices, method="auto")
-        linear = replace(fitted, settings=recipe.linear(fitted.settings), choices=choices)
+        settings, own = plan.linear(fitted.settings), fitted.plan
+        own = own and replace(own, layers=0, method=plan.method_for(settings, own.rows))
+        linear = replace(fitted, settings=settings, plan=own)
         cards["linear"] = over_split(partial(refit, linear, executor=executor), table, split)
     except PosterityError as error:
         notes.append(f"The linear model could not be scored. {error}")

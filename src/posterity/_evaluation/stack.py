@@ -144,7 +144,9 @@ def stack(
     if any(record.conformal_scores is not None for record in records):
         warn("A stack does not keep its members' conformal guarantee.")
     if of_chains:
-        posterior = Posterior(cast(Draws, first.posterior._belief).reweighted(weights), run, diagnosis)
+        posterior = Posterior(
+            cast(Draws, first.posterior._belief).reweighted(weights), run, diagnosis
+        )
         if not records:
             return posterior
         result = replace(records[0], posterior=posterior, findings=(), conformal_scores=None)

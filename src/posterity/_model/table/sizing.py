@@ -28,6 +28,7 @@ def table_network(
     *,
     straight: bool = False,
     learns_scales: bool = True,
+    lanes: int = _LANES,
 ) -> TableNetwork:
     """Curves gain terms one at a time as `rows` grow. If `straight`, a generalised linear model."""
     roles: dict[int, columns.Role] = {encoder.groups[c][0]: "group" for c in encoder.grouping}
@@ -45,7 +46,7 @@ def table_network(
     sizes = Sizes() if straight else _SIZES
     # Each idle column that escapes shrinkage costs about a row.
     floor = _FLOOR / sizes.direct / (1 + _ROWS_FOR_HALF_THE_FLOOR * X.shape[1] / rows)
-    lanes = int(np.sum(~heads.of(Role.SHAPE))) + _LEAST_HIDDEN_UNITS
+    lanes = max(lanes, int(np.sum(~heads.of(Role.SHAPE))) + _LEAST_HIDDEN_UNITS)
     return TableNetwork(
         tuple(column(*each) for each in enumerate(encoder.levels)),
         heads.each,

@@ -1,0 +1,210 @@
+"""What the default fit of a table is. Every default is in this file, in the order of its use.
+
+`plans_for` reads the rows and gives a `FitPlan` for each likelihood that suits them.
+`rehearsal.py` settles on one by held-out rows, and `fitting.py` carries it out.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Self, cast
+
+import numpy as np
+import pandas as pd
+
+from posterity import _specs as specs
+from posterity._encoding.encoder import Encoder
+from posterity._encoding.rows import Rows
+from posterity._errors import PosterityError
+from posterity._estimators import targets
+from posterity._estimators.roles import Roles
+from posterity._estimators.settings import Settings, Straight
+from posterity._families import (
+    Bernoulli,
+    Categorical,
+    Family,
+    Gaussian,
+    Likelihood,
+    Ordinal,
+    as_family,
+)
+from posterity._methods.auto import Auto
+from posterity._methods.base import Method
+from posterity._methods.mclmc import MCLMC
+from posterity._methods.registry import at_effort, traits_of
+from posterity._model.model import Model
+from posterity._model.networks import MLP, Linear
+from posterity._model.table.sizing import table_network
+from posterity._priors import Normal
+
+EFFORTS = {"quick": 0, "default": 1, "thorough": 2}
+
+# The likelihood. With fewer rows than this, held-out rows could not tell two likelihoods apart.
+_LEAST_ROWS_TO_CHOOSE = 40
+# With fewer rows a level, a mixture's narrowest part locks on to one row of each, and stays.
+_LEAST_ROWS_A_LEVEL = 5
+_ONE_PART = {"mixture": "student_t", "positive_mixture": "gamma"}
+# What a method that settles on one optimum fits in place of a mixture.
+_PLAIN = {"mixture": "gaussian", "positive_mixture": "gamma"}
+
+# The network. `_model/table/sizing.py` gives it its curves and the sizes of its weights.
+_LANES, _LAYERS = 16, 1
+# The prior sd of a user's own MLP, under a method that settles on one optimum.
+_FIXED_SD = 1.5
+
+# The work: chains, their steps and their Adam steps, by effort.
+_EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
+_CHAINS, _STEPS, _WARM_START = (2, 4, 8), (2000, 4000, 16_000), (300, 500, 1000)
+_DRAWS = 200
+_ROWS_FOR_FEWER_CHAINS = 10_000
+_REHEARSAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=300, draws=30)
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    """All that is settled once, on the whole table. A refit that tests the fit keeps it, and
+    learns only the encoder and the weights again."""
+
+    likelihood: Likelihood
+    """In the target's own units."""
+    method: Method
+    rows: int
+    """The number of rows that the network is sized for."""
+    lanes: int = _LANES
+    """The table network's width, unless the likelihood has too many outputs for it."""
+    layers: int = _LAYERS
+    """Its dense layers. With none it is a generalised linear model."""
+
+    def __str__(self) -> str:
+        return (
+            f"likelihood: {self.likelihood!r}\n"
+            f"network: {self.lanes} lanes and {self.layers} dense, for {self.rows:,} rows\n"
+            f"work: {self.method!r}"
+        )
+
+    @property
+    def family(self) -> Family:
+        return as_family(self.likelihood)
+
+    def shortened(self) -> Self:
+        """One short chain, for a rehearsal."""
+        return replace(self, method=_REHEARSAL)
+
+    def model(self, settings: Settings, family: Family, rows: Rows, encoder: Encoder) -> Model:
+        """`family` and `rows` are in the model's units."""
+        # With learned scales, the mode often has whole layers at zero. So a method that settles
+        # on one optimum gets fixed scales.
+        fixed, own = traits_of(self.method).one_optimum, settings.network
+        if settings.has_own_network:
+            prior = {"*": Normal(sd=_FIXED_SD, fan_in=isinstance(own, MLP))}
+            return Model(own, family, prior if fixed and isinstance(own, MLP | Linear) else None)
+        network = table_network(
+            encoder,
+            rows.X,
+            family.heads(rows.y.shape[1]),
+            self.rows,
+            straight=not self.layers,
+            learns_scales=not fixed,
+            lanes=self.lanes,
+        )
+        return Model(network, family)
+
+
+def encoder_for(
+    settings: Settings,
+    frame: pd.DataFrame,
+    roles: Roles,
+    categorical: Collection[str],
+    keep: Collection[str],
+) -> Encoder:
+    """`frame` has no exposure column."""
+    return Encoder.fit(
+        frame,
+        categorical=categorical,
+        keep=list(keep),
+        lookups=not settings.has_own_network,
+        groups=roles.groups,
+        time=roles.time,
+    )
+
+
+def plans_for(
+    settings: Settings, rows: Rows, classes: np.ndarray | None, encoder: Encoder, size: int
+) -> dict[str, FitPlan]:
+    """By the name of the likelihood, the likeliest first, for a table of `size` rows.
+
+    `rows` are encoded, with the target in its own units, or as places among `classes`.
+    """
+    method, layers = (
+        method_for(settings, size),
+        0 if isinstance(settings.network, Straight) else _LAYERS,
+    )
+    return {
+        name: FitPlan(family.options, method, size, _LANES, layers)
+        for name, family in _families(settings, rows, classes, encoder).items()
+    }
+
+
+def linear(settings: Settings) -> Settings:
+    """Those of a generalised linear model, to measure a network against."""
+    return replace(settings, network=Straight(), method="auto", effort="quick")
+
+
+def method_for(settings: Settings, rows: int) -> Method:
+    level, name = specs.choose("effort", settings.effort, EFFORTS), settings.method
+    if isinstance(name, Method):
+        return name
+    if name not in ("auto", "mclmc"):
+        return at_effort(name, level)
+    if settings.has_own_network:
+        work = cast(MCLMC, at_effort("mclmc", level))
+        exploring = replace(_EXPLORING, chains=work.chains, steps=work.steps)
+        return exploring if name == "mclmc" else Auto(exploring, (2, 4, 12)[level])
+    # Many rows leave chains less to disagree about, and take each of them longer to fit.
+    chains, warm_start = _CHAINS[level], _WARM_START[level]
+    if rows > _ROWS_FOR_FEWER_CHAINS:
+        chains, warm_start = max(2, chains // 2), 6 * warm_start
+    draws = max(_EXPLORING.draws, _DRAWS // chains)
+    return replace(
+        _EXPLORING, chains=chains, steps=_STEPS[level], warm_start=warm_start, draws=draws
+    )
+
+
+def _families(
+    settings: Settings, rows: Rows, classes: np.ndarray | None, encoder: Encoder
+) -> dict[str, Family]:
+    if classes is not None:
+        kind = Categorical if settings.order is None else Ordinal
+        family = as_family(Bernoulli() if len(classes) == 2 else kind(len(classes)))
+    elif settings.likelihood == "auto":
+        names, coarse = _suitable(settings, rows, encoder), any(map(targets.is_coarse, rows.y.T))
+        return {
+            name: as_family(Gaussian()) if coarse and name == "gaussian" else _named(settings, name)
+            for name in names
+        }
+    elif (family := _named(settings, settings.likelihood)).classifies:
+        raise PosterityError(
+            f"{family.public.__name__} is a likelihood for classes. Use BayesianClassifier."
+        )
+    return {family.name: family}
+
+
+def _named(settings: Settings, choice: Likelihood | str) -> Family:
+    """An object is taken as it is. By name, noise follows the input where that can be afforded."""
+    plain = traits_of(settings.method).one_optimum or isinstance(settings.network, Linear)
+    if isinstance(choice, Likelihood) or plain:
+        return as_family(choice)
+    return as_family(choice).flexible()
+
+
+def _suitable(settings: Settings, rows: Rows, encoder: Encoder) -> tuple[str, ...]:
+    names, one_optimum = targets.candidates(rows), traits_of(settings.method).one_optimum
+    if settings.has_own_network and rows.offset is None and rows.censoring is None:
+        # The user's module has a fixed number of outputs: a mean and a log sd, or a mean alone.
+        return (
+            "gaussian" if one_optimum or all(map(targets.is_coarse, rows.y.T)) else "student_t",
+        )
+    if one_optimum or settings.has_own_network:
+        return (_PLAIN.get(names[0], names[0]),)
+    if names[0] in _ONE_PART and len(rows) < _LEAST_ROWS_A_LEVEL * sum(encoder.levels):
+        return (_ONE_PART[names[0]],)
+    return names if len(rows) >= _LEAST_ROWS_TO_CHOOSE else names[:1]
