@@ -1,6 +1,7 @@
 """The verdict of an estimator on tables that would mislead it."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -111,6 +112,21 @@ def test_each_grouping_column_is_tested_on_whole_groups():
     tests = [one.values for one in found.findings if one.code == "coverage"]
     assert [(one["on"], one["by"]) for one in tests] == [("groups", "site"), ("groups", "lab")]
     assert found.trust["groups"] == "holds"
+
+
+def test_grouped_fits_on_several_threads_leave_the_warning_filters_alone():
+    X, y = plane(45, noise=0.5)
+    X, filters = X.assign(site=np.arange(45) // 15), list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: regressor(groups="site").fit(X, y), range(4)))
+    assert warnings.filters == filters
+
+
+def test_a_grouped_table_with_one_censored_row_is_tested():
+    X, y = plane(150, noise=0.5)
+    X = X.assign(site=np.arange(150) // 10)
+    found = regressor(groups="site").fit(X, y, right_censored=np.arange(150) == 17).diagnose()
+    assert codes(found)["coverage"]["rows"] == 150
 
 
 def test_an_estimator_is_not_told_to_standardise():

@@ -31,9 +31,8 @@ def normal(mean, sd, rows):
 
 
 def judge(pred, y, censoring=None, **given):
-    given = verdict.Given(**given)
     found = measurements.gather_held_out(pred, y, censoring=censoring)
-    findings = verdict.of_test(replace(found, cluster=given.cluster), given=given)
+    findings = verdict.of_rows(replace(found, **given))
     return judged(Diagnosis("approximate", ()), findings)
 
 

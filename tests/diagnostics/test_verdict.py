@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from scipy import special, stats
 import posterity as po
 from posterity import likelihoods, scores
 from posterity._beliefs.draws import Draws
-from posterity._checks import neighbours, verdict
+from posterity._checks import measurements, neighbours, verdict
 from posterity._checks.seen import RowSet, row_hashes
 from posterity._checks.unknowns import weights_and_scales
 from posterity._encoding.rows import Dataset
@@ -232,20 +233,25 @@ def test_sets_of_rows_allow_for_chance_twins_and_stay_small():
     assert known.overlap(many[100_000:]) == 0
 
 
+def assessed(diagnosis, pred, X, y):
+    found = replace(measurements.gather_held_out(pred, y), X=X)
+    return verdict.with_findings(diagnosis, verdict.of_given(diagnosis, found))
+
+
 def test_a_prediction_in_other_units_or_with_labels_is_assessed_as_it_is():
     post, (X, y) = quick(*line(200)), line(200, seed=1)
     pred = transform(post.predict(X), lambda parts, _: [p.affine(1e6, 1000) for p in parts])
-    scaled = verdict.assess_held_out(post.diagnose(), pred, X, 1e6 + 1000 * y)
+    scaled = assessed(post.diagnose(), pred, X, 1e6 + 1000 * y)
     assert codes(scaled)["coverage"] == codes(post.diagnose(X, y))["coverage"]
     narrow = Predictive(lambda rows: [Normal(X[None, rows], 0.1)], 200, [1.0])
-    assert verdict.assess_held_out(post.diagnose(), narrow, X, y).verdict == "failed"
+    assert assessed(post.diagnose(), narrow, X, y).verdict == "failed"
     with pytest.raises(ValueError, match="y has shape"):
-        verdict.assess_held_out(post.diagnose(), narrow, X, y[1:])
+        assessed(post.diagnose(), narrow, X, y[1:])
 
     signs = posterior(linear(likelihoods.Bernoulli()), X, y > 0, near([3.4, 0.0]))
     X, y = line(200, seed=2)
     named = transform(signs.predict(X), lambda parts, _: parts, classes=["no", "yes"])
-    assess = partial(verdict.assess_held_out, signs.diagnose(), named, X)
+    assess = partial(assessed, signs.diagnose(), named, X)
     assert assess(np.where(y > 0, "yes", "no")).verdict == "converged"
     assert assess(np.where(y > 0, "no", "yes")).verdict == "failed"
 

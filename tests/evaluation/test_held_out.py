@@ -1,7 +1,5 @@
 """The rows that test a fit, and the scores on them."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,11 +7,11 @@ from scipy import special, stats
 
 from posterity import scores
 from posterity._checks import calibration, splits
-from posterity._checks.diagnosis import Diagnosis
+from posterity._checks.folds import cross_predict
+from posterity._checks.measurements import gather_held_out
 from posterity._errors import PosterityError
 from posterity._estimators.labelled import Labelled
-from posterity._evaluation import held_out
-from posterity._evaluation.scorecard import Scorecard
+from posterity._evaluation import held_out, scorecard
 from posterity._predictive import Categorical, Normal, Predictive
 
 
@@ -22,12 +20,12 @@ def split_of(x, y, *, classifies=False):
     return splits.at_random(x, y, y if classifies else None, 0)
 
 
-def card_of(pred, y, weight=None):
-    return Scorecard.of(0.0, Diagnosis("approximate", ()), pred, y, weight)
+def measured(pred, y, weight=None):
+    return gather_held_out(pred, y, weight, level=0.9, crps=pred.classes is None)
 
 
-def codes(card):
-    return [finding.code for finding in calibration.check(card.found, "held_out")]
+def codes(found):
+    return [finding.code for finding in calibration.check(found)]
 
 
 @pytest.mark.parametrize(
@@ -110,10 +108,28 @@ def gaussian(mean, sd):
     return Predictive(lambda rows: [Normal(mean[None, rows, None], sd)], len(mean), [1.0])
 
 
+def test_the_loop_predicts_each_row_unseen_and_keeps_its_weight_group_and_censoring():
+    y, weight, groups = np.arange(150.0), 1 + np.arange(150) % 3, np.arange(150) // 10
+    censoring = (y == 17).astype(np.int8)[:, None]
+    table = Labelled(pd.DataFrame({"g": groups}), pd.DataFrame(y), False, weight, censoring)
+
+    def predict(seen, unseen):
+        assert not set(seen.X.g) & set(unseen.X.g)
+        return gaussian(np.zeros(len(unseen)), 100.0)
+
+    split = splits.by_groups(groups, "g", None, 0)
+    found = cross_predict(table, split, predict).take(np.argsort(split.tested))
+    assert (found.on, found.by, found.units) == ("groups", "g", 15)
+    np.testing.assert_array_equal(found.weight, weight)
+    np.testing.assert_array_equal(found.censored, censoring)
+    law = stats.norm(0, 100)
+    np.testing.assert_allclose(found.log_density, np.where(y == 17, law.logsf(y), law.logpdf(y)))
+
+
 def test_scores_of_numbers_count_a_row_as_its_weight_says():
     rng = np.random.default_rng(1)
     mean, y, weight = rng.normal(size=60), rng.normal(size=60), rng.integers(1, 4, 60)
-    found = card_of(gaussian(mean, 0.8), y, weight).scores()
+    found = scorecard.scores(measured(gaussian(mean, 0.8), y, weight))
     expected = scores.summary(gaussian(mean.repeat(weight), 0.8), y.repeat(weight))
     assert found == pytest.approx({name: expected[name] for name in found})
 
@@ -127,7 +143,7 @@ def test_scores_of_classes_count_a_row_as_its_weight_says():
         return Predictive(lambda rows: [Categorical(logits[None, rows])], len(logits), [1.0])
 
     expected = scores.summary(pred(logits.repeat(weight, axis=0)), y.repeat(weight))
-    assert card_of(pred(logits), y, weight).scores() == pytest.approx(
+    assert scorecard.scores(measured(pred(logits), y, weight)) == pytest.approx(
         {name: expected[name] for name in ("accuracy", "brier", "ece")}
         | {"log_loss": -expected["log_density"]}
         | {"expected_accuracy": np.average(pred(logits).probs.max(axis=1), weights=weight)}
@@ -140,8 +156,7 @@ def test_the_constant_knows_only_the_training_rows():
             Labelled(pd.DataFrame({"x": y}), pd.DataFrame({"y": y}), classes is not None)
             for y in (train, test)
         ]
-        fitted, like = SimpleNamespace(classes=classes), SimpleNamespace(steps=False)
-        return held_out._constant(fitted, *tables, like).scores()
+        return scorecard.scores(measured(held_out._constant(classes, *tables), test))
 
     found = constant([1, 3], [5])
     assert (found["rmse"], found["coverage"]) == (3, 0)
@@ -152,13 +167,13 @@ def test_the_constant_knows_only_the_training_rows():
 
 def test_calibration_shows_error_bars_that_are_half_as_wide_as_they_should_be():
     y = stats.norm.ppf((np.arange(400) + 0.5) / 400)
-    right, narrow = (card_of(gaussian(0 * y, sd), y) for sd in (1.0, 0.5))
-    curve = calibration.curve(narrow.found)
+    right, narrow = (measured(gaussian(0 * y, sd), y) for sd in (1.0, 0.5))
+    curve = calibration.curve(narrow)
     expected = 2 * stats.norm.cdf(stats.norm.ppf((1 + np.array(curve["stated"])) / 2) / 2) - 1
     np.testing.assert_allclose(curve["observed"], expected, atol=2 / 400)
     assert codes(right) == ["coverage", "total"]
     assert "overconfident" in codes(narrow)
-    gain, by_row = right.against(narrow), 1.5 * y**2 - np.log(2)
+    gain, by_row = scorecard.against(right, narrow), 1.5 * y**2 - np.log(2)
     assert gain["difference"] == pytest.approx(by_row.mean())
     assert gain["difference_se"] == pytest.approx(stats.sem(by_row))
     assert gain["standing"] == "better"
@@ -166,4 +181,4 @@ def test_calibration_shows_error_bars_that_are_half_as_wide_as_they_should_be():
 
 def test_one_row_that_ruins_the_log_density_is_pointed_out():
     y = np.append(stats.norm.ppf((np.arange(99) + 0.5) / 99), 40)
-    assert "wild_rows" in codes(card_of(gaussian(0 * y, 1.0), y))
+    assert "wild_rows" in codes(measured(gaussian(0 * y, 1.0), y))

@@ -1,10 +1,9 @@
 """Do intervals, probabilities and totals hold on observed rows?
 
 A fault must be both beyond chance and large: on many rows, every model is measurably wrong.
-`on` says which rows these are: "training", "held_out", "groups" (whole groups) or "future".
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -69,8 +68,8 @@ def independent_rows(found: Measurements, hits: np.ndarray) -> np.ndarray:
     return np.minimum(most, np.where(np.isnan(rows), found.units, rows))
 
 
-def check(found: Measurements, on: str) -> list[OnRows]:
-    training = on == "training"
+def check(found: Measurements) -> list[OnRows]:
+    training = found.on == "training"
     findings = list((_of_classes if found.pit is None else _of_intervals)(found, training))
     if not any(finding.severity == "fault" for finding in findings):
         findings += _of_density(found)
@@ -79,20 +78,11 @@ def check(found: Measurements, on: str) -> list[OnRows]:
     findings += _of_totals(found, training)
     if not training:
         findings += _cautions(found, doubted=any(one.severity != "note" for one in findings))
-    return _placed(findings, found, on)
-
-
-def check_training_total(found: Measurements) -> list[OnRows]:
-    """On all the training rows, or so many that the luck of the sample is no excuse."""
-    return _placed(_of_totals(found, training=True, excused=0), found, "training")
+    return [replace(one, **found.place) for one in findings]
 
 
 def is_training_total(finding: Finding) -> bool:
     return isinstance(finding, Bias) and finding.on == "training"
-
-
-def _placed(findings: Iterable[OnRows], found: Measurements, on: str) -> list[OnRows]:
-    return [replace(one, rows=len(found), on=on) for one in findings]
 
 
 def _of_intervals(found: Measurements, training: bool) -> Iterator[OnRows]:
@@ -158,9 +148,7 @@ def _of_density(found: Measurements) -> Iterator[OnRows]:
         yield OverconfidentDensity(shortfall=surprise)
 
 
-def _of_totals(
-    found: Measurements, training: bool, excused: float = _EXCUSED_ERRORS
-) -> Iterator[OnRows]:
+def _of_totals(found: Measurements, training: bool) -> Iterator[OnRows]:
     """The mean's bias: a share of the total of an amount, or of the sd of a signed target."""
     if len(found) < 2 or (found.censored is not None and found.censored.any()):
         return
@@ -170,7 +158,7 @@ def _of_totals(
     with np.errstate(all="ignore"):
         bias = np.where(unit > 0, (predicted - actual) / unit, 0)
         error = found.error(found.y - found.mean)
-        suspect = np.abs(predicted - actual) > excused * error
+        suspect = np.abs(predicted - actual) > (0 if training else _EXCUSED_ERRORS) * error
         # A fit's own noise counts too: few rows often lack the rare large values of a long tail.
         variance = found.mean * (1 - found.mean) if found.pit is None else found.noise
         if variance is not None:

@@ -1,25 +1,38 @@
-"""What a prediction says about observed rows, reduced to the few arrays that the checks need."""
+"""What a prediction says about observed rows, in the arrays that every check and score reads."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from posterity._errors import PosterityError
+from posterity._findings import Reader
+from posterity._findings.rows import BrokenPrediction
 from posterity._predictive import (
     Predictive,
     by_chunk,
     covered,
     first_components,
-    log_prob,
     observed,
+    scores,
 )
 from posterity._predictive.marginals import Marginals
 
 LEVEL = 0.9
 _MOST_SURPRISE = 10.0
+
+Columns = Mapping[str, np.ndarray]
+"""By name, each row's number or date, or its level as an object."""
+
+
+class Breakdown(PosterityError):
+    """The prediction itself is unusable, whatever y is."""
+
+    def __init__(self, cause: str) -> None:
+        self.finding = BrokenPrediction(cause=cause)
+        super().__init__(self.finding.sentence(Reader("estimator")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +61,31 @@ class Measurements:
     surprise: np.ndarray | None = None
     """(rows, 2): the log density of a simulated y less that of the real one, and less that of a
     second simulated one. The two columns have the same distribution if the prediction is right."""
+    classes: tuple[str, ...] = ()
+
+    # Only for scoreboards, since they cost more.
+    lower: np.ndarray | None = None
+    upper: np.ndarray | None = None
+    within: np.ndarray | None = None
+    """Whether y is between those two, ends included."""
+    crps: np.ndarray | None = None
+    """(rows,)"""
+    pareto_k: np.ndarray | None = None
+    """(rows,)"""
+
+    # What else is known of the rows.
+    on: str = "held_out"
+    """Which rows they are: "training", "held_out", whole "groups" or the "future"."""
+    by: str | None = None
+    """The column whose groups were held out."""
     cluster: np.ndarray | None = None
     """(rows,): a number shared by rows whose errors go together, such as one group's."""
-    classes: tuple[str, ...] = ()
+    X: np.ndarray | None = None
+    """The inputs, as the network takes them."""
+    levels: Sequence[int] = ()
+    """For each feature of X, the levels that it numbers; 0 if it is a quantity."""
+    columns: Columns = field(default_factory=dict)
+    """The inputs as the user knows them."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -58,6 +93,11 @@ class Measurements:
     @property
     def targets(self) -> int:
         return 1 if self.pit is None else self.y.shape[1]
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """The fields by which a finding says which rows it is about."""
+        return {"rows": len(self), "on": self.on, "by": self.by}
 
     def named(self, target: int | np.integer) -> int | None:
         """A target's number for a finding; None where there is only one."""
@@ -111,34 +151,67 @@ class Measurements:
             return np.sum(weight * np.abs(self.y - self.mean) ** power, axis=0) / weight.sum(axis=0)
 
     def take(self, rows: np.ndarray) -> "Measurements":
-        return replace(self, **{name: values[rows] for name, values in self.arrays().items()})
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        arrays = {name: values[rows] for name, values in self.arrays().items()}
+        return replace(self, columns=columns, **arrays)
 
     def arrays(self) -> dict[str, Any]:
         return {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
 
 
 def gather(
-    pred: Predictive, y: Any, weight: np.ndarray | None = None, censoring: np.ndarray | None = None
+    pred: Predictive,
+    y: Any,
+    weight: np.ndarray | None = None,
+    censoring: np.ndarray | None = None,
+    *,
+    draws: int | None = None,
 ) -> Measurements:
-    values, classes = observed(pred, y), pred.classes
-    weight = np.ones(len(pred)) if weight is None else np.asarray(weight, float)
-    log_density = log_prob(pred, y, censoring)
-    if classes is not None:
-        mean, spread = np.moveaxis(by_chunk(pred, _class_moments), -1, 0)
-        one_hot = 1.0 * (values == np.arange(len(classes)))
-        labels = tuple(map(str, classes))
-        return Measurements(one_hot, weight, log_density, mean, spread, classes=labels)
+    """In one pass over the prediction.
+
+    With `draws`, about that many serve for all but the mean, which one stray draw can rule.
+    """
+    try:
+        return _gather(pred, observed(pred, y), weight, censoring, draws)
+    except PosterityError:
+        if (cause := breakdown(pred)) is None:
+            raise
+        raise Breakdown(cause) from None
+
+
+def _gather(
+    pred: Predictive,
+    y: np.ndarray,
+    weight: np.ndarray | None,
+    censoring: np.ndarray | None,
+    draws: int | None,
+) -> Measurements:
+    classes = pred.classes
     # Rows share a stream with no user's seed, so data simulated from seed 0 are independent of it.
-    uniform = np.random.default_rng([0, 0x917]).random(values.shape)
+    uniform = np.random.default_rng([0, 0x917]).random(y.shape)
 
     def summarise(chunk: Marginals, rows: slice) -> np.ndarray:
-        pit = chunk.pit(values[rows], uniform[rows], None if censoring is None else censoring[rows])
-        return np.stack([*chunk.moments, pit], axis=-1)
+        step = 1 if draws is None else sum(map(len, chunk.weights)) // draws
+        rough = chunk.every(step) if step > 1 else chunk
+        sides = None if censoring is None else censoring[rows]
+        if classes is None:
+            mean, spread, noise = rough.moments
+            pit = rough.pit(y[rows], uniform[rows], sides)
+            figures = [mean if rough is chunk else chunk.mean(), spread, noise, pit]
+        else:
+            mean = chunk.mean()
+            figures = [mean, rough.average(lambda part: (part.expectation() - mean) ** 2)]
+        log_density = np.broadcast_to(rough.log_density(y[rows], sides)[:, None], mean.shape)
+        return np.stack([log_density, *figures], axis=-1)
 
-    mean, spread, noise, pit = np.moveaxis(by_chunk(pred, summarise), -1, 0)
+    log_density, mean, spread, *others = np.moveaxis(by_chunk(pred, summarise), -1, 0)
+    weight = np.ones(len(pred)) if weight is None else np.asarray(weight, float)
+    found = Measurements(y, weight, log_density[:, 0], mean, spread, *others)
+    if classes is not None:
+        one_hot = 1.0 * (y == np.arange(len(classes)))
+        return replace(found, y=one_hot, classes=tuple(map(str, classes)))
     steps = any(part.steps for part in first_components(pred))
-    censored = None if censoring is None else censoring != 0
-    return Measurements(values, weight, log_density, mean, spread, noise, pit, steps, censored)
+    return replace(found, steps=steps, censored=None if censoring is None else censoring != 0)
 
 
 def gather_held_out(
@@ -148,8 +221,10 @@ def gather_held_out(
     censoring: np.ndarray | None = None,
     *,
     seed: int = 0,
+    level: float | None = None,
+    crps: bool = False,
 ) -> Measurements:
-    """With the parts that only make sense on rows that the fit has not seen."""
+    """With the parts that only make sense on unseen rows, and with intervals at any `level`."""
     found = gather(pred, y, weight, censoring)
     first, second = map(pred.log_prob, pred._sample(2, seed=0x917 + seed))
     with np.errstate(invalid="ignore"):
@@ -157,14 +232,15 @@ def gather_held_out(
     if censoring is not None:  # The chance of a bound is no match for the density of a value.
         surprise[censoring.any(axis=1)] = 0
     most = _MOST_SURPRISE * found.targets  # One wild row should not decide the verdict.
-    adjusted = found.pit is not None and pred._conformal is not None
-    inside = covered(pred, y, LEVEL, censoring) if adjusted else None
-    return replace(found, surprise=surprise.clip(-most, most), inside=inside)
-
-
-def _class_moments(chunk: Marginals, rows: slice) -> np.ndarray:
-    mean = chunk.mean()
-    return np.stack([mean, chunk.average(lambda part: (part.expectation() - mean) ** 2)], axis=-1)
+    found = replace(found, surprise=surprise.clip(-most, most))
+    if found.pit is None:
+        return found
+    if pred._conformal is not None:
+        found = replace(found, inside=covered(pred, y, LEVEL, censoring))
+    if level is not None:
+        lower, upper = (end.reshape(found.y.shape) for end in pred.interval(level))
+        found = replace(found, lower=lower, upper=upper, within=covered(pred, y, level, censoring))
+    return replace(found, crps=np.asarray(scores.crps(pred, y, pointwise=True))) if crps else found
 
 
 def breakdown(pred: Predictive) -> str | None:
@@ -174,6 +250,15 @@ def breakdown(pred: Predictive) -> str | None:
     except PosterityError as error:
         return str(error).split(". ")[0]
     return None
+
+
+def unless_broken(pred: Predictive, rows: Any, draws: int | None = None) -> Measurements | None:
+    """For rows that are known to be valid, so that any refusal is the prediction's fault."""
+    try:
+        with np.errstate(all="ignore"):
+            return gather(pred, rows.y, rows.weight, rows.censoring, draws=draws)
+    except PosterityError:
+        return None
 
 
 def pooled(members: Sequence[Measurements], weights: np.ndarray) -> Measurements:
@@ -198,13 +283,19 @@ def pooled(members: Sequence[Measurements], weights: np.ndarray) -> Measurements
 
 def joined(parts: Sequence[Measurements]) -> Measurements:
     """The measurements of several sets of rows, end to end."""
-    columns = {name: [getattr(part, name) for part in parts] for name in parts[0].arrays()}
-    whole: dict[str, Any] = {name: np.concatenate(v) for name, v in columns.items()}
+    if any(part.censored is not None for part in parts):  # A part may have no censored row.
+        parts = [
+            replace(part, censored=np.zeros(part.y.shape, bool)) if part.censored is None else part
+            for part in parts
+        ]
+    whole: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].arrays()
+    }
     return replace(parts[0], **whole)
 
 
 def score_columns(members: Sequence[Measurements | None], prefix: str) -> dict[str, np.ndarray]:
     """One column a score; NaN for a member whose prediction broke down."""
-    scores = [{} if member is None else member.scores() for member in members]
-    names = dict.fromkeys(name for one in scores for name in one)
-    return {f"{prefix}_{k}": np.array([one.get(k, np.nan) for one in scores]) for k in names}
+    lines = [{} if member is None else member.scores() for member in members]
+    names = dict.fromkeys(name for one in lines for name in one)
+    return {f"{prefix}_{k}": np.array([one.get(k, np.nan) for one in lines]) for k in names}

@@ -1,13 +1,12 @@
 """Coverage within the segments of a column, which an overall figure can hide."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from posterity._checks import calibration
-from posterity._checks.measurements import LEVEL, Measurements
+from posterity._checks.measurements import LEVEL, Columns, Measurements
 from posterity._findings.rows import OnRows, SegmentMissed
 
 _MOST_COLUMNS = 8
@@ -18,9 +17,6 @@ _LEAST_ROWS = 10
 # One new group in ten is meant to be missed, with all its rows.
 _LEAST_UNITS = 6
 _PLAIN_SHORTFALL = 0.15
-
-Columns = Mapping[str, np.ndarray]
-"""By name, each row's number or date, or its level as an object."""
 
 
 class Segment(NamedTuple):
@@ -41,13 +37,13 @@ def numbered(X: object) -> Columns:
     return {}
 
 
-def by_segment(found: Measurements, columns: Columns) -> list[Segment]:
+def by_segment(found: Measurements) -> list[Segment]:
     """For the columns along which predictions differ most, the most important first."""
     if (covered := found.covered) is None:
         hits, expected = 1.0 * found.correct, found.mean.max(axis=1)
     else:
         hits, expected = covered.mean(axis=1), np.full(len(found), LEVEL)
-    cut = {name: _segments(values) for name, values in columns.items()}
+    cut = {name: _segments(values) for name, values in found.columns.items()}
     cut = {name: parts for name, parts in cut.items() if len(parts) > 1}
 
     def importance(name: str) -> float:
@@ -70,12 +66,12 @@ def by_segment(found: Measurements, columns: Columns) -> list[Segment]:
     return segments
 
 
-def check(found: Measurements, columns: Columns, on: str) -> list[OnRows]:
-    if not (low := [segment for segment in by_segment(found, columns) if segment.low]):
+def check(found: Measurements) -> list[OnRows]:
+    if not (low := [segment for segment in by_segment(found) if segment.low]):
         return []
     worst = min(low, key=lambda segment: segment.coverage - segment.expected)
     values = {key: value for key, value in worst._asdict().items() if key != "low"}
-    return [SegmentMissed(**values, classes=found.pit is None, on=on)]
+    return [SegmentMissed(**values, classes=found.pit is None, on=found.on, by=found.by)]
 
 
 def _segments(values: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,6 +1,5 @@
 """Does a fit find the signal? Its squared errors beside a constant's and the neighbours'."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -39,7 +38,8 @@ class Shortfall:
 class References:
     """Errors are (rows, targets), in units of a constant's mean error; classes are one target."""
 
-    def __init__(self, X: np.ndarray, found: Measurements, levels: Sequence[int] = ()) -> None:
+    def __init__(self, found: Measurements) -> None:
+        X = np.asarray(found.X)
         self._classes, self._share = found.pit is None, found.weight / found.weight.sum()
         # Without the extreme hundredths, a few outliers neither hide a fault nor make one.
         self._low, self._high = np.quantile(found.y, [0.01, 0.99], axis=0)
@@ -55,7 +55,7 @@ class References:
         self._unit = np.where(self._varies, unit, 1.0)
         self._constant = self.errors(others)
         self._reference = self._constant
-        predictions = neighbours.references(X, self._y, self._share, levels)
+        predictions = neighbours.references(X, self._y, self._share, found.levels)
         for errors in map(self.errors, predictions):
             better = self._share @ errors < self._share @ self._reference
             self._reference = np.where(better, errors, self._reference)
@@ -117,15 +117,24 @@ class References:
         return bool(self._varies.any() and not (better & self._varies).any())
 
 
-def of_fit(references: References, found: Measurements, on: str) -> list[OnRows]:
-    where: dict[str, Any] = {"rows": len(found), "on": on}
+def sample(found: Measurements) -> np.ndarray | None:
+    """The rows to judge by, or None where distances or errors of the mean have no meaning."""
+    if (
+        not isinstance(found.X, np.ndarray)
+        or found.X.dtype.kind != "f"
+        or found.censored is not None
+    ):
+        return None
+    return np.sort(np.random.default_rng(0).permutation(len(found))[:MOST_ROWS])
+
+
+def of_fit(references: References, found: Measurements) -> list[OnRows]:
+    training = found.on == "training"
     if gap := references.shortfall(found):
-        if on == "training":
-            return [IgnoresSignal(**asdict(gap), **where)]
-        # The neighbours have learned from these rows, and the fit has not.
-        return [BehindNeighbours(**asdict(gap), **where)]
-    nothing = references.finds_nothing(found, training=on == "training")
-    return [NoBetterThanConstant(**where)] if nothing else []
+        # On held-out rows this is no fault, since only the neighbours have learned from them.
+        return [(IgnoresSignal if training else BehindNeighbours)(**asdict(gap), **found.place)]
+    nothing = references.finds_nothing(found, training=training)
+    return [NoBetterThanConstant(**found.place)] if nothing else []
 
 
 def of_chains(references: References, members: list[Measurements], markov: bool) -> list[Finding]:

@@ -42,10 +42,6 @@ class Split:
     def tested(self) -> np.ndarray:
         return np.concatenate([test for _, test in self.pairs])
 
-    @property
-    def tested_clusters(self) -> np.ndarray | None:
-        return None if self.cluster is None else self.cluster[self.tested]
-
 
 def in_folds(y: np.ndarray, folds: int, seed: int) -> Split:
     """Every row once. A target with few values, such as labels, is spread evenly."""

@@ -51,6 +51,6 @@ def validated(
     diagnosis: Diagnosis, members: Sequence[Diagnosis], found: Measurements, hashes: np.ndarray
 ) -> Diagnosis:
     """After the rows that chose the weights. They flatter it, so only a fault on them counts."""
-    faults = [one for one in calibration.check(found, "held_out") if one.severity == "fault"]
+    faults = [one for one in calibration.check(found) if one.severity == "fault"]
     seen = SeenRows.of_stack([member._seen for member in members], hashes)
     return verdict.with_findings(replace(diagnosis, _seen=seen), faults)

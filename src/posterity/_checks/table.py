@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from posterity._checks.segments import Columns
+from posterity._checks.measurements import Columns
 from posterity._findings import Finding, Severity
 from posterity._findings.tables import DateWithoutRole, IdWithoutRole, Leak, LeakBySum, RowCounter
 from posterity._io.tables.names import is_id_name

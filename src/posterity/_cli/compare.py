@@ -47,7 +47,6 @@ def compare(
     from posterity import _report
     from posterity._checks import splits
     from posterity._cli import training
-    from posterity._estimators import trial
     from posterity._estimators.settings import Settings
     from posterity._evaluation import contest
 
@@ -57,7 +56,7 @@ def compare(
     if holdout is None:
         split = contest.split_for(table.settings, table.rows)
     else:
-        split = splits.where(table.usable.meeting(holdout), holdout, trial.labels_of(table.rows))
+        split = splits.where(table.usable.meeting(holdout), holdout, table.rows.labels)
     with training.executor_at(scheduler) as executor:
         entrants = contest.candidates(table.settings, methods)
         found = contest.run(entrants, table.rows, split, announce=announce, executor=executor)

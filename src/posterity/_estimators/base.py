@@ -17,7 +17,7 @@ from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._encoding.rows import row_weights
 from posterity._errors import PosterityError
-from posterity._estimators import trial
+from posterity._estimators import checking, trial
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import fit_table
 from posterity._estimators.labelled import Labelled, target_frame
@@ -89,7 +89,9 @@ class TableEstimator(BaseEstimator):
             return self._record.diagnose()
         if X is None or y is None:
             raise PosterityError("Pass held-out X and y together, or neither.")
-        return trial.diagnose(self._record, self._labelled(self._new_rows(X), y, None, right, left))
+        return checking.diagnose(
+            self._record, self._labelled(self._new_rows(X), y, None, right, left)
+        )
 
     def _labelled(
         self, X: Any, y: Any, sample_weight: Any = None, right: Any = None, left: Any = None

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import pandas as pd
 
+from posterity._checks import verdict
 from posterity._checks.support import Support
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import Dataset, Rows, float_dtype, numeric
 from posterity._encoding.targets import check_classes
 from posterity._engine.runner import Execution
 from posterity._errors import PosterityError
-from posterity._estimators import conformal, labels, rehearsal
+from posterity._estimators import checking, conformal, labels, rehearsal
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.plan import FitPlan, encoder_for, method_for, plans_for
@@ -47,11 +48,11 @@ def fit_table(
     classes = labels.classes_of(table, settings.order) if table.classifies else None
     remarks = check_classes(table.target) if table.classifies and settings.order is None else []
     fitted = _fit(settings, table, classes, None, checkpoint, executor, sized_for)
-    return replace(fitted, notes=(*fitted.notes, *remarks))
+    return checking.with_training(replace(fitted, notes=(*fitted.notes, *remarks)), table)
 
 
 def refit(fitted: Fitted, table: Labelled, *, executor: Executor | None = None) -> Fitted:
-    """The same model on other rows. Fewer rows must not change what a test is testing."""
+    """The same model on other rows, for a test. Its own training rows are not checked."""
     return _fit(fitted.settings, table, fitted.classes, fitted.plan, None, executor)
 
 
@@ -73,7 +74,7 @@ def _fit(
     checkpoint: str | os.PathLike[str] | None,
     executor: Executor | None,
     sized_for: int | None = None,
-) -> Fitted:
+) -> SingleFit:
     y = numeric("y", table.y, np.float64) if classes is None else labels.codes(table, classes)
     if not (used := table.weights > 0).all():
         table, y = table.take(used), y[used]
@@ -111,7 +112,9 @@ def _fit(
     # A method that the user has set up gives the chains that were asked for.
     select = None if isinstance(settings.method, Method) else without_stragglers
     dataset = Dataset.holding(rows)
-    posterior = infer(model, dataset, method, settings.seed, execution, checkpoint, select)
+    posterior = infer(
+        model, dataset, method, settings.seed, execution, checkpoint, select, verdict.of_inference
+    )
     if method._name == "laplace":
         # At the mode the noise is too small, by as much as the network overfits.
         posterior = cast("LaplacePosterior", posterior).calibrate()

@@ -34,6 +34,15 @@ class Labelled:
     def weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.weight is None else self.weight
 
+    @property
+    def labels(self) -> np.ndarray | None:
+        """Each row's class; None for a numeric target."""
+        return self.y.to_numpy()[:, 0] if self.classifies else None
+
+    def counted(self) -> "Labelled":
+        """Without the rows whose weight is zero."""
+        return self if self.weights.all() else self.take(self.weights > 0)
+
     def take(self, rows: np.ndarray) -> "Labelled":
         """By positions, or by a mask."""
         weight, censoring = (a if a is None else a[rows] for a in (self.weight, self.censoring))

@@ -13,6 +13,7 @@ from posterity._errors import PosterityError
 from posterity._estimators.settings import Column, Settings
 from posterity._io.tables.cells import CellTyper, by_label, kind_of
 from posterity._io.tables.names import find_column, shown
+from posterity._io.tables.text import levels_of
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,16 @@ def typed(
     cells = frame.iloc[:, names.index(find_column(names, name))]
     typer = CellTyper(conventions=conventions)
     return typer.convert({name: cells}, {}, by_label(frame.index))[name].set_axis(frame.index)
+
+
+def plain_values(column: pd.Series) -> np.ndarray:
+    """A typed column as floats, dates, or objects that name its levels."""
+    if kind_of(column) == "number":
+        return column.to_numpy(float, na_value=np.nan)
+    if kind_of(column) == "date":
+        return column.to_numpy()
+    codes, levels = levels_of(column)
+    return np.array([*levels, "empty"], object)[codes]
 
 
 def log_exposure(column: pd.Series) -> np.ndarray:

@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from posterity._checks import splits, verdict
+from posterity._checks import measurements, splits
+from posterity._checks.diagnosis import Diagnosis
+from posterity._checks.measurements import Breakdown
 from posterity._checks.psis import MOST_PARETO_K
 from posterity._checks.splits import Split
 from posterity._encoding.rows import Dataset
 from posterity._errors import PosterityError, warn
-from posterity._estimators import trial
+from posterity._estimators import splitting
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import fit_table
-from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles
 from posterity._evaluation.loo import left_out
 from posterity._evaluation.scorecard import Scorecard, scoreboard
@@ -24,7 +26,7 @@ from posterity._families import as_family
 from posterity._io.tables import as_frame
 from posterity._model.model import Model
 from posterity._posterior.posterior import Posterior
-from posterity._predictive import censoring_of
+from posterity._predictive import Predictive, censoring_of
 from posterity._predictive.checks import probability
 from posterity._specs import check_count
 from posterity._workflow.fit import fit
@@ -84,9 +86,10 @@ def compare(
     for name, candidate in candidates.items():
         try:
             if split is not None:
-                card = _over_folds(_fitter(candidate, data, seed, executor), data, split, level)
+                fitter = _fitter(candidate, data, seed, executor)
+                card = Scorecard.over(data, split, partial(_refitted, fitter), level).checked()
             elif loo:
-                card = _checked(_by_loo(candidate, data, level, seed), "held_out")
+                card = _by_loo(candidate, data, level, seed).checked()
             else:
                 card = _on_held_out(candidate, data, level)
         except PosterityError as error:
@@ -97,7 +100,7 @@ def compare(
     board = scoreboard(cards)
     for name, line in board.items():
         del line["standing"]
-        if (pareto_k := cards[name].by_row.get("pareto_k")) is not None:
+        if (found := cards[name].found) and (pareto_k := found.pareto_k) is not None:
             line["max_pareto_k"] = pareto_k.max()
             line["high_pareto_k"] = int(np.sum(pareto_k > MOST_PARETO_K))
     index = pd.Index(list(board), name="name", tupleize_cols=False)
@@ -113,6 +116,7 @@ class _Data:
     X: Any
     y: Any
     by_row: Mapping[str, Any]
+    weight = None
 
     def __post_init__(self) -> None:
         parts = [self.X, self.y, *self.by_row.values()]
@@ -123,6 +127,14 @@ class _Data:
     @property
     def masks(self) -> dict[str, Any]:
         return {name: values for name, values in self.by_row.items() if name != "exposure"}
+
+    @property
+    def sides(self) -> tuple[Any, Any]:
+        return self.by_row.get("right_censored"), self.by_row.get("left_censored")
+
+    @property
+    def censoring(self) -> np.ndarray | None:
+        return censoring_of(*self.sides, (len(self.y), np.size(self.y) // len(self.y)))
 
     def take(self, rows: np.ndarray) -> "_Data":
         def some(data: Any) -> Any:
@@ -143,7 +155,7 @@ def _folds(candidates: Mapping[Any, Any], data: _Data, folds: int, seed: int) ->
         if any(getattr(candidate, role, None) is not None for role in ("groups", "time")):
             table = candidate._labelled(data.X, data.y)
             roles = Roles.of(candidate._settings(), table.X)
-            tests += [make() for make in trial.by_roles(roles, table, seed, folds)]
+            tests += [make() for make in splitting.by_roles(roles, table, seed, folds)]
     if tests:
         return min(tests, key=lambda split: split.on != "future")
     return splits.in_folds(np.asarray(data.y), folds, seed)
@@ -161,7 +173,9 @@ def _fitter(
             blank.set_params(random_state=seed)
         if hasattr(blank, "_settings"):  # Its own `fit` would test itself within each fold.
             return lambda rows: fit_table(
-                blank._settings(), _labelled(blank, rows), executor=executor
+                blank._settings(),
+                blank._labelled(rows.X, rows.y, None, *rows.sides),
+                executor=executor,
             )
         options = {} if executor is None else {"executor": executor}
         return lambda rows: clone(blank).fit(rows.X, rows.y, **rows.masks, **options)
@@ -180,51 +194,38 @@ def _fitter(
     )
 
 
-def _labelled(estimator: Any, data: _Data) -> Labelled:
-    masks = data.masks.get("right_censored"), data.masks.get("left_censored")
-    return estimator._labelled(data.X, data.y, None, *masks)
-
-
-def _scored(fitted: Any, data: _Data, level: float, seed: int = 0) -> Scorecard:
+def _predicted(fitted: Any, data: _Data) -> tuple[Predictive, float]:
+    """With the time that the fit took."""
     if isinstance(fitted, Posterior):
         exposure = {key: values for key, values in data.by_row.items() if key == "exposure"}
-        pred, seconds = fitted.predict(data.X, **exposure), fitted.seconds
-    elif isinstance(fitted, Fitted):
-        pred, seconds = fitted.predict(as_frame(data.X)), fitted.posterior.seconds
-    elif hasattr(fitted, "posterior_"):
-        pred, seconds = fitted.predict_dist(data.X), fitted.posterior_.seconds
-    else:
-        raise PosterityError(
-            f"A {type(fitted).__name__} is not a fitted posterior or estimator. Fit it first, or "
-            "pass folds=5 to cross-validate it."
-        )
-    masks = data.masks.get("right_censored"), data.masks.get("left_censored")
-    censoring = censoring_of(*masks, (len(pred), np.size(data.y) // len(pred)))
-    return Scorecard.of(
-        seconds, fitted.diagnose(), pred, data.y, censoring=censoring, level=level, seed=seed
+        return fitted.predict(data.X, **exposure), fitted.seconds
+    if isinstance(fitted, Fitted):
+        return fitted.predict(as_frame(data.X)), fitted.posterior.seconds
+    if hasattr(fitted, "posterior_"):
+        return fitted.predict_dist(data.X), fitted.posterior_.seconds
+    raise PosterityError(
+        f"A {type(fitted).__name__} is not a fitted posterior or estimator. Fit it first, or "
+        "pass folds=5 to cross-validate it."
     )
 
 
-def _checked(card: Scorecard, on: str) -> Scorecard:
-    if card.found is None:
-        return card
-    return card.with_findings(verdict.of_test(card.found, given=verdict.Given(on)))
+def _refitted(
+    fitter: Callable[[_Data], Any], seen: _Data, unseen: _Data
+) -> tuple[Predictive, float, Diagnosis]:
+    fitted = fitter(seen)
+    return *_predicted(fitted, unseen), fitted.diagnose()
 
 
 def _on_held_out(fitted: Any, data: _Data, level: float) -> Scorecard:
-    card = _scored(fitted, data, level)
+    pred, seconds = _predicted(fitted, data)
+    try:
+        found = measurements.gather_held_out(
+            pred, data.y, censoring=data.censoring, level=level, crps=True
+        )
+    except Breakdown:  # The diagnosis says so.
+        found = None
     by_row = data.by_row if isinstance(fitted, Posterior) else data.masks
-    return replace(card, diagnosis=fitted.diagnose(data.X, data.y, **by_row))
-
-
-def _over_folds(
-    fitter: Callable[[_Data], Any], data: _Data, split: Split, level: float
-) -> Scorecard:
-    cards = [
-        _scored(fitter(data.take(train)), data.take(test), level, fold)
-        for fold, (train, test) in enumerate(split.pairs)
-    ]
-    return _checked(Scorecard.joined(cards, split.tested_clusters), split.on)
+    return Scorecard(seconds, fitted.diagnose(data.X, data.y, **by_row), found)
 
 
 def _by_loo(posterior: object, data: _Data, level: float, seed: int) -> Scorecard:
@@ -245,7 +246,7 @@ def _warn_of_flattery(name: object, card: Scorecard) -> None:
             )
     if card.found is None:
         warn(f"{name!r} has no scores. {card.diagnosis.reasons[0]}")
-    elif high := np.sum(card.by_row.get("pareto_k", 0) > MOST_PARETO_K):
+    elif (k := card.found.pareto_k) is not None and (high := np.sum(k > MOST_PARETO_K)):
         warn(
             f"LOO is unreliable, and probably too good, for {high} row(s) of {name!r}: their "
             f"Pareto k is above {MOST_PARETO_K}. Use folds or held-out rows."

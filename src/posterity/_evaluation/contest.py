@@ -8,18 +8,20 @@ from functools import partial
 import numpy as np
 
 from posterity._checks import calibration
+from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.measurements import LEVEL
 from posterity._checks.splits import Split
 from posterity._errors import PosterityError, held_warnings
-from posterity._estimators import plan, trial
+from posterity._estimators import checking, plan, splitting
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import fit_table, learn_columns
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import Roles
 from posterity._estimators.settings import Settings
 from posterity._evaluation import held_out, summary
-from posterity._evaluation.scorecard import Tree, scoreboard
+from posterity._evaluation.scorecard import Scorecard, Tree, scoreboard
 from posterity._model.hsgp import HSGP
+from posterity._predictive import Predictive
 
 
 def candidates(settings: Settings, methods: Sequence[str]) -> dict[str, Settings]:
@@ -33,8 +35,8 @@ def candidates(settings: Settings, methods: Sequence[str]) -> dict[str, Settings
 def split_for(settings: Settings, table: Labelled) -> Split:
     """Later rows, whole groups or a random fifth, as the roles call for."""
     roles = Roles.of(settings, table.X)
-    encoder = learn_columns(settings, table.X, roles)
-    return held_out.splits_for(roles, encoder, table, settings.seed, folds=False)[0]()
+    features = learn_columns(settings, table.X, roles).transform(table.X)
+    return splitting.splits_for(roles, table, features, settings.seed, folds=False)[0]()
 
 
 def run(
@@ -52,7 +54,7 @@ def run(
         fits: list[tuple[Fitted, list[str]]] = []
         fit = partial(_fit, settings, table, fits, executor)
         try:
-            card = held_out.over_split(fit, table, split, crps=True)
+            card = Scorecard.over(table, split, fit)
         except (PosterityError, MemoryError) as error:
             not_run.append({"name": name, "reason": str(error) or "It ran out of memory."})
             continue
@@ -63,8 +65,7 @@ def run(
         method = last.posterior.method
         if name == "network, auto" and f"network, {method}" not in entrants:
             name = f"network, {method}"
-        findings = trial.of_rows(last.encoder, tested.X, card.found, split)
-        cards[name] = card.with_findings([*findings, *trial.of_table(last, table)])
+        cards[name] = card.checked(**checking.inputs_of(last.encoder, tested.X))
         curve = calibration.curve(card.found)
         details[name] = {"method": method, "calibration": curve, "warnings": warned}
     if not cards:
@@ -89,8 +90,9 @@ def _fit(
     fits: list[tuple[Fitted, list[str]]],
     executor: Executor | None,
     seen: Labelled,
-) -> Fitted:
-    """A fit on `seen`, which is also added to `fits` with what it warned of."""
+    unseen: Labelled,
+) -> tuple[Predictive, float, Diagnosis]:
+    """One fold. Its fit is also added to `fits`, with what it warned of."""
     if isinstance(settings.network, HSGP):  # Beyond the walls of its box it would be no GP at all.
         features = learn_columns(settings, seen.X, Roles.of(settings, seen.X)).transform(whole.X)
         domain = np.column_stack([features.min(axis=0), features.max(axis=0)])
@@ -98,4 +100,4 @@ def _fit(
     with held_warnings() as warned:
         fitted = fit_table(settings, seen, executor=executor, sized_for=len(whole))
     fits.append((fitted, list(dict.fromkeys(warned))))
-    return fitted
+    return fitted.predict(unseen.X), fitted.posterior.seconds, fitted.diagnose()

@@ -9,20 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from posterity._checks import calibration, segments, splits
-from posterity._checks.diagnosis import Diagnosis
+from posterity._checks import calibration, segments
+from posterity._checks.folds import cross_predict
 from posterity._checks.measurements import LEVEL, Measurements
 from posterity._checks.splits import Split
-from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError
 from posterity._estimators import plan, trial
 from posterity._estimators.fitted import Fitted
-from posterity._estimators.fitting import refit
 from posterity._estimators.labelled import Labelled
-from posterity._estimators.roles import Roles
-from posterity._evaluation.scorecard import Scorecard, Tree
+from posterity._evaluation.scorecard import Tree, against, scores
 from posterity._findings import Finding, Reader
-from posterity._findings.rows import RefitFailed
 from posterity._predictive import Categorical, Component, Normal, Predictive
 
 _CAUTIONS = ("few_rows", "wild_rows", "other_levels")
@@ -33,72 +29,42 @@ Announce = Callable[[str], None]
 """Shows a line of progress."""
 
 
-def splits_for(
-    roles: Roles, encoder: Encoder, table: Labelled, seed: int, *, folds: bool = True
-) -> list[Callable[[], Split]]:
-    """The tests that the roles call for, or else one on random rows. The first gives the scores."""
-    if tests := list(trial.by_roles(roles, table, seed)):
-        return tests
-    rows = encoder.transform(table.X), table.y.to_numpy(), trial.labels_of(table)
-    return [partial(splits.at_random, *rows, seed, folds=folds)]
-
-
-def over_split(
-    fit: Callable[[Labelled], Fitted], table: Labelled, split: Split, *, crps: bool = False
-) -> Scorecard:
-    cards = []
-    for fold, (fitted, pred, rows) in enumerate(trial.refits(fit, table, split)):
-        seconds, diagnosis = fitted.posterior.seconds, fitted.diagnose()
-        targets = rows.target, rows.weight, rows.censoring
-        cards.append(Scorecard.of(seconds, diagnosis, pred, *targets, seed=fold, crps=crps))
-    return Scorecard.joined(cards, split.tested_clusters)
-
-
 def against_baselines(
     fitted: Fitted, table: Labelled, split: Split, announce: Announce, executor: Executor | None
 ) -> tuple[Tree, list[Finding], pd.DataFrame]:
     """The scores of refits beside a linear model's and a constant's; findings; the tested rows."""
     announce(f"Testing on {split.how}.")
-    card = over_split(partial(refit, fitted, executor=executor), table, split)
-    if (found := card.found) is None:
-        raise PosterityError(card.diagnosis.reasons[0])
-    tested, notes = table.take(split.tested), list(split.notes)
-    findings = trial.of_rows(fitted.encoder, tested.X, found, split)
-    if card.diagnosis.verdict == "failed" != fitted.diagnose().verdict:
-        reason = card.diagnosis.findings[0].sentence()
-        findings.append(RefitFailed(reason=reason))
+    found, findings = trial.run(fitted, table, split, executor, LEVEL)
+    tested, notes, rivals = table.take(split.tested), list(split.notes), {}
     announce("Fitting a linear model to the same rows, for comparison.")
-    cards = {"network": card}
     try:
         # The same likelihood, or the log densities might not compare.
         settings, own = plan.linear(fitted.settings), fitted.plan
         own = own and replace(own, layers=0, method=plan.method_for(settings, own.rows))
         linear = replace(fitted, settings=settings, plan=own)
-        cards["linear"] = over_split(partial(refit, linear, executor=executor), table, split)
+        rivals["linear"] = trial.run(linear, table, split, executor, LEVEL)[0]
     except PosterityError as error:
         notes.append(f"The linear model could not be scored. {error}")
-    constants = [_constant(fitted, table.take(a), table.take(b), found) for a, b in split.pairs]
-    cards["constant"] = Scorecard.joined(constants)
-    cards = {name: card for name, card in cards.items() if card.found is not None}
-    return (
-        described(fitted, tested, cards, findings, split.how, notes),
-        findings,
-        by_row(fitted, tested, card),
+    constant = cross_predict(table, split, partial(_constant, fitted.classes), level=LEVEL)
+    if found.steps:  # A density is no match for the chance of a count.
+        constant = replace(constant, log_density=np.full(len(constant), np.nan))
+    tree = described(
+        fitted, tested, found, rivals | {"constant": constant}, findings, split.how, notes
     )
+    return tree, findings, by_row(fitted, tested, found)
 
 
 def described(
     fitted: Fitted,
     table: Labelled,
-    cards: dict[str, Scorecard],
+    found: Measurements,
+    rivals: dict[str, Measurements],
     findings: list[Finding],
     how: str,
     notes: list[str],
 ) -> Tree:
-    """Summaries of the "network" card and its rivals. It holds no row, so it may be saved."""
-    card = cards["network"]
-    found = card.found
-    assert found is not None
+    """Summaries of the network's predictions and its rivals'. It holds no row, so may be saved."""
+    models = {"network": found} | rivals
     targets = list(map(str, table.y.columns))
     if fitted.conformal_scores is not None and not table.classifies:
         notes = [
@@ -107,7 +73,6 @@ def described(
         ]
     if found.censored is not None:
         notes = [*notes, "RMSE and MAE leave out the censored rows."]
-    columns = trial.columns_of(fitted.encoder, table.X)
     tree = {
         "how": how,
         "rows": len(found),
@@ -115,17 +80,15 @@ def described(
         "notes": notes,
         "cautions": [one.sentence(Reader("cli")) for one in findings if one.code in _CAUTIONS],
         "scores": [
-            {"model": name, "target": target, **one.scores(index)}
+            {"model": name, "target": target, **scores(one, index)}
             for index, target in enumerate(targets)
-            for name, one in cards.items()
+            for name, one in models.items()
         ],
-        "gain": {name: card.against(one) for name, one in cards.items() if one is not card},
+        "gain": {name: against(found, one) for name, one in rivals.items()},
         "calibration": {
-            name: calibration.curve(one.found)
-            for name, one in cards.items()
-            if name != "constant" and one.found is not None
+            name: calibration.curve(one) for name, one in models.items() if name != "constant"
         },
-        "segments": [segment._asdict() for segment in segments.by_segment(found, columns)],
+        "segments": [segment._asdict() for segment in segments.by_segment(found)],
         "binned": [],
         "confusion": None,
     }
@@ -139,10 +102,9 @@ def described(
     return tree
 
 
-def by_row(fitted: Fitted, table: Labelled, card: Scorecard) -> pd.DataFrame:
+def by_row(fitted: Fitted, table: Labelled, found: Measurements) -> pd.DataFrame:
     """A line for each row and target, never to be saved. The worst misses have most `surprise`."""
-    found, index = card.found, table.X.index
-    assert found is not None
+    index = table.X.index
     if fitted.classes is not None:
         columns = {
             "target": str(table.y.columns[0]),
@@ -153,7 +115,7 @@ def by_row(fitted: Fitted, table: Labelled, card: Scorecard) -> pd.DataFrame:
             "surprise": -found.log_density,
         }
         return pd.DataFrame(columns, index)
-    lower, upper = card.by_row["lower"], card.by_row["upper"]
+    lower, upper = np.asarray(found.lower), np.asarray(found.upper)
     sides = np.zeros(found.y.shape) if table.censoring is None else table.censoring
     # In half widths of the interval from its middle. A bound can miss on one side only.
     off = (2 * found.y - lower - upper) / np.where(upper > lower, upper - lower, 1)
@@ -184,11 +146,11 @@ def _binned(found: Measurements, target: int) -> dict[str, list[float]]:
     )
 
 
-def _constant(fitted: Fitted, train: Labelled, test: Labelled, like: Measurements) -> Scorecard:
+def _constant(classes: np.ndarray | None, train: Labelled, test: Labelled) -> Predictive:
     """The shares of the classes, or a Gaussian with the training mean and sd, for every row."""
     law: Component
-    if fitted.classes is not None:
-        seen = train.y.to_numpy() == fitted.classes
+    if classes is not None:
+        seen = train.y.to_numpy() == classes
         law = Categorical(
             np.log(np.average(seen, axis=0, weights=train.weights).clip(1e-300))[None, None]
         )
@@ -201,9 +163,4 @@ def _constant(fitted: Fitted, train: Labelled, test: Labelled, like: Measurement
     def source(rows: slice) -> list[Component]:
         return [law.map(lambda values: np.repeat(values, rows.stop - rows.start, axis=-2))]
 
-    pred = Predictive(source, len(test), [1.0], classes=fitted.classes)
-    blank = Diagnosis("approximate", ())
-    card = Scorecard.of(0.0, blank, pred, test.target, test.weight, test.censoring, crps=False)
-    if like.steps and card.found is not None:  # A density is no match for the chance of a count.
-        return replace(card, found=replace(card.found, log_density=np.full(len(test), np.nan)))
-    return card
+    return Predictive(source, len(test), [1.0], classes=classes)

@@ -8,6 +8,7 @@ from scipy import special
 from posterity._beliefs.base import at_exposure
 from posterity._beliefs.draws import Draws
 from posterity._checks import measurements, psis
+from posterity._checks.measurements import Measurements
 from posterity._checks.seen import labelled_hashes
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
@@ -45,12 +46,11 @@ def left_out(posterior: Posterior, rows: Rows, level: float, seed: int) -> Score
         return blank.with_findings([BrokenPrediction(cause=cause)])
     rng, starts = np.random.default_rng(seed), range(0, len(rows), _ROWS_A_BLOCK)
     blocks = [rows.take(slice(start, start + _ROWS_A_BLOCK)) for start in starts]
-    return Scorecard.joined([_block(blank, draws, block, level, rng) for block in blocks])
+    found = measurements.joined([_block(draws, block, level, rng) for block in blocks])
+    return replace(blank, found=found)
 
 
-def _block(
-    blank: Scorecard, draws: Draws, rows: Rows, level: float, rng: np.random.Generator
-) -> Scorecard:
+def _block(draws: Draws, rows: Rows, level: float, rng: np.random.Generator) -> Measurements:
     """Each row is predicted by the draws resampled by its own importance weights. The log density
     comes from the weights themselves."""
     whole = draws.predict_rows(rows)
@@ -68,17 +68,8 @@ def _block(
         return [draws.bound.family.component(picked, own)]
 
     pred = at_exposure(Predictive(source, len(rows), np.ones(_RESAMPLED_DRAWS)), rows.offset)
-    card = Scorecard.of(
-        blank.seconds,
-        blank.diagnosis,
-        pred,
-        rows.y,
-        None,
-        rows.censoring,
-        level=level,
-        seed=int(rng.integers(2**31)),
+    found = measurements.gather_held_out(
+        pred, rows.y, None, rows.censoring, seed=int(rng.integers(2**31)), level=level, crps=True
     )
-    assert card.found is not None
     exact = special.logsumexp(log_weights + log_likelihood, axis=1)
-    found = replace(card.found, log_density=exact)
-    return replace(card, found=found, by_row={**card.by_row, "pareto_k": pareto_k})
+    return replace(found, log_density=exact, pareto_k=pareto_k)

@@ -9,19 +9,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from posterity._checks import verdict
+from posterity._checks import measurements, verdict
 from posterity._checks.diagnosis import Diagnosis, judged
+from posterity._checks.measurements import LEVEL
 from posterity._checks.support import level_shares
 from posterity._checks.trust import trust
 from posterity._encoding.features import BooleanCoder, CategoryCoder
 from posterity._errors import PosterityError, held_warnings
-from posterity._estimators import trial
+from posterity._estimators import checking, splitting, trial
 from posterity._estimators.fitted import Fitted, record_of
 from posterity._estimators.labelled import Labelled
 from posterity._evaluation import held_out
 from posterity._evaluation.explanations import explanations
-from posterity._evaluation.scorecard import Scorecard, Tree
-from posterity._findings import Reader
+from posterity._evaluation.scorecard import Tree
+from posterity._findings import Finding
 from posterity._findings.rows import Untested
 from posterity._findings.tables import Drift
 from posterity._io.tables.names import counted
@@ -65,8 +66,9 @@ def measured(
     `thorough` allows slow explanations.
     """
     tree: Tree = {"targets": list(map(str, table.y.columns)), "rows": len(table)}
-    findings, rows = [*trial.of_table(fitted, table), *trial.of_training(fitted, table)], None
-    first, *others = held_out.splits_for(fitted.roles, fitted.encoder, table, seed)
+    findings: list[Finding] = []
+    features, rows = fitted.features(table.X), None
+    first, *others = splitting.splits_for(fitted.roles, table, features, seed)
     try:
         scores, found, rows = held_out.against_baselines(fitted, table, first(), announce, executor)
         tree |= {"held_out": scores, "untested": None}
@@ -76,7 +78,7 @@ def measured(
         tree["untested"] = findings[-1].sentence()
     for make_split in others:
         announce("Testing on whole groups too.")
-        findings += trial.of_split(fitted, table, make_split, executor)
+        findings += trial.findings_of(fitted, table, make_split, executor)
     try:
         with held_warnings():  # About rows that we made up.
             tree["explanations"] = explanations(fitted, table, thorough=thorough)
@@ -99,29 +101,25 @@ def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.Dat
         and (f.severity != "note" or f.values.get("on", "training") == "training")
     ]
     targets = table.target, table.weight, table.censoring
-    card = Scorecard.of(
-        0.0, judged(saved, kept), pred, *targets, seed=seed, crps=table.y.shape[1] == 1
+    found = measurements.gather_held_out(
+        pred, *targets, seed=seed, level=LEVEL, crps=table.y.shape[1] == 1
     )
-    if card.found is None:
-        raise PosterityError(card.diagnosis.findings[0].sentence(Reader("cli")))
-    given = trial.given_rows(fitted, table.X, features)
-    found = replace(card.found, cluster=given.cluster)
-    card = replace(card, found=found)
-    findings = verdict.of_given(saved, found, features, given)
+    found = checking.placed(fitted, found, table.X)
+    findings = verdict.of_given(saved, found)
     drift = _drift(fitted, features)
     outside = float(np.mean(np.asarray(pred.outside)))
     if moved := [line["column"] for line in drift if line["notable"]]:
         findings.append(Drift(columns=moved, outside=outside))
     how = f"the {counted(len(table), 'row')} given"
-    tree = described(fitted) | _diagnosed(card.with_findings(findings).diagnosis)
+    tree = described(fitted) | _diagnosed(judged(saved, [*kept, *findings]))
     return tree | {
         "targets": list(map(str, table.y.columns)),
         "rows": (fitted.summary or {}).get("rows"),
-        "held_out": held_out.described(fitted, table, {"network": card}, findings, how, []),
+        "held_out": held_out.described(fitted, table, found, {}, findings, how, []),
         "untested": None,
         "drift": drift,
         "outside": outside,
-    }, held_out.by_row(fitted, table, card)
+    }, held_out.by_row(fitted, table, found)
 
 
 def said(diagnosis: Diagnosis) -> Tree:

@@ -8,6 +8,7 @@ be quadratic.
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
@@ -138,7 +139,7 @@ def _scores(log_probs: Array, scored: Scored) -> dict[str, float]:
     }
 
 
-def beside_baselines(belief: LaplaceBelief, held_out: Scored) -> dict[str, float]:
+def beside_baselines(belief: LaplaceBelief, held_out: Scored) -> dict[str, Any]:
     """The scores of the trained network, of temperature scaling, and of the posterior."""
     seen, (own, drawn) = belief.base, _drawn(belief, held_out)
     candidates = {

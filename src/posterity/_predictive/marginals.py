@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity._predictive.component import Array, Component
+from posterity._predictive.component import Array, Component, log_sum_exp
 from posterity._predictive.sampled import Atoms
 
 
@@ -83,6 +83,17 @@ class Marginals:
     def tail_and_density(self, y: Array, upper: bool) -> tuple[Array, Array]:
         tails, densities = zip(*(p.tail_and_density(y, upper) for p in self.parts), strict=True)
         return np.minimum(self._average(tails), 1.0), self._average(densities)
+
+    def log_density(self, y: Array, censoring: Array | None = None) -> Array:
+        """``(rows,)``. A censored value counts by the probability of lying beyond it."""
+        sides = np.zeros(y.shape) if censoring is None else censoring
+        with np.errstate(over="ignore", divide="ignore"):
+            by_draw = [
+                (part.censored_log_density(y, sides) if sides.any() else part.log_density(y))
+                + np.log(weights)[:, None]
+                for part, weights in self.weighted()
+            ]
+        return log_sum_exp(np.concatenate(by_draw))
 
     def mass(self, y: Array) -> Array:
         return self.average(lambda part: part.mass(y))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from posterity._checks import verdict
+from posterity._checks.diagnosis import Diagnosis
 from posterity._encoding.rows import Dataset
 from posterity._engine.checkpoint import checkpointing
 from posterity._engine.problem import Problem
@@ -72,6 +73,7 @@ def infer(
     execution: Execution,
     checkpoint: str | os.PathLike[str] | None = None,
     select: Callable[[Inference, Dataset], Inference] | None = None,
+    diagnose: Callable[..., Diagnosis] = verdict.at_fit,
 ) -> Posterior:
     """`fit` on checked rows, which leaves it to the caller to warn of a failure."""
     started = time.perf_counter()
@@ -80,6 +82,6 @@ def infer(
     with checkpointing(checkpoint, problem.bound, dataset, method, seed) as saved:
         found = method._run(problem, replace(execution, checkpoint=saved))
         belief, run, trace = found if select is None else select(found, dataset)
-        diagnosis = verdict.at_fit(belief, run, dataset, trace)
+        diagnosis = diagnose(belief, run, dataset, trace)
     run = replace(run, seconds=time.perf_counter() - started)
     return posterior_of(belief, run, diagnosis, dataset)

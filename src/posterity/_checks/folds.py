@@ -1,0 +1,56 @@
+"""The one loop that fits on some rows and predicts the others."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from posterity._checks import measurements
+from posterity._checks.measurements import Measurements
+from posterity._checks.splits import Split
+from posterity._errors import held_warnings
+from posterity._predictive import Predictive
+
+
+class Observed(Protocol):
+    """Rows with their targets, whether raw or encoded."""
+
+    @property
+    def y(self) -> Any: ...
+    @property
+    def weight(self) -> np.ndarray | None: ...
+    @property
+    def censoring(self) -> np.ndarray | None: ...
+    def take(self, rows: np.ndarray) -> Self: ...
+
+
+T = TypeVar("T", bound=Observed)
+
+
+def cross_predict(
+    table: T,
+    split: Split,
+    predict: Callable[[T, T], Predictive],
+    *,
+    level: float | None = None,
+    crps: bool = False,
+) -> Measurements:
+    """Measure each row of `split.tested` by a fit that has not seen it.
+
+    `predict(seen, unseen)` fits the first rows, and predicts the second in the units of their y.
+    The result carries the rows' weights, censoring and clusters, so its `average` and `error`
+    allow for them. A prediction that is not finite raises `Breakdown`.
+    """
+    parts = []
+    for fold, (train, test) in enumerate(split.pairs):
+        unseen = table.take(test)
+        # Warnings would be about the split, or repeat those of the fit on all rows.
+        with held_warnings():
+            pred = predict(table.take(train), unseen)
+        targets = unseen.y, unseen.weight, unseen.censoring
+        parts.append(
+            measurements.gather_held_out(pred, *targets, seed=fold, level=level, crps=crps)
+        )
+    cluster = None if split.cluster is None else split.cluster[split.tested]
+    return replace(measurements.joined(parts), on=split.on, by=split.by, cluster=cluster)
