@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 
+from posterity._codec import saved_as
 from posterity._errors import PosterityError
 from posterity._jax import Array, jnp
-from posterity._specs import check_positive, saved_as
+from posterity._specs import check_positive
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 

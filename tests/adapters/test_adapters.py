@@ -11,8 +11,9 @@ from flax import nnx
 
 import posterity as po
 from posterity import PosterityError, PosterityWarning
+from posterity._codec import OwnCode, from_tree, to_tree
 from posterity._io import storage
-from posterity._model.adapters import adapt, restore
+from posterity._model.adapters import adapt, saved_network
 from posterity._model.wiring import Wiring
 
 X = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
@@ -112,9 +113,17 @@ def test_the_last_layer_is_found_by_wiring_and_not_by_name(case):
     assert (len(wiring.last_layer), len(wiring.layers)) == (2, 2)
 
 
+def saved(network):
+    return to_tree(saved_network(network, np.float32(X[:3])))
+
+
+def restore(tree, network):
+    return from_tree(tree, OwnCode(network))
+
+
 def test_a_file_restores_weights_and_statistics_into_a_fresh_module(case, tmp_path):
     module, params, expected, fresh = case
-    storage.write(tmp_path / "m", {"network": adapt(module, params)._state(X.shape[1:])})
+    storage.write(tmp_path / "m", {"network": saved(adapt(module, params))})
     restored = restore(storage.read(tmp_path / "m")["network"], fresh)
     np.testing.assert_allclose(outputs(restored), expected, atol=1e-5)
 
@@ -139,7 +148,7 @@ def test_code_is_shared_between_equal_structures_but_not_between_statistics():
 
 def test_another_architecture_is_refused():
     with pytest.raises(PosterityError, match="not the network that was saved"):
-        restore(adapt(NNXNet(0))._state(X.shape[1:]), NNXNet(0, width=5))
+        restore(saved(adapt(NNXNet(0))), NNXNet(0, width=5))
 
 
 def test_a_linen_adapter_pickles():
@@ -171,12 +180,10 @@ def test_a_function_may_multiply_from_either_side_and_use_any_container():
     specs = network._specs((3,), HEADS)
     assert (specs["left"].input_axis, specs["right"].input_axis) == (1, 0)
     with pytest.raises(PosterityError, match=r"network=\(fn, params\)"):
-        restore(network._state(X.shape[1:]), both_sides)
-    restored = restore(
-        network._state(X.shape[1:]), (both_sides, jax.tree.map(np.zeros_like, params))
-    )
+        restore(saved(network), both_sides)
+    restored = restore(saved(network), (both_sides, jax.tree.map(np.zeros_like, params)))
     np.testing.assert_allclose(outputs(restored), X @ params.left.T @ params.right, atol=1e-5)
-    plain = restore(adapt(both_sides, tuple(params))._state(X.shape[1:]), both_sides)
+    plain = restore(saved(adapt(both_sides, tuple(params))), both_sides)
     np.testing.assert_array_equal(outputs(plain), outputs(restored))
 
 

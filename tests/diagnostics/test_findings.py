@@ -8,7 +8,8 @@ from typing import get_args
 import pytest
 
 import posterity as po
-from posterity._findings import Finding, Interface, Reader
+from posterity._codec import OwnCode, Tagged, from_tree, to_tree
+from posterity._findings import Interface, Reader
 from posterity._findings.base import KINDS, readable
 from posterity._findings.tables import Leak
 
@@ -23,7 +24,9 @@ def example(code, names=None, **given):
     del types["severity"]
     by_type = BY_TYPE | {list[str]: ["a", "b"]}
     values = {n: BY_NAME.get(n, by_type.get(types[n])) for n in (types if names is None else names)}
-    return Finding.from_state({"code": code, "severity": "warning", "values": values | given})
+    return from_tree(
+        Tagged("Finding", code=code, severity="warning", values=values | given), OwnCode()
+    )
 
 
 def everything(reader):
@@ -34,7 +37,7 @@ def everything(reader):
 
 def test_each_finding_is_read_back_as_it_was_saved():
     for finding in map(example, KINDS):
-        assert Finding.from_state(finding.to_state()) == finding
+        assert from_tree(to_tree(finding), OwnCode()) == finding
 
 
 def test_released_codes_keep_their_values_and_are_still_read():

@@ -4,12 +4,15 @@ import copy
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import posterity as po
+from posterity._codec import Tagged, to_tree
 from posterity._io import storage
+from posterity._io.storage import container
 
 SAVED = Path(__file__).parents[1] / "release" / "format-2" / "regressor.posterity"
 ROWS = pd.DataFrame(
@@ -18,42 +21,68 @@ ROWS = pd.DataFrame(
 VALUES = (-1, 0, 2, 32, 2**31, 0.5, 1e300, float("nan"), None, "noise", [], [[0.0, 1.0]])
 
 
+def saved_tree(version=storage.FORMAT_VERSION):
+    return storage.read(SAVED) if version == 2 else to_tree(po.load(SAVED)._record)
+
+
+def inside(node):
+    return node.fields if isinstance(node, Tagged) else node
+
+
+def at(node, path):
+    for step in path:
+        node = inside(node)[step]
+    return node
+
+
+def changed(node, path, value):
+    if not path:
+        return value
+    node, (step, *rest) = copy.copy(node), path
+    if isinstance(node, Tagged):
+        return Tagged(node.tag, **changed(node.fields, path, value))
+    if isinstance(node, tuple):
+        return tuple(changed(list(node), path, value))
+    node[step] = changed(node[step], rest, value)
+    return node
+
+
 def places(node, path=()):
     """The path to each part of a tree. Three columns are visited, and one item of other lists."""
     yield path
-    if isinstance(node, dict | list):
-        visited = 3 if path[-1:] == ("columns",) else 1
-        for key in node if isinstance(node, dict) else range(len(node))[:visited]:
+    node, visited = inside(node), 3 if path[-1:] in [("columns",), ("weights",)] else 1
+    if isinstance(node, dict | list | tuple):
+        is_record = isinstance(node, dict) and path[-1:] != ("weights",)
+        keys = list(node if isinstance(node, dict) else range(len(node)))
+        for key in keys if is_record else keys[:visited]:
             yield from places(node[key], (*path, key))
 
 
 def changes(value):
     if isinstance(value, np.ndarray):
-        return [value[..., :-1], value[:0], value[None], np.concatenate([value, value], -1), None]
-    if isinstance(value, list):
+        shapes = [value[..., :-1], value[:0], value[None], np.concatenate([value, value], -1), None]
+        return [*shapes, -value, value * 2**20, value + 0.5]
+    if isinstance(value, list | tuple):
         return [value[:-1], value[1:], value[::-1], value * 2, [], None]
     return VALUES
 
 
-def doctored_trees():
-    tree = storage.read(SAVED)
-    for *parents, key in list(places(tree["posterior"]["belief"]))[1:]:
+def doctored_trees(version=storage.FORMAT_VERSION):
+    tree, belief = saved_tree(version), ("posterior", "belief")
+    for path in list(places(at(tree, belief)))[1:]:
+        for value in changes(at(tree, belief + path)):
+            yield (*path, value), changed(tree, belief + path, value)
 
-        def holder(whole, parents=parents):
-            node = whole["posterior"]["belief"]
-            for step in parents:
-                node = node[step]
-            return node
 
-        for value in changes(holder(tree)[key]):
-            changed = copy.deepcopy(tree)
-            holder(changed)[key] = value
-            yield (*parents, key, value), changed
+def write(tree, path):
+    with patch.object(container, "FORMAT_VERSION", 2 if isinstance(tree, dict) else 3):
+        storage.write(path, tree)
+    return path
 
 
 def predicts(tree, path):
     """Whether the file gives predictions. Anything else but a `PosterityError` is raised."""
-    storage.write(path, tree)
+    write(tree, path)
     with suppress(po.PosterityError), warnings.catch_warnings(action="ignore"):
         return len(po.load(path).predict(ROWS)) == len(ROWS)
     return False

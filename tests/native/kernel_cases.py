@@ -87,10 +87,11 @@ def draw_inputs(columns, count, rng):
     def cells(column):
         if isinstance(column, Levels):
             return rng.integers(column.count, size=count)
-        if len(column.knots) == 2:
-            return rng.choice(column.knots, count)
-        spread = np.ptp(column.knots) * rng.choice([0, 0.1, 3], count, p=[0.2, 0.7, 0.1])
-        return rng.choice(column.knots, count) + spread * rng.normal(size=count)
+        knots = column.knots[5:-5]  # Those within the training values.
+        if len(knots) == 2:
+            return rng.choice(knots, count)
+        spread = np.ptp(knots) * rng.choice([0, 0.1, 3], count, p=[0.2, 0.7, 0.1])
+        return rng.choice(knots, count) + spread * rng.normal(size=count)
 
     return np.column_stack([cells(column) for column in columns]).astype(np.float32)
 

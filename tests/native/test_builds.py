@@ -97,6 +97,6 @@ def test_no_doctored_model_file_leads_out_of_bounds(build, monkeypatch, tmp_path
         pytest.skip("not a sanitised build")
     replay.use(monkeypatch, *build)
     # Other fields are numbers to the kernel, never places.
-    sizes = {"knots", "terms", "hidden_terms", "count", "width", "layers", "role", "learns_scales"}
+    sizes = {"knots", "basis", "count", "width", "layers", "slots", "scale", "parent"}
     trees = [tree for what, tree in doctored_trees() if sizes & set(what[:-1])]
     assert sum(predicts(tree, tmp_path / "m") for tree in trees) > 20

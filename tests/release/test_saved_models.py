@@ -7,13 +7,14 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 from release.write_models import NEW_FRAME, opened, record
 
-from posterity._io.storage import FORMAT_VERSION
+from posterity._io import storage
 
 HERE = Path(__file__).parent
 FILES = sorted(HERE.glob("**/*.posterity"))
@@ -63,5 +64,7 @@ def test_loading_alone_imports_every_class_that_a_file_may_name():
     subprocess.run([sys.executable, "-c", script, *paths], check=True)
 
 
-def test_the_current_format_has_its_files():
-    assert len(list((HERE / f"format-{FORMAT_VERSION}").glob("*.posterity"))) >= 20
+def test_each_released_format_has_its_files():
+    versions = Counter(storage.read_with_version(path)[1] for path in FILES)
+    assert versions[1] >= 23
+    assert versions[2] >= 48

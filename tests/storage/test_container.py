@@ -8,16 +8,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
+from posterity._codec import Tagged
 from posterity._errors import PosterityError
 from posterity._io import storage
 from posterity._io.storage import container
 
 DTYPES = ["bool", "int8", "uint32", "int64", "float16", "float32", "float64", "U3"]
 ARRAYS = hnp.arrays(st.sampled_from(DTYPES), hnp.array_shapes(min_dims=0, min_side=0, max_side=3))
-KEYS = st.text(max_size=4) | st.sampled_from(["array", "dict", "float"])
+KEYS = st.text(max_size=4) | st.sampled_from(["array", "dict", "float", "object", "tuple", "tag"])
 TREES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text() | ARRAYS,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.tuples(inner, inner)
+        | st.dictionaries(KEYS, inner, max_size=3)
+        | st.dictionaries(KEYS, inner, max_size=2).map(lambda fields: Tagged("a", **fields))
+    ),
     max_leaves=8,
 )
 TREE = {"weights": np.arange(6.0).reshape(2, 3), "name": "é", "floor": 0.25}
@@ -39,7 +45,9 @@ def assert_same(found, expected):
     if isinstance(expected, dict):
         assert list(found) == list(expected)
         assert_same(list(found.values()), list(expected.values()))
-    elif isinstance(expected, list):
+    elif isinstance(expected, Tagged):
+        assert_same(vars(found), vars(expected))
+    elif isinstance(expected, list | tuple):
         for a, b in zip(found, expected, strict=True):
             assert_same(a, b)
     elif isinstance(expected, np.ndarray):
@@ -54,10 +62,10 @@ def test_any_tree_round_trips(path, tree):
     assert_same(storage.read(path), tree)
 
 
-def test_views_tuples_and_numpy_scalars_keep_their_values(path):
+def test_views_and_numpy_scalars_keep_their_values(path):
     matrix = np.arange(6.0).reshape(2, 3)
     storage.write(path, (matrix.T, matrix[:, ::-2], matrix.astype(">f8"), np.float32(0.5)))
-    assert_same(storage.read(path), [matrix.T, matrix[:, ::-2], matrix, 0.5])
+    assert_same(storage.read(path), (matrix.T, matrix[:, ::-2], matrix, 0.5))
 
 
 @pytest.mark.parametrize("value", [print, {1: 2}, np.array([None]), np.array([1j])])
@@ -96,7 +104,9 @@ def test_a_spliced_file_is_refused_or_still_right(path, content, noise, at):
         st.none() | st.integers(-1, 2) | st.sampled_from(["0", "nan"]),
         lambda inner: (
             st.lists(inner, max_size=2)
-            | st.dictionaries(st.sampled_from(["array", "dict", "float", "strings"]), inner)
+            | st.dictionaries(
+                st.sampled_from(["array", "dict", "float", "strings", "object"]), inner
+            )
         ),
     )
 )

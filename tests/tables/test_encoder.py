@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from posterity._codec import OwnCode, from_tree, to_tree
 from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError, PosterityWarning
 from posterity._io import storage
@@ -79,8 +80,8 @@ def test_an_exact_name_wins_and_a_doubtful_one_is_refused():
 
 
 def test_a_row_encodes_the_same_alone_as_text_and_from_a_saved_state(mixed, encoder, tmp_path):
-    storage.write(tmp_path / "e", encoder.to_state())
-    loaded = Encoder.from_state(storage.read(tmp_path / "e"))
+    storage.write(tmp_path / "e", to_tree(encoder))
+    loaded = from_tree(storage.read(tmp_path / "e"), OwnCode())
     X = encoder.transform(mixed)
     np.testing.assert_array_equal(loaded.transform(mixed), X)
     np.testing.assert_array_equal(loaded.transform(mixed[:1]), X[:1])
@@ -113,7 +114,7 @@ def test_rare_levels_are_pooled_and_not_mistaken_for_unseen():
     encoder = Encoder.fit(frame)
     assert encoder.feature_names == ["c=a", "c=b", "c (other)"]
     assert encoder.transform(frame).sum(axis=0).tolist() == [30, 30, 30]
-    assert "rare7" not in str(encoder.to_state())
+    assert "rare7" not in repr(to_tree(encoder))
 
 
 def test_declared_categories_match_however_the_number_is_typed():
@@ -212,10 +213,10 @@ def test_bad_shapes_and_too_many_levels_are_refused(monkeypatch):
 def test_lookups_number_every_level_and_hash_unseen_ones():
     levels = [f"shop {i}" for i in range(300)]
     frame = pd.DataFrame({"shop": levels + levels[:150] * 3 + [None], "size": np.arange(751.0) % 7})
-    encoder = Encoder.from_state(Encoder.fit(frame, lookups=True).to_state())
+    encoder = from_tree(to_tree(Encoder.fit(frame, lookups=True)), OwnCode())
     assert encoder.levels == (301, 0)
     assert sorted(set(encoder.transform(frame)[:, 0])) == list(range(301))
-    assert "shop 299" not in repr(encoder.to_state())
+    assert "shop 299" not in repr(to_tree(encoder))
     new = pd.DataFrame({"shop": ["north", "south", "north", "shop 299"], "size": 1.0})
     with pytest.warns(PosterityWarning, match="not seen in training"):
         features = encoder.transform(new)

@@ -2,9 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,22 +11,14 @@ import numpy as np
 from posterity._encoding.rows import Rows, float_dtype
 from posterity._errors import PosterityError
 from posterity._jax import Array, jnp
-from posterity._model.model import OwnCode
 from posterity._predictive import Component, Predictive, transform
-from posterity._specs import choose
-
-_KINDS = {
-    "draws": "_beliefs.draws:Draws",
-    "gaussian": "_laplace.gaussian:LaplaceBelief",
-    "mixture": "_beliefs.stacked:Stacked",
-}
 
 
 class Belief(ABC):
     """Immutable and picklable. One that only `thinned` makes need do no more than predict."""
 
     kind: ClassVar[str]
-    """The name that model files know it by."""
+    """Tells a Laplace belief from the others, without importing its class."""
 
     @property
     @abstractmethod
@@ -79,21 +70,6 @@ class Belief(ABC):
     def function(self, seed: int) -> Callable[[Array], Array]:
         """One draw of E[y], from inputs (rows, *input_shape) to (rows, targets or classes)."""
         raise NotImplementedError
-
-    def to_state(self) -> dict[str, Any]:
-        raise NotImplementedError
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "Belief":
-        raise NotImplementedError
-
-    def tagged_state(self) -> dict[str, Any]:
-        return {"kind": self.kind, **self.to_state()}
-
-    @staticmethod
-    def from_tagged_state(state: Mapping[str, Any], own: OwnCode) -> "Belief":
-        module, name = choose("kind of posterior", state["kind"], _KINDS).split(":")
-        return getattr(import_module(f"posterity.{module}"), name).from_state(state, own)
 
 
 def at_exposure(pred: Predictive, offset: np.ndarray | None) -> Predictive:

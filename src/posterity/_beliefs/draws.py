@@ -1,7 +1,7 @@
 """A belief held as draws of the position, grouped in chains."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -9,12 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from posterity._beliefs.base import Belief
+from posterity._codec import OwnCode, loads, saved_as
 from posterity._compile import compiled
 from posterity._devices import shard_rows, shardable
 from posterity._encoding.rows import float_dtype, pad_rows
 from posterity._jax import Array, jax
 from posterity._model.density import Density
-from posterity._model.model import BoundModel, OwnCode
+from posterity._model.model import BoundModel
 from posterity._native.kernel import Predictor, predictor
 from posterity._predictive import Component, Predictive, chosen_draws
 
@@ -53,6 +54,7 @@ def _tiled(density: Density, flat: np.ndarray, X: np.ndarray) -> np.ndarray:
     return outputs
 
 
+@saved_as("belief.Draws")
 @dataclass(frozen=True, eq=False)
 class Draws(Belief):
     """Chains of a sampler, members of an ensemble (one draw each), or one chain of independent
@@ -154,22 +156,16 @@ class Draws(Belief):
 
         return mean
 
-    def to_state(self) -> dict[str, Any]:
-        return {
-            "model": self.bound.to_state(),
-            "positions": self.positions,
-            "chain_weights": self.chain_weights,
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "Draws":
-        bound = BoundModel.from_state(state["model"], own)
-        positions, weights = state["positions"], state["chain_weights"]
-        wanted = (*weights.shape, positions.shape[1], bound.density.size)
-        if positions.shape != wanted or not positions.size:
-            raise ValueError(f"its draws have shape {positions.shape}, where it needs {wanted}")
-        return cls(bound, positions, weights)
-
 
 def _values(density: Density, positions: Array, keys: Array) -> dict[str, Array]:
     return jax.vmap(density.layout.values_with_scales)(positions, keys)
+
+
+@loads("belief.Draws")
+def _load(own: OwnCode, **fields: Any) -> Draws:
+    draws = Draws(**fields)
+    shape = draws.positions.shape
+    wanted = (*draws.chain_weights.shape, shape[1], draws.bound.density.size)
+    if shape != wanted or not draws.positions.size:
+        raise ValueError(f"its draws have shape {shape}, where it needs {wanted}")
+    return draws

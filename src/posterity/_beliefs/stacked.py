@@ -1,14 +1,14 @@
 """A weighted mixture of beliefs, which may come from different models."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
 from posterity._beliefs.base import Belief
+from posterity._codec import saved_as
 from posterity._jax import Array
-from posterity._model.model import OwnCode
 from posterity._predictive import Predictive, chosen_draws, mix
 
 
@@ -28,6 +28,7 @@ def thinned_members(
     return tuple(kept), counts / count
 
 
+@saved_as("belief.Stacked")
 @dataclass(frozen=True, eq=False)
 class Stacked(Belief):
     kind: ClassVar[str] = "mixture"
@@ -62,14 +63,3 @@ class Stacked(Belief):
         member = self.members[rng.choice(len(self.members), p=self.weights)]
         drawn = member.function(int(rng.integers(2**31)))
         return lambda X: drawn(X.reshape(-1, *member.input_shape))
-
-    def to_state(self) -> dict[str, Any]:
-        return {
-            "members": [member.tagged_state() for member in self.members],
-            "weights": self.weights,
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "Stacked":
-        members = tuple(Belief.from_tagged_state(member, own) for member in state["members"])
-        return cls(members, state["weights"])

@@ -1,15 +1,15 @@
 """The public result of `diagnose`."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from posterity._checks.seen import SeenRows
 from posterity._checks.trust import Status, headline, trust
-from posterity._findings import Finding, Interface, Reader, Saved, Severity, Use, Verdict
-from posterity._findings.base import KINDS
+from posterity._codec import saved_as
+from posterity._findings import Finding, Interface, Reader, Severity, Use, Verdict
 from posterity._findings.rows import OnRows
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ Table = Mapping[str, Any]
 """Columns by name: arrays of numbers, or lists of text."""
 
 
+@saved_as("Diagnosis")
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
     """Whether to trust a fit, and why.
@@ -97,30 +98,6 @@ class Diagnosis:
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """IPython's hook: a notebook shows the sentences rather than the fields."""
         printer.text(str(self))
-
-    def _to_state(self) -> dict[str, Any]:
-        findings = [finding.to_state() for finding in self.findings]
-        return vars(self) | {"findings": findings, "_seen": asdict(self._seen)}
-
-    @classmethod
-    def _from_state(cls, state: Mapping[str, Any]) -> "Diagnosis":
-        fields = {key: value for key, value in state.items() if key != "_trained_on"}
-        if "findings" in state:
-            findings = tuple(map(Finding.from_state, state["findings"]))
-        else:
-            findings = findings_of_format_1(state["verdict"], state["reasons"])
-        seen = SeenRows.from_state(state["_seen"])
-        fields.update(reasons=tuple(state["reasons"]), findings=findings, _seen=seen)
-        return cls(**fields)
-
-
-def findings_of_format_1(verdict: str, reasons: Iterable[str]) -> tuple[Finding, ...]:
-    """Its first sentence is the one that decided the verdict."""
-    first, *rest = (Saved(saved_text=text) for text in reasons)
-    if verdict == "failed":
-        return replace(first, severity=Severity.FAULT), *rest
-    code = next(code for code, kind in KINDS.items() if kind.verdict == verdict)
-    return replace(first, stands_for=code), *rest
 
 
 def judged(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:

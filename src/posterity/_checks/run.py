@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from posterity._findings import Finding, Saved, Severity
+from posterity._codec import saved_as
+from posterity._findings import Finding
 
 
+@saved_as("Run")
 @dataclass(frozen=True, eq=False)
 class Run:
     method: str
@@ -25,16 +26,3 @@ class Run:
     backend: str = "jax"
     explores: bool = False
     """Whether the chains are meant to be averaged, with no claim to be one exact posterior."""
-
-    def to_state(self) -> dict[str, Any]:
-        return vars(self) | {"findings": [finding.to_state() for finding in self.findings]}
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Run":
-        fields = dict(state)
-        findings = (
-            *(Saved(saved_text=text, severity=Severity.FAULT) for text in fields.pop("faults", ())),
-            *(Saved(saved_text=text) for text in fields.pop("notes", ())),
-            *map(Finding.from_state, fields.pop("findings", ())),
-        )
-        return cls(**fields, findings=findings)

@@ -1,12 +1,12 @@
 """Recognise rows that a fit has seen, without keeping them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import special
 
+from posterity._codec import saved_as
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
 
@@ -45,6 +45,7 @@ def labelled_hashes(rows: Rows) -> np.ndarray:
     return with_targets(row_hashes(rows.X), rows.y)
 
 
+@saved_as("RowSet")
 @dataclass(frozen=True, eq=False)
 class RowSet:
     """The smallest hashes of a set of rows: a sample that any other set can be matched with."""
@@ -89,6 +90,7 @@ class RowSet:
         return float(found.mean()) if surprising else 0.0
 
 
+@saved_as("SeenRows")
 @dataclass(frozen=True, eq=False)
 class SeenRows:
     """The rows behind a posterior. A stack has several sets of each kind."""
@@ -117,14 +119,6 @@ class SeenRows:
             (*(one for member in members for one in member.stacking), RowSet.of(hashes)),
             any(member.weighted for member in members),
         )
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "SeenRows":
-        sets = {
-            kind: tuple(RowSet(**one) for one in state[kind])
-            for kind in ("training", "training_inputs", "stacking")
-        }
-        return cls(**sets, weighted=state["weighted"])
 
     def also_trained_on(self, rows: Rows) -> "SeenRows":
         return replace(self, training=(*self.training, RowSet.of(labelled_hashes(rows))))

@@ -1,10 +1,11 @@
 """Where the training rows lie, in summary: ranges and gaps by feature, and clusters of rows."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+
+from posterity._codec import saved_as
 
 # Lengths are in standard deviations of a feature.
 _SMALLEST_GAP = 0.05
@@ -21,6 +22,7 @@ _RADIUS_MARGIN = 1.25
 _MOST_SHARES = 20
 
 
+@saved_as("table.Support")
 @dataclass(frozen=True, eq=False)
 class Support:
     stretches: list[np.ndarray]
@@ -70,16 +72,6 @@ class Support:
         place = np.searchsorted(bounds[1:-1], values)
         nearest = np.minimum(values - bounds[place], bounds[place + 1] - values)
         return (place % 2 == 0) & (nearest > self.tolerances[feature])
-
-    def to_state(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Support":
-        count = len(state["stretches"])
-        format_1: dict[str, Any] = {"clustered": np.arange(count), "shares": [None] * count}
-        fields = {key: value for key, value in state.items() if key != "spacings"}
-        return cls(**format_1 | fields)
 
 
 def level_shares(codes: np.ndarray) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from posterity._codec import saved_as
 from posterity._encoding.features import CODERS, CategoryCoder, Coder, LevelCoder, NumberCoder
 from posterity._errors import PosterityError
 from posterity._io.tables import limits
@@ -32,6 +33,7 @@ _FREE_TEXT_WORDS = 5
 _FEW_ROWS = 100
 
 
+@saved_as("table.Encoder")
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """What was learned about a training table's columns, applied alike to any later table.
@@ -243,30 +245,6 @@ class Encoder:
             more = f" and {len(reasons) - 5} more" if len(reasons) > 5 else ""
             parts.append(f"left out {', '.join(reasons[:5])}{more}")
         return "; ".join(parts) + "."
-
-    def to_state(self) -> dict[str, Any]:
-        """A tree for `storage.write`."""
-        tags = {kind: tag for tag, kind in CODERS.items()}
-        return {
-            "inputs": self.inputs,
-            "named": self.named,
-            "coders": {
-                name: {"kind": tags[type(c)], **asdict(c)} for name, c in self.coders.items()
-            },
-            "dropped": self.dropped,
-            "notes": self.notes,
-            "conventions": self.conventions,
-            "grouping": list(self.grouping),
-            "time": self.time,
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Encoder":
-        coders = {
-            name: CODERS[fields["kind"]](**{k: v for k, v in fields.items() if k != "kind"})
-            for name, fields in state["coders"].items()
-        }
-        return cls(**{**state, "coders": coders, "grouping": tuple(state.get("grouping", ()))})
 
 
 def column_names(frame: pd.DataFrame) -> tuple[list[str], bool]:

@@ -14,6 +14,7 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from posterity._codec import saved_as
 from posterity._errors import warn
 from posterity._io.tables.names import counted, listed, shown
 from posterity._io.tables.text import level_of, levels_of
@@ -44,6 +45,7 @@ class _Numbers:
         return [0] * len(self.names(""))
 
 
+@saved_as("coder.number")
 @dataclass(frozen=True)
 class NumberCoder(_Numbers):
     """(g(x) − mean) / sd, where g(x) = asinh((x − median) / squash), or x − median if squash = 0.
@@ -97,6 +99,7 @@ class NumberCoder(_Numbers):
         yield from _missing_note(column, self.missing, "the median")
 
 
+@saved_as("coder.date")
 @dataclass(frozen=True)
 class DateCoder(NumberCoder):
     """A standardised trend in days, and a sine and cosine for each cycle that the dates cover."""
@@ -153,6 +156,7 @@ class DateCoder(NumberCoder):
         yield from _missing_note(column, self.missing, "the median date")
 
 
+@saved_as("coder.boolean")
 @dataclass(frozen=True)
 class BooleanCoder(_Numbers):
     """0 or 1. An empty cell takes the share of true cells."""
@@ -185,6 +189,7 @@ class BooleanCoder(_Numbers):
         yield from _missing_note(column, self.missing, "the share of true cells")
 
 
+@saved_as("coder.category")
 @dataclass(frozen=True)
 class CategoryCoder(_Numbers):
     """One 0/1 feature for each level, commonest first, then for rare levels and empty cells.
@@ -283,6 +288,7 @@ class CategoryCoder(_Numbers):
         return counted(len(self.levels), "level") + rare * bool(len(self.pooled))
 
 
+@saved_as("coder.levels")
 @dataclass(frozen=True)
 class LevelCoder(CategoryCoder):
     """One feature, the level's number, for a network that looks levels up. No level is pooled."""
@@ -323,10 +329,8 @@ CODERS: dict[str, type[Coder]] = {
     "number": NumberCoder,
     "date": DateCoder,
     "boolean": BooleanCoder,
-    "category": CategoryCoder,
-    "levels": LevelCoder,
 }
-"""By the name that model files know them by."""
+"""For each kind of column but the categories."""
 
 
 def _hash(level: str) -> int:

@@ -16,6 +16,7 @@ import pandas as pd
 from posterity._checks import calibration, verdict
 from posterity._checks.diagnosis import Diagnosis, judged
 from posterity._checks.support import Support
+from posterity._codec import to_tree
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import float_dtype
 from posterity._estimators.plan import FitPlan
@@ -108,10 +109,7 @@ class Fitted(ABC):
         return verdict.for_reader(diagnosis, "estimator")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        storage.write(path, self.to_state())
-
-    @abstractmethod
-    def to_state(self) -> dict[str, Any]: ...
+        storage.write(path, to_tree(self))
 
 
 def record_of(model: object) -> Fitted | None:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from posterity import _specs as specs
+from posterity._codec import saved_as
 from posterity._encoding.encoder import Encoder
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
@@ -59,6 +60,7 @@ _ROWS_FOR_FEWER_CHAINS = 10_000
 _REHEARSAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=300, draws=30)
 
 
+@saved_as("table.FitPlan")
 @dataclass(frozen=True)
 class FitPlan:
     """All that is settled once, on the whole table. A refit that tests the fit keeps it, and

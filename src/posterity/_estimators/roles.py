@@ -1,13 +1,14 @@
 """The columns that are more than inputs: the exposure, the groups and the time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from posterity._codec import saved_as
 from posterity._encoding.encoder import column_names
 from posterity._errors import PosterityError
 from posterity._estimators.settings import Column, Settings
@@ -16,6 +17,7 @@ from posterity._io.tables.names import find_column, shown
 from posterity._io.tables.text import levels_of
 
 
+@saved_as("table.Roles")
 @dataclass(frozen=True)
 class Roles:
     """Each by the encoder's name for its column."""
@@ -45,13 +47,6 @@ class Roles:
         for name in [*groups, *time]:
             _check_structure(typed(frame, name), is_time=name in time)
         return cls(next(iter(exposure), None), tuple(groups), next(iter(time), None))
-
-    def to_state(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Roles":
-        return cls(**{**state, "groups": tuple(state.get("groups", ()))})
 
 
 def resolved(role: str, given: Column | Sequence[Column] | None, names: list[str]) -> list[str]:

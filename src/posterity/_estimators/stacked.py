@@ -1,8 +1,8 @@
 """A weighted mixture of fitted table models, each with its own encoding and units."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,15 @@ from posterity._beliefs.base import Belief
 from posterity._beliefs.stacked import thinned_members
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.run import Run
+from posterity._codec import OwnCode, Tagged, loads, saved_as
 from posterity._encoding.encoder import Encoder
 from posterity._errors import PosterityError
 from posterity._estimators.fitted import Fitted
-from posterity._estimators.single import SingleFit
-from posterity._model.model import OwnCode
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Predictive, mix
 
 
+@saved_as("table.StackFit")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StackFit(Fitted):
     """The first member's encoder and support serve to recognise and describe rows."""
@@ -68,16 +68,6 @@ class StackFit(Fitted):
     def kinds(self) -> dict[str, str]:
         return {k: v for member in self.members[::-1] for k, v in member.kinds.items()}
 
-    def to_state(self) -> dict[str, Any]:
-        members = [member.to_state() for member in self.members]
-        return {
-            "object": members[0]["object"],
-            "members": members,
-            "weights": self.weights,
-            "run": self.posterior._run.to_state(),
-            "diagnosis": self.posterior.diagnose()._to_state(),
-        }
-
 
 class _StackPosterior(Posterior):
     """What a stacked estimator offers as `posterior_`: its method, time and diagnosis."""
@@ -92,13 +82,10 @@ class _StackPosterior(Posterior):
             "posterior over one encoding. Use the estimator's predict_dist."
         )
 
+    def _saved_form(self) -> Tagged:
+        return Tagged("table.StackPosterior", run=self._run, diagnosis=self._diagnosis)
 
-def record_from_state(state: Mapping[str, Any], own: OwnCode) -> Fitted:
-    if "members" not in state:
-        return SingleFit.from_state(state, own)
-    return StackFit.of(
-        [record_from_state(member, own) for member in state["members"]],
-        state["weights"],
-        Run.from_state(state["run"]),
-        Diagnosis._from_state(state["diagnosis"]),
-    )
+
+@loads("table.StackPosterior")
+def _load(own: OwnCode, run: Run, diagnosis: Diagnosis) -> Posterior:
+    return _StackPosterior(run, diagnosis)

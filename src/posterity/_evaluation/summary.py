@@ -134,7 +134,7 @@ def said(diagnosis: Diagnosis) -> Tree:
             for use, (status, why) in trust(diagnosis.findings).items()
         ],
         "reasons": list(diagnosis.reasons),
-        "findings": [finding.to_state() | {"text": text} for finding, text in pairs],
+        "findings": [finding.as_dict() | {"text": text} for finding, text in pairs],
     }
 
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from posterity._codec import OwnCode, Tagged, is_saved, loads, saved_as
 from posterity._encoding.rows import Dataset, Rows
 from posterity._errors import PosterityError
 from posterity._families.heads import Heads
@@ -17,7 +18,7 @@ from posterity._findings import Finding
 from posterity._jax import Array, jnp
 from posterity._predictive import Component
 from posterity._priors import Positive
-from posterity._specs import check_positive, choose, saved_as
+from posterity._specs import check_positive, choose
 
 Params = Mapping[str, Any]
 """A likelihood's own quantities by name, known or learned: NumPy or JAX arrays, (targets,)."""
@@ -78,6 +79,10 @@ class Likelihood:
     def _family(self) -> "Family":
         kind = self._own_family_type()
         return kind(**{option.name: getattr(self, option.name) for option in fields(kind)})
+
+    def _saved_form(self) -> "Likelihood | Tagged":
+        options = as_family(self).options
+        return options if is_saved(options) else Tagged("Own", name="likelihood")
 
     @classmethod
     def _own_family_type(cls) -> type["Family"]:
@@ -282,6 +287,24 @@ def as_family(likelihood: Likelihood | str) -> Family:
     if isinstance(likelihood, Likelihood):
         return likelihood if isinstance(likelihood, Family) else likelihood._family()
     return choose("likelihood", likelihood, dict(sorted(LIKELIHOODS.items())))()
+
+
+def saved_likelihood(family: Family, targets: int) -> Likelihood | Tagged:
+    """In place of a user's own likelihood, the heads by which `load` recognises it."""
+    heads = dict(family.heads(targets))
+    own = Tagged("likelihood.Own", heads=heads, targets=targets)
+    return family.options if is_saved(family.options) else own
+
+
+@loads("likelihood.Own")
+def _load_own(own: OwnCode, heads: dict[str, int], targets: int) -> Likelihood:
+    found = as_family(likelihood := own.need("likelihood")).heads(targets)
+    if list(found.items()) != list(heads.items()):
+        raise PosterityError(
+            f"The model was fitted with the heads {heads}, but this likelihood has {found}. "
+            "Pass the likelihood that it was fitted with."
+        )
+    return likelihood
 
 
 def setting(name: str, value: Any, *, or_input: bool = False) -> Setting:

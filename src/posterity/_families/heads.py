@@ -5,7 +5,8 @@ from enum import StrEnum
 
 import numpy as np
 
-from posterity._specs import check_count, check_positive, saved_as
+from posterity._codec import saved_as
+from posterity._specs import check_count, check_positive
 
 
 class Role(StrEnum):

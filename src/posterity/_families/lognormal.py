@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from posterity import _predictive
+from posterity._codec import saved_as
 from posterity._encoding.rows import Rows
 from posterity._families.base import (
     Likelihood,
@@ -22,7 +23,6 @@ from posterity._families.location_scale import NOISE_PRIOR, LocationScale
 from posterity._families.scaling import Scaling, check_continuous, standardising, steps
 from posterity._families.special import normal_log_density, normal_log_tail
 from posterity._jax import Array, jnp
-from posterity._specs import saved_as
 
 # Where log y has less than this sd, no noise under the ceiling can move a mean far.
 _NARROW = 0.2

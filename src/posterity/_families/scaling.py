@@ -1,12 +1,12 @@
 """The way from a numeric target to a model's units, and back."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from posterity import _predictive
+from posterity._codec import saved_as
 from posterity._encoding.grids import point_mass, resolution
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
@@ -19,6 +19,7 @@ LEAST_RESOLUTION = 1e-4
 _FAR = 8
 
 
+@saved_as("table.Scaling")
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """The model sees (y − shift) / factor, or the same of log y. Both are shaped (targets,)."""
@@ -37,13 +38,6 @@ class Scaling:
     def back(self, parts: list[Component], rows: slice) -> list[Component]:
         restored = [part.affine(self.shift, self.factor) for part in parts]
         return [_predictive.LogNormal(**p.parameters()) for p in restored] if self.log else restored
-
-    def to_state(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Scaling":
-        return cls(**state)
 
 
 def far_targets(y: np.ndarray) -> np.ndarray:

@@ -8,6 +8,6 @@ any field added to it later needs a default.
 # A saved finding is looked up by its code, so every class must have been defined.
 from posterity._findings import chains, laplace, methods, rows, tables  # noqa: F401
 from posterity._findings.advice import Interface, Reader
-from posterity._findings.base import Finding, Saved, Severity, Use, Verdict, fault_if
+from posterity._findings.base import Finding, Severity, Use, Verdict, fault_if
 
-__all__ = ["Finding", "Interface", "Reader", "Saved", "Severity", "Use", "Verdict", "fault_if"]
+__all__ = ["Finding", "Interface", "Reader", "Severity", "Use", "Verdict", "fault_if"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import Any, ClassVar, Literal, dataclass_transform
 
+from posterity._codec import OwnCode, Tagged, loads
 from posterity._findings.advice import Reader, Remedy
 
 Verdict = Literal["converged", "inconclusive", "ensemble", "approximate", "failed"]
@@ -98,16 +99,17 @@ class Finding(_Record):
             parts += [one if isinstance(one, str) else one.for_reader(reader) for one in remedies]
         return " ".join(_Words().format(part, self) for part in parts if part)
 
-    def to_state(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, Any]:
         return {"code": self.code, "severity": self.severity.value, "values": dict(self.values)}
 
-    @staticmethod
-    def from_state(state: Mapping[str, Any]) -> "Finding":
-        code, severity, values = state["code"], Severity(state["severity"]), state["values"]
-        if "saved_text" in values:
-            return Saved(severity=severity, stands_for=code, **values)
-        names = {field.name.rstrip("_"): field.name for field in fields(KINDS[code])}
-        return KINDS[code](severity=severity, **{names[key]: v for key, v in values.items()})
+    def _saved_form(self) -> Tagged:
+        return Tagged("Finding", **self.as_dict())
+
+
+@loads("Finding")
+def _load(own: OwnCode, code: str, severity: str, values: Mapping[str, Any]) -> Finding:
+    names = {field.name.rstrip("_"): field.name for field in fields(KINDS[code])}
+    return KINDS[code](severity=Severity(severity), **{names[key]: v for key, v in values.items()})
 
 
 class Caution(Finding):
@@ -116,26 +118,6 @@ class Caution(Finding):
 
 class Fault(Finding):
     severity: Severity = Severity.FAULT
-
-
-class Saved(Finding):
-    """A sentence from a file of format 1, which holds words and no findings."""
-
-    saved_text: str
-    stands_for: str = "saved"
-    fact = "{saved_text}"
-
-    @property
-    def code(self) -> str:
-        return self.stands_for
-
-    @property
-    def values(self) -> Mapping[str, Any]:
-        return {"saved_text": self.saved_text}
-
-    @property
-    def verdict(self) -> Verdict | None:
-        return vars(KINDS[self.code])["verdict"] if self.code in KINDS else None
 
 
 def fault_if(grave: object, otherwise: Severity = Severity.NOTE) -> Severity:

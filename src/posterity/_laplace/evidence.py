@@ -7,14 +7,13 @@ With H the curvature, prior N(m, diag(s²)/τ) and u = (θ − m)/s, the evidenc
 The linearised evidence takes the first two terms at the mode of the linearised model instead.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from posterity._laplace.registry import structure_from_state
+from posterity._codec import saved_as
 from posterity._laplace.structure import Structure
 
 Array = np.ndarray
@@ -23,6 +22,7 @@ DECADES = 6
 """Precisions are searched this many powers of ten either side of the typical one."""
 
 
+@saved_as("laplace.Expansion")
 @dataclass(frozen=True, eq=False)
 class Expansion:
     """The log likelihood around the weights. A Gaussian's noise can be multiplied by any factor."""
@@ -50,15 +50,8 @@ class Expansion:
     exact: bool = False
     """Whether the structure is the whole curvature."""
 
-    def to_state(self) -> dict[str, Any]:
-        state = {field.name: getattr(self, field.name) for field in fields(self)}
-        return state | {"structure": self.structure._state()}
 
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Expansion":
-        return cls(**{**state, "structure": structure_from_state(state["structure"])})
-
-
+@saved_as("laplace.Whitened")
 @dataclass(frozen=True, eq=False)
 class Whitened:
     """An expansion in coordinates where the prior is N(0, I/τ). Each τ then costs O(rank)."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from posterity._codec import saved_as
 from posterity._encoding.rows import Rows
 from posterity._laplace import memory, registry
 from posterity._laplace.evidence import DECADES, Array, Expansion, Whitened
@@ -17,6 +18,7 @@ _MODES_A_DECADE = 6
 _NEWTON_STEPS = 8
 
 
+@saved_as("laplace.Recipe")
 @dataclass(frozen=True)
 class Recipe:
     """How the curvature is computed and held."""

@@ -1,33 +1,28 @@
 """A Gaussian over some of the weights, centred on trained values: the Laplace approximation."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from posterity import _specs as specs
 from posterity._beliefs.base import Belief
-from posterity._encoding.rows import float_dtype
-from posterity._errors import PosterityError
+from posterity._codec import OwnCode, Tagged, fields_of, loads, saved_as
 from posterity._families import LocationScale, as_family
-from posterity._findings import Finding, Saved
+from posterity._families.base import saved_likelihood
+from posterity._findings import Finding
 from posterity._laplace import prediction
 from posterity._laplace.batches import IGNORED, Batches, GivenData, Labelling
 from posterity._laplace.covariance import Covariance
-from posterity._laplace.evidence import Array, Expansion, Whitened
+from posterity._laplace.evidence import Array, Whitened
 from posterity._laplace.expanding import Recipe, expand, with_modes
-from posterity._laplace.inputs import Form
 from posterity._laplace.linearised import Linearised, positions
 from posterity._laplace.links import Pushforward
-from posterity._laplace.on_jax.linearised import OnJax
 from posterity._laplace.prediction import Drawn
-from posterity._laplace.subset import Subset
 from posterity._laplace.sweep import Sweep
 from posterity._laplace.terms import Observation
 from posterity._laplace.tiled import Tiled
-from posterity._model.model import OwnCode
 from posterity._predictive import Predictive
 
 
@@ -42,6 +37,7 @@ def labelled(point: Linearised, seen: Observation, ignore_index: int, X: Any, y:
     return batches
 
 
+@saved_as("laplace.Belief")
 @dataclass(frozen=True, eq=False)
 class LaplaceBelief(Belief):
     kind: ClassVar[str] = "gaussian"
@@ -154,66 +150,12 @@ class LaplaceBelief(Belief):
             shift, lambda outputs: seen.likelihood.mean(outputs.T / self.temperature, params).T
         )
 
-    def to_state(self) -> dict[str, Any]:
-        point, state, likelihood = self.point, self.point.to_state(), self.base.likelihood.options
-        model = {
-            "likelihood": specs.to_tree(likelihood) if specs.is_registered(likelihood) else None,
-            "heads": [list(head) for head in point.heads.items()],
-            "targets": self.base.targets,
-        }
-        return {
-            **state,
-            "model": state.get("model", {}) | model,
-            "form": point.form.to_state(),
-            "channels_first": point.channels_first,
-            "subset": point.subset.to_state(),
-            "params": dict(self.base.params),
-            "censored": self.base.censored,
-            "expansion": self.whitened.expansion.to_state(),
-            "scale": self.whitened.scale,
-            "recipe": asdict(self.recipe),
-            "findings": [finding.to_state() for finding in self.findings],
-            **{name: getattr(self, name) for name in _NUMBERS},
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any], own: OwnCode) -> "LaplaceBelief":
-        model = state["model"]
-        likelihood = specs.from_tree(model["likelihood"]) or own.need("likelihood")
-        seen = Observation(as_family(likelihood), state["params"], model["targets"])
-        if [list(head) for head in seen.heads.items()] != model["heads"]:
-            raise PosterityError(
-                f"The model was fitted with the heads {dict(model['heads'])}, but this likelihood "
-                f"has {seen.heads}. Pass the likelihood that it was fitted with."
-            )
-        if "form" in state:
-            form, findings = (
-                Form.from_state(state["form"]),
-                [Finding.from_state(one) for one in state["findings"]],
-            )
-        else:  # Format 1
-            form = Form.like(np.zeros((1, *model["input_shape"]), float_dtype()))
-            findings = [Saved(saved_text=text) for text in state["notes"]]
-        backend: Any = OnJax
-        if "module" in state:
-            own.need("network")  # Whoever has that module has PyTorch.
-            from posterity._laplace.on_torch.linearised import OnTorch as backend
-        point = backend.from_state(
-            state,
-            own,
-            form=form,
-            heads=seen.heads,
-            subset=Subset.from_state(state["subset"]),
-            channels_first=state.get("channels_first", False),
-        )
-        return cls(
-            point,
-            replace(seen, censored=state.get("censored", False)),
-            Whitened(Expansion.from_state(state["expansion"]), state["scale"]),
-            Recipe(**state["recipe"]),
-            findings=tuple(findings),
-            **{name: state[name] for name in _NUMBERS if name in state},
-        )
+    def _saved_form(self) -> Tagged:
+        likelihood = saved_likelihood(self.base.likelihood, self.base.targets)
+        return fields_of(self, base=fields_of(self.base, likelihood=likelihood))
 
 
-_NUMBERS = ("precision", "noise", "noise_known", "temperature", "least_precision", "ignore_index")
+@loads("laplace.Belief")
+def _load(own: OwnCode, point: Any, base: Observation, **fields: Any) -> LaplaceBelief:
+    base = replace(base, likelihood=as_family(base.likelihood))
+    return LaplaceBelief(replace(point, heads=base.heads), base, **fields)

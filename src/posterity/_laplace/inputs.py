@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from posterity._codec import saved_as
 from posterity._encoding.rows import inputs, numeric
 from posterity._errors import PosterityError
-from posterity._model.adapters import as_tuples
 
 Tree = Any
 """An array with one example a row, or tuples and dicts of such arrays."""
@@ -104,6 +104,7 @@ def _outline(tree: Tree) -> Tree:
     return each(lambda leaf: "array", tree)
 
 
+@saved_as("laplace.Form")
 @dataclass(frozen=True, eq=False)
 class Form:
     """The structure and the types in which a network takes its inputs."""
@@ -151,13 +152,6 @@ class Form:
                 f"X is {_outline(tree)}, but the network was given {_outline(self.example)}. "
                 "Pass inputs of the same structure."
             )
-
-    def to_state(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Form":
-        return cls(as_tuples(state["example"]), state["ragged"])
 
     def pieces(self, X: Any) -> list[Tree]:
         """New inputs, or a loader's batches of them, with or without labels."""

@@ -8,10 +8,10 @@ so their factor is diagonal. A bias keeps its exact block. Anything else is diag
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from posterity._codec import saved_as
 from posterity._errors import PosterityError
 from posterity._findings.laplace import KfacDiagonal
 from posterity._laplace.jacobian import (
@@ -35,6 +35,7 @@ def _factor(matrix: Array) -> LowRank:
     return LowRank(np.maximum(values, 0), vectors)
 
 
+@saved_as("laplace.Kronecker")
 @dataclass(frozen=True, eq=False)
 class Kronecker(Structure):
     """outputs ⊗ inputs. Both factors have complete bases."""
@@ -86,11 +87,8 @@ class Kronecker(Structure):
     def _diagonal(self, values: Array) -> Array:
         return self._between(self.outputs.eigenvectors**2, values, self.inputs._diagonal)
 
-    def _state(self) -> dict[str, Any]:
-        factors = [self.outputs._state(), self.inputs._state()]
-        return {"kind": "kronecker", "parts": factors, "input_axis": self.input_axis}
 
-
+@saved_as("laplace.Blocks")
 @dataclass(frozen=True, eq=False)
 class Blocks(Structure):
     """Block-diagonal, with one part for each weight array. Every part has a complete basis."""
@@ -127,9 +125,6 @@ class Blocks(Structure):
 
     def _diagonal(self, values: Array) -> Array:
         return self._map(lambda part, piece: part._diagonal(piece), values)
-
-    def _state(self) -> dict[str, Any]:
-        return {"kind": "blocks", "parts": [part._state() for part in self.parts]}
 
 
 def _rescaled(part: Structure, scale: Array) -> Structure:

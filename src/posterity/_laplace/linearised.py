@@ -76,8 +76,6 @@ class Linearised(Protocol):
     def mean_and_variance(self, X: Any, times: Callable[[Array], Array]) -> tuple[Any, Any]:
         """f and diag(J Σ Jᵀ) in the network's own framework, where `times` multiplies by Σ."""
 
-    def to_state(self) -> dict[str, Any]: ...
-
 
 def positions(point: Linearised, width: int, inputs: Tree) -> int:
     shape = point.output_shape(inputs)

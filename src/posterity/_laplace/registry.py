@@ -1,6 +1,6 @@
 """Structures by name, and the choice among them by memory."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from posterity._errors import PosterityError
 from posterity._findings.laplace import CurvatureChosen, LaplaceUsed
 from posterity._laplace import full, kfac, low_rank, memory
 from posterity._laplace.operator import Operator
-from posterity._laplace.structure import Diagonal, LowRank, Structure, check_finite
+from posterity._laplace.structure import Structure, check_finite
 from posterity._specs import check_count, choose
 
 DEFAULT_RANK = 100
@@ -127,15 +127,3 @@ def _check_own(name: str, structure: Any, size: int) -> None:
             f"{name!r} must return eigenvalues that are not negative, and a basis that is "
             f"orthonormal in float64 (it is off by {error:.2g}). register_solver sees to both."
         )
-
-
-def structure_from_state(state: Mapping[str, Any]) -> Any:
-    kind = state["kind"]
-    if kind == "low_rank":
-        return LowRank(state["values"], state["rows"].T)
-    if kind == "diagonal":
-        return Diagonal(state["values"])
-    parts = tuple(map(structure_from_state, state["parts"]))
-    if kind == "kronecker":
-        return kfac.Kronecker(parts[0], parts[1], state["input_axis"])
-    return kfac.Blocks(parts)

@@ -6,11 +6,11 @@ precision τ, and a new noise level only rescales λ. So one decomposition serve
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import linalg
 
+from posterity._codec import OwnCode, Tagged, is_saved, loads, saved_as
 from posterity._errors import PosterityError
 from posterity._laplace.jacobian import Jacobian, JacobianBlock
 
@@ -63,8 +63,9 @@ class Structure(ABC):
         """The diagonal of Vᵀ diag(values) V."""
         return self._low_rank()._diagonal(values)
 
-    def _state(self) -> dict[str, Any]:
-        return self._low_rank()._state()
+    def _saved_form(self) -> "Structure | Tagged":
+        """A user's own structure is saved as its eigenvectors."""
+        return self if is_saved(self) else self._low_rank()._saved_form()
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +108,17 @@ class LowRank(Structure):
     def _diagonal(self, values: Array) -> Array:
         return values @ self.eigenvectors.T**2
 
-    def _state(self) -> dict[str, Any]:
-        return {"kind": "low_rank", "values": self.eigenvalues, "rows": self.eigenvectors.T}
+    def _saved_form(self) -> Tagged:
+        # Transposed, the eigenvectors are in a file's order, and so are not copied.
+        return Tagged("laplace.LowRank", eigenvalues=self.eigenvalues, rows=self.eigenvectors.T)
 
 
+@loads("laplace.LowRank")
+def _load(own: OwnCode, eigenvalues: Array, rows: Array) -> LowRank:
+    return LowRank(eigenvalues, rows.T)
+
+
+@saved_as("laplace.Diagonal")
 @dataclass(frozen=True, eq=False)
 class Diagonal(Structure):
     """H = diag(eigenvalues)"""
@@ -138,9 +146,6 @@ class Diagonal(Structure):
 
     def _diagonal(self, values: Array) -> Array:
         return values
-
-    def _state(self) -> dict[str, Any]:
-        return {"kind": "diagonal", "values": self.eigenvalues}
 
 
 def check_finite(values: Array) -> None:

@@ -9,12 +9,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from posterity._codec import saved_as
 from posterity._errors import PosterityError
 from posterity._laplace.inputs import to_numpy
 from posterity._model.adapters import path_name
 from posterity._model.patterns import first_matches
 
 
+@saved_as("laplace.Subset")
 @dataclass(frozen=True, eq=False)
 class Subset:
     """The layout of a flat vector: each chosen weight array in turn, in row-major order."""
@@ -57,14 +59,6 @@ class Subset:
                 part[..., self.indices[path]] = chosen
             arrays[path] = part.reshape((*lead, *shape))
         return arrays
-
-    def to_state(self) -> list[Any]:
-        return [[path, list(shape), self.indices.get(path)] for path, shape in self.shapes.items()]
-
-    @classmethod
-    def from_state(cls, state: list[Any]) -> "Subset":
-        indices = {path: chosen for path, _, chosen in state if chosen is not None}
-        return cls({path: tuple(shape) for path, shape, _ in state}, indices)
 
 
 def own_path(keys: Any, paths: Mapping[str, Any]) -> str:

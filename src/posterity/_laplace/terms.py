@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from scipy import special
 
+from posterity._codec import saved_as
 from posterity._compile import compiled
 from posterity._encoding.rows import Rows, float_dtype, pad_rows
 from posterity._families import Family, Heads, Link, Role
@@ -50,6 +51,7 @@ def is_quadratic(likelihood: Family) -> bool:
     return likelihood.normal and not likelihood.noise_varies
 
 
+@saved_as("laplace.Observation")
 @dataclass(frozen=True, eq=False)
 class Observation:
     """A likelihood with a value for each of its quantities. Outputs include any exposure."""

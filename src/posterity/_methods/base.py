@@ -2,15 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from dataclasses import fields
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
 from posterity._checks.run import Run
+from posterity._codec import Tagged
 from posterity._encoding.rows import float_dtype
 from posterity._engine.problem import Problem
 from posterity._engine.runner import Execution
-from posterity._errors import PosterityError
+from posterity._errors import PosterityError, warn
 from posterity._specs import check_count
 
 _MOST_BYTES = 2**31
@@ -42,6 +47,19 @@ class Method(ABC):
 
     @abstractmethod
     def _run(self, problem: Problem, execution: Execution) -> Inference: ...
+
+    def _saved_form(self: Any) -> Tagged:
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
+        kept = {k: v for k, v in options.items() if isinstance(v, _SAVED_OPTION)}
+        if lost := [name for name in options if name not in kept]:
+            warn(
+                f"The method's option(s) {', '.join(lost)} cannot be saved. Predictions are "
+                "unaffected; set them again before refitting the loaded estimator."
+            )
+        return Tagged("method", name=self._name, options=kept)
+
+
+_SAVED_OPTION = str | Real | np.generic | tuple | Method | None
 
 
 def check_optional(what: str, value: int | None, *, least: int = 1) -> None:

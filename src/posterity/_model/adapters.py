@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from posterity._codec import OwnCode, Tagged, loads
 from posterity._encoding.rows import Dataset, float_dtype
 from posterity._errors import PosterityError, warn
 from posterity._families import Heads
@@ -189,27 +190,9 @@ class UserNetwork(Network):
         )
         return np.asarray(jax.jit(partial(self._forward, heads=Heads()))(*arguments))
 
-    def _state(self, input_shape: Shape, probe: Any = None) -> Any:
-        """What a model file needs, besides the network's code, to rebuild and recognise this."""
-        if probe is None:
-            probe = np.random.default_rng(0).uniform(-1, 2, (3, *input_shape)).astype(np.float32)
-        return {
-            "probe": [probe, self._answers(probe)],
-            "weights": [[path, np.asarray(value)] for path, value in self.given.items()],
-            "buffers": [[path, np.asarray(v)] for path, v in _without_keys(self.buffers).items()],
-            "template": self.template,
-        }
-
 
 def nudged(weight: np.ndarray) -> np.ndarray:
     return weight + 0.05 * np.cos(np.arange(weight.size)).reshape(weight.shape)
-
-
-def as_tuples(tree: Any) -> Any:
-    """Inputs from a model file, which has made lists of their tuples."""
-    if isinstance(tree, dict):
-        return {key: as_tuples(item) for key, item in tree.items()}
-    return tuple(map(as_tuples, tree)) if isinstance(tree, list) else tree
 
 
 def check_arrays(saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
@@ -326,24 +309,44 @@ def _filled(template: Any, arrays: Mapping[str, Any]) -> Any:
     return (tuple if kind == "tuple" else list)(_filled(item, arrays) for item in items)
 
 
-def restore(state: Any, network: Any) -> Network:
-    """The adapter that `_state` described, around the network that the user passes again.
+def saved_network(network: Network, probe: Any) -> Network | Tagged:
+    """In place of a user's own network, what `load` needs to rebuild it from its code, and its
+    answers at the inputs `probe`, by which that code is recognised."""
+    if not isinstance(network, UserNetwork):
+        return network
+    return Tagged(
+        "network.Own",
+        probe=probe,
+        answers=network._answers(probe),
+        weights=network.given,
+        buffers=_without_keys(network.buffers),
+        template=network.template,
+    )
 
-    `network` may be a pair with an example of `params`, whose containers the file could not hold.
-    """
-    weights, buffers = dict(state["weights"]), dict(state["buffers"])
+
+@loads("network.Own")
+def _load_own(
+    own: OwnCode,
+    probe: Any,
+    answers: np.ndarray,
+    weights: dict[str, np.ndarray],
+    buffers: dict[str, np.ndarray],
+    template: Any,
+) -> Network:
+    # It may be a pair with an example of `params`, whose containers the file could not hold.
+    network = own.need("network")
     if isinstance(network, tuple) and len(network) == 2:
         adapted = adapt(*network)
     elif frameworks.carries_weights(network):
         adapted = adapt(network)
-    elif state["template"] is None:
+    elif template is None:
         raise PosterityError(
             "This model was saved from a module, or from params with containers other than dicts, "
             "lists and tuples. Pass that module, or network=(fn, params) with params of the same "
             "structure; their values are not used."
         )
     else:
-        tree = _filled(state["template"], weights | buffers)
+        tree = _filled(template, weights | buffers)
         linen = tree["buffers"] is not None and hasattr(network, "apply")
         adapted = adapt(
             network, {"params": tree["weights"], **tree["buffers"]} if linen else tree["weights"]
@@ -354,6 +357,5 @@ def restore(state: Any, network: Any) -> Network:
     given = {path: jnp.asarray((weights | buffers)[path], float_dtype()) for path in adapted.given}
     restored = replace(adapted, given=given, buffers={**adapted.buffers, **buffers})
     restored = restored.holding(given.keys() - weights)
-    inputs, expected = state["probe"]
-    check_answers(expected, restored._answers(as_tuples(inputs)))
+    check_answers(answers, restored._answers(probe))
     return restored

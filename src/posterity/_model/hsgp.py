@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from posterity._codec import saved_as
 from posterity._encoding.rows import Dataset, numeric
 from posterity._errors import PosterityError, warn
 from posterity._families import Heads
@@ -15,7 +16,7 @@ from posterity._jax import Array, jnp
 from posterity._model.networks import Network, Weights, WeightSpec, _count_columns, dense
 from posterity._model.spectral import KERNELS, widest_inverse_gamma
 from posterity._priors import HalfNormal, InverseGamma, Normal, Positive, Prior
-from posterity._specs import check_count, check_positive, choose, saved_as
+from posterity._specs import check_count, check_positive, choose
 
 _MOST_FUNCTIONS = 1024
 _MOST_JOINT_INPUTS = 3

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from posterity import _specs as specs
+from posterity._codec import Tagged, fields_of, saved_as
 from posterity._encoding.rows import Dataset, Rows, float_dtype
 from posterity._errors import PosterityError
 from posterity._families import Family, Likelihood, as_family
+from posterity._families.base import saved_likelihood
 from posterity._jax import jax
 from posterity._model import adapters
 from posterity._model.density import Data, Density
@@ -19,6 +20,7 @@ from posterity._model.networks import Network
 from posterity._priors import Prior
 
 
+@saved_as("Model")
 @dataclass(frozen=True, init=False)
 class Model:
     """A network, a likelihood and a prior. Arrays are used as given: nothing is rescaled.
@@ -71,6 +73,7 @@ def check_model(model: object) -> None:
         )
 
 
+@saved_as("BoundModel")
 @dataclass(frozen=True)
 class BoundModel:
     """A model with everything that it takes from the training data settled."""
@@ -119,49 +122,8 @@ class BoundModel:
             self.density.data(batch.X, y, batch.weight, constants, offset, batch.censoring)
         )
 
-    def to_state(self) -> dict[str, Any]:
-        network, likelihood, prior = self.model.network, self.model.likelihood, self.model.prior
-        own = network if isinstance(network, adapters.UserNetwork) else None
-        return {
-            "network": None if own else specs.to_tree(network),
-            "own_network": own._state(self.input_shape) if own else None,
-            "likelihood": specs.to_tree(likelihood) if specs.is_registered(likelihood) else None,
-            "heads": [list(head) for head in self.density.heads.items()],
-            "prior": None if prior is None else specs.to_tree(list(prior.items())),
-            "input_shape": list(self.input_shape),
-            "targets": self.targets,
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any], own: "OwnCode") -> "BoundModel":
-        if state["own_network"] is None:
-            network = specs.from_tree(state["network"])
-        else:
-            network = adapters.restore(state["own_network"], own.need("network"))
-        likelihood = specs.from_tree(state["likelihood"]) or own.need("likelihood")
-        prior = None if state["prior"] is None else dict(specs.from_tree(state["prior"]))
-        bound = cls(
-            Model(network, likelihood, prior), tuple(state["input_shape"]), state["targets"]
-        )
-        if [list(head) for head in bound.density.heads.items()] != state["heads"]:
-            raise PosterityError(
-                f"The model was fitted with the heads {dict(state['heads'])}, but this likelihood "
-                f"has {bound.density.heads}. Pass the likelihood that it was fitted with."
-            )
-        return bound
-
-
-@dataclass(frozen=True)
-class OwnCode:
-    """The user's code, which a model file never holds and `load` is given again."""
-
-    network: Any = None
-    likelihood: Any = None
-
-    def need(self, what: str) -> Any:
-        if getattr(self, what) is None:
-            raise PosterityError(
-                f"This model uses your own {what}, and a model file holds no code. "
-                f"Pass it again: posterity.load(path, {what}=...)."
-            )
-        return getattr(self, what)
+    def _saved_form(self) -> Tagged:
+        network, likelihood = self.model.network, saved_likelihood(self.family, self.targets)
+        probe = np.random.default_rng(0).uniform(-1, 2, (3, *self.input_shape)).astype(np.float32)
+        saved = adapters.saved_network(network, probe)
+        return fields_of(self, model=fields_of(self.model, network=saved, likelihood=likelihood))

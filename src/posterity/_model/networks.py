@@ -7,12 +7,13 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from posterity._codec import saved_as
 from posterity._encoding.rows import Dataset
 from posterity._errors import PosterityError
 from posterity._families import Heads, Role
 from posterity._jax import Array, jax, jnp
 from posterity._priors import GammaPrecision, Normal, Prior
-from posterity._specs import check_count, choose, saved_as
+from posterity._specs import check_count, choose
 
 Weights = Mapping[str, Array]
 

@@ -1,13 +1,10 @@
 """The public posterior that suits a belief."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from posterity._beliefs.base import Belief
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.run import Run
+from posterity._codec import OwnCode, loads
 from posterity._encoding.rows import Dataset
-from posterity._model.model import OwnCode
 from posterity._posterior.posterior import Posterior
 
 
@@ -21,9 +18,6 @@ def posterior_of(
     return Posterior(belief, run, diagnosis, training)
 
 
-def posterior_from_state(state: Mapping[str, Any], own: OwnCode) -> Posterior:
-    return posterior_of(
-        Belief.from_tagged_state(state["belief"], own),
-        Run.from_state(state["run"]),
-        Diagnosis._from_state(state["diagnosis"]),
-    )
+@loads("Posterior")
+def _load(own: OwnCode, belief: Belief, run: Run, diagnosis: Diagnosis) -> Posterior:
+    return posterior_of(belief, run, diagnosis)

@@ -12,6 +12,7 @@ from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.run import Run
 from posterity._checks.seen import labelled_hashes, overlap
+from posterity._codec import Tagged
 from posterity._encoding.rows import numeric
 from posterity._errors import PosterityError
 from posterity._families.gaussian import GaussianFamily
@@ -231,8 +232,8 @@ class LaplacePosterior(Posterior):
         training = self._passes()
         return self._belief if training is None else training.completed(self._belief)
 
-    def _to_state(self) -> dict[str, Any]:
-        return Posterior(self._completed, self._run, self._diagnosis)._to_state()
+    def _saved_form(self) -> Tagged:
+        return Posterior(self._completed, self._run, self._diagnosis)._saved_form()
 
     def _with_noise(self, noise_sd: Any, training: TrainingRows | None) -> LaplaceBelief:
         belief = self._belief

@@ -12,6 +12,7 @@ from posterity._beliefs.draws import Draws
 from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.run import Run
+from posterity._codec import Tagged, to_tree
 from posterity._encoding.rows import Dataset, Rows, inputs, log_exposure
 from posterity._errors import PosterityError, warn
 from posterity._io import storage
@@ -131,7 +132,7 @@ class Posterior:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `posterity.load`."""
-        storage.write(path, {"object": "posterior", **self._to_state()})
+        storage.write(path, to_tree(self))
 
     def _exposed(self, pred: Predictive, exposure: Any) -> Predictive:
         if exposure is not None:
@@ -147,12 +148,8 @@ class Posterior:
             self._belief.check_takes(exposure=exposure, censoring=censoring)
         return replace(rows, X=inputs(rows.X, self._belief.input_shape))
 
-    def _to_state(self) -> dict[str, Any]:
-        return {
-            "belief": self._belief.tagged_state(),
-            "run": self._run.to_state(),
-            "diagnosis": self._diagnosis._to_state(),
-        }
+    def _saved_form(self) -> Tagged:
+        return Tagged("Posterior", belief=self._belief, run=self._run, diagnosis=self._diagnosis)
 
 
 def is_array(X: Any) -> bool:

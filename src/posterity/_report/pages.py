@@ -50,7 +50,7 @@ def fit_page(summary: Tree, tested: "pd.DataFrame | None" = None, *, scored: boo
         summary,
         scored=scored,
         has_rows=tested is not None,
-        findings=wording.findings(summary),
+        findings=summary["findings"],
         trust=summary.get("trust", []),
         against_actual=[
             {

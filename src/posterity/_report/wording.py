@@ -105,19 +105,6 @@ def against_baselines(held_out: Tree, *, figures: bool = True) -> list[str]:
     return [f"{_STANDINGS[standing]} {' or '.join(names)}." for standing, names in rivals.items()]
 
 
-def findings(summary: Tree) -> list[Tree]:
-    """The gravest first. A summary of format 1 has only sentences, the decisive one first."""
-    if "findings" in summary:
-        return list(summary["findings"])
-    faults = int(summary["verdict"] == "failed")
-    texts = {
-        "fault": summary["reasons"][:faults],
-        "warning": (summary.get("held_out") or {}).get("cautions", []),
-        "note": summary["reasons"][faults:],
-    }
-    return [{"severity": severity, "text": text} for severity in texts for text in texts[severity]]
-
-
 def drift(summary: Tree) -> list[str]:
     """How a saved model's new rows differ from its training rows."""
     sentences = []

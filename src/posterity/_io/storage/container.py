@@ -11,15 +11,16 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from posterity._codec import Tagged
 from posterity._errors import PosterityError
 from posterity._io.storage.outputs import PathLike, atomic_output
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_HEADER_BYTES = 64 * 2**20
 
 
 def write(path: PathLike, tree: Any) -> None:
-    """Save nested dicts (str keys), lists, None, bool, int, float, str and arrays, atomically."""
+    """Save plain values and arrays, nested in lists, tuples, dicts and `Tagged`, atomically."""
     arrays: dict[str, np.ndarray] = {}
     text = json.dumps(_pack(tree, arrays, "tree"), separators=(",", ":"), allow_nan=False)
     metadata = {"format": "posterity", "version": str(FORMAT_VERSION), "tree": text}
@@ -35,7 +36,12 @@ def write(path: PathLike, tree: Any) -> None:
 
 
 def read(path: PathLike) -> Any:
-    """Load a tree saved by `write`, in this or an older format. Nothing in the file is executed."""
+    """Load a tree saved by `write`. Nothing in the file is executed."""
+    return read_with_version(path)[0]
+
+
+def read_with_version(path: PathLike) -> tuple[Any, int]:
+    """The tree, and the number of the format that it was written in."""
     name = os.fspath(path)
     try:
         # Python's own open() gives the better account of a wrong path.
@@ -45,7 +51,7 @@ def read(path: PathLike) -> Any:
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         if metadata["sha256"] != _checksum(metadata, arrays):
             raise ValueError("the checksum does not match")
-        return _unpack(json.loads(metadata["tree"]), arrays)
+        return _unpack(json.loads(metadata["tree"]), arrays), int(metadata["version"])
     except OSError as error:
         raise PosterityError(
             f"Cannot read {name}: {error.strerror or error}. Check the path."
@@ -93,7 +99,11 @@ def _pack(node: Any, arrays: dict[str, np.ndarray], where: str) -> Any:
         return {"float": repr(node)}
     if node is None or isinstance(node, bool | int | float | str):
         return node
-    if isinstance(node, list | tuple):
+    if isinstance(node, Tagged):
+        return {"object": [node.tag, _pack(node.fields, arrays, where)["dict"]]}
+    if isinstance(node, tuple):
+        return {"tuple": _pack(list(node), arrays, where)}
+    if isinstance(node, list):
         return [_pack(item, arrays, f"{where}[{i}]") for i, item in enumerate(node)]
     if isinstance(node, Mapping):
         if not all(isinstance(key, str) for key in node):
@@ -129,6 +139,10 @@ def _unpack(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     [(tag, value)] = node.items()
     if tag == "dict":
         return {key: _unpack(item, arrays) for key, item in value.items()}
+    if tag == "object":
+        return Tagged(value[0], **_unpack({"dict": value[1]}, arrays))
+    if tag == "tuple":
+        return tuple(_unpack(value, arrays))
     if tag == "array":
         return arrays[value]
     if tag == "float":

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from posterity import _specs as specs
+from posterity._codec import Tagged, fields_of, saved_as
 from posterity._compile import compiled
 from posterity._devices import shard_rows, shardable
 from posterity._encoding.rows import float_dtype, pad_rows
@@ -23,8 +23,7 @@ from posterity._laplace.jacobian import Jacobian, layer_block, plain_block
 from posterity._laplace.linearised import Cost, squeezed
 from posterity._laplace.memory import WORKING_NUMBERS
 from posterity._laplace.subset import Subset, choose_subset
-from posterity._model.adapters import UserNetwork, adapt, example_of, restore
-from posterity._model.model import OwnCode
+from posterity._model.adapters import UserNetwork, adapt, example_of, saved_network
 from posterity._model.networks import Network, Weights
 from posterity._model.wiring import Wiring
 
@@ -118,6 +117,7 @@ def _product(program: _Program, weights: Any, vectors: Any, X: Any, middle: Any,
     return jax.vmap(product)(vectors)
 
 
+@saved_as("laplace.OnJax", without=["heads"])
 @dataclass(frozen=True, eq=False)
 class OnJax:
     """A `Linearised`."""
@@ -290,20 +290,8 @@ class OnJax:
         variances = variance(rows.reshape(mean.size, -1)).reshape(mean.shape)
         return squeezed(mean, one), squeezed(variances, one)
 
-    def to_state(self) -> dict[str, Any]:
-        network, example = self.network, self.form.example
-        own = network._state((), example) if isinstance(network, UserNetwork) else None
-        return {
-            "model": {"network": None if own else specs.to_tree(network), "own_network": own},
-            "weights": [list(pair) for pair in self.weights.items()],
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any], own: OwnCode, **reading: Any) -> Self:
-        model, weights = state["model"], dict(state["weights"])
-        if model["own_network"] is None:
-            return cls(specs.from_tree(model["network"]), weights, **reading)
-        return cls(restore(model["own_network"], own.need("network")), weights, **reading)
+    def _saved_form(self) -> Tagged:
+        return fields_of(self, network=saved_network(self.network, self.form.example))
 
     @property
     def _program(self) -> _Program:

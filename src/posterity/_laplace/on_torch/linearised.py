@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from posterity._codec import OwnCode, Tagged, fields_of, loads, saved_as
 from posterity._errors import PosterityError
 from posterity._families import Heads
 from posterity._laplace.batches import Batches
@@ -29,13 +30,13 @@ from posterity._laplace.on_torch.graph import Graph
 from posterity._laplace.on_torch.module import Module
 from posterity._laplace.subset import Subset, choose_subset
 from posterity._model.adapters import check_answers, check_arrays, nudged
-from posterity._model.model import OwnCode
 
 Array = np.ndarray
 
 _MOST_ROWS = 512
 
 
+@saved_as("torch.Point", without=["module", "heads", "_measured"])
 @dataclass(frozen=True, eq=False)
 class OnTorch:
     """A `Linearised`."""
@@ -194,28 +195,14 @@ class OnTorch:
         mean, variance = (squeezed(v if wanted else v.detach(), one) for v in (mean, variance))
         return mean, variance
 
-    def to_state(self) -> dict[str, Any]:
-        module = {
-            "tensors": [[path, to_numpy(tensor)] for path, tensor in self.module.tensors.items()],
-            "trainable": self.module.trainable,
-            "factored": sorted(self.factored),
-            "answers": self._answers(),
-        }
-        return {"module": module}
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any], own: OwnCode, **reading: Any) -> Self:
-        saved = state["module"]
-        tensors, trainable = dict(saved["tensors"]), tuple(saved["trainable"])
-        module = Module.copying(own.need("network")).own
-        module = Module(module.to(torch.tensor(tensors[trainable[0]]).dtype), trainable)
-        check_arrays(tensors, module.tensors)
-        with torch.inference_mode(False):
-            for path, tensor in module.tensors.items():
-                tensor.copy_(torch.tensor(tensors[path]))
-        point = cls(module, factored=frozenset(saved["factored"]), **reading)
-        check_answers(saved["answers"], point._answers())
-        return point
+    def _saved_form(self) -> Tagged:
+        return fields_of(
+            self,
+            tensors={path: to_numpy(tensor) for path, tensor in self.module.tensors.items()},
+            trainable=self.module.trainable,
+            factored=sorted(self.factored),
+            answers=self._answers(),
+        )
 
     def _answers(self) -> Array:
         """Outputs by which the module's code is recognised; none if it refuses made-up inputs."""
@@ -290,3 +277,23 @@ def _grad(value: Any, of: list[Tensor], seed: Tensor | None = None, **options: b
 
 def _wants_gradient(X: Tree) -> bool:
     return torch.is_grad_enabled() and any(leaf.requires_grad for leaf in leaves(X))
+
+
+@loads("torch.Point")
+def _load(
+    own: OwnCode,
+    tensors: dict[str, Array],
+    trainable: list[str],
+    factored: list[str],
+    answers: Array,
+    **fields: Any,
+) -> OnTorch:
+    module = Module.copying(own.need("network")).own
+    module = Module(module.to(torch.tensor(tensors[trainable[0]]).dtype), tuple(trainable))
+    check_arrays(tensors, module.tensors)
+    with torch.inference_mode(False):
+        for path, tensor in module.tensors.items():
+            tensor.copy_(torch.tensor(tensors[path]))
+    point = OnTorch(module, factored=frozenset(factored), **fields)
+    check_answers(answers, point._answers())
+    return point

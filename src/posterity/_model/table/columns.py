@@ -1,13 +1,15 @@
 """What the table network knows of one encoded column: its levels, or the knots of its curve."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from posterity._codec import saved_as
 from posterity._errors import PosterityError
-from posterity._specs import check_count, saved_as
+from posterity._model.table.by_value import ByValue
+from posterity._specs import check_count
 
 Role = Literal["input", "group", "time"]
 
@@ -37,30 +39,31 @@ class Levels:
 
 
 @saved_as("network.Table.Curve")
-@dataclass(frozen=True)
-class Curve:
-    """A number, as a sum of `terms` piecewise-linear functions of it.
+@dataclass(frozen=True, eq=False)
+class Curve(ByValue):
+    """A number, as a weighted sum of terms, each of which is linear between the knots.
 
-    The first is a line. The second is zero among the training values, and beyond them grows as a
-    random walk's sd does. The rest are the smoothest cosines of a random walk over the knots.
-    Model files hold only these fields, so the formulas here are part of the file format.
+    Model files hold the terms' values at the knots, so the formulas behind them are free to change.
     """
 
-    knots: tuple[float, ...]
-    shares: tuple[float, ...]
-    """Of the training rows, at each knot."""
-    terms: int
+    knots: np.ndarray
+    """Some lie far beyond the training values. Past the first and the last, the curve is flat."""
+    basis: np.ndarray
+    """(knots, terms). The first term is a line."""
     hidden_terms: int
     """How many of the first terms also feed the hidden units."""
     role: Role = "input"
 
     def __post_init__(self) -> None:
-        check_count("A curve's terms", self.terms)
-        rising = len(self.knots) > 1 and (np.diff(np.array(self.knots, np.float32)) > 0).all()
-        if not (rising and self.terms <= len(self.knots) == len(self.shares)):
-            raise PosterityError("A curve needs rising knots, a share for each, and no more terms.")
-        if not np.isfinite(self.basis).all():
+        rising = self.knots.ndim == 1 and len(self.knots) > 1 and (np.diff(self.knots) > 0).all()
+        if not (rising and self.basis.shape == (len(self.knots), max(self.terms, 1))):
+            raise PosterityError("A curve needs rising knots, and each term's value at each knot.")
+        if not (np.isfinite(self.knots).all() and np.isfinite(self.basis).all()):
             raise PosterityError("A curve needs finite knots, and rows at more than one of them.")
+
+    @property
+    def terms(self) -> int:
+        return self.basis.shape[1]
 
     @classmethod
     def of(cls, values: np.ndarray, modes: int, hidden_modes: int, role: Role = "input") -> "Curve":
@@ -74,44 +77,41 @@ class Curve:
         shares = np.bincount(np.r_[left, left + 1], np.r_[left + 1 - place, place - left])
         terms = min(len(knots), modes + 2) if modes and len(knots) > 2 else 1
         hidden = min(terms, hidden_modes + 2 if hidden_modes else 1)
-        return cls(
-            tuple(knots.tolist()), tuple((shares / len(values)).tolist()), terms, hidden, role
-        )
-
-    @cached_property
-    def all_knots(self) -> np.ndarray:
-        """With those beyond the training values. Past the last, the curve is flat."""
-        knots = np.array(self.knots)
         beyond = _BEYOND * np.ptp(knots)
-        return np.concatenate([knots[0] - beyond[::-1], knots, knots[-1] + beyond])
+        all_knots = np.concatenate([knots[0] - beyond[::-1], knots, knots[-1] + beyond])
+        return cls(all_knots, _basis(all_knots, shares / len(values), terms, role), hidden, role)
 
-    @cached_property
-    def basis(self) -> np.ndarray:
-        """(all knots, terms)"""
-        knots, shares = np.array(self.knots), np.array(self.shares)
-        centre = shares @ knots
-        sd = np.ptp(knots) / 2 if len(knots) == 2 else np.sqrt(shares @ (knots - centre) ** 2)
-        z = (self.all_knots - centre) / sd
-        excess = np.maximum(np.abs(z) - _STRAIGHT_SDS, 0)
-        line = z - np.sign(z) * (excess - np.log1p(excess))
-        if self.terms == 1:
-            return line[:, None]
-        # The walk's clock runs by rows, so that it can bend where they are many, and by distance,
-        # so that it is free where there are none.
-        by_rows = (shares[:-1] + shares[1:]) / 2
-        by_distance = 1.0 if self.role == "time" else _BY_DISTANCE
-        steps = (1 - by_distance) * by_rows / by_rows.sum()
-        steps += by_distance * np.diff(knots) / np.ptp(knots)
-        orders = np.arange(1, self.terms - 1)
-        walk = np.cos(np.pi * np.outer(np.r_[0, np.cumsum(steps)], orders + 1)) / (orders + 1)
-        # The line has a scale of its own, so the walk gives up its mean and slope.
-        inner = np.column_stack([np.ones(len(knots)), line[len(_BEYOND) : -len(_BEYOND)]])
-        weighted = inner.T * shares
-        walk -= inner @ np.linalg.solve(weighted @ inner, weighted @ walk)
-        walk = np.pad(walk, ((len(_BEYOND),) * 2, (0, 0)), mode="edge")
-        outside = np.r_[_BEYOND[::-1], np.zeros(len(knots)), _BEYOND]
-        # cos(πkt) / k times standard normals is a walk of variance π²/2 in unit time.
-        return np.column_stack([line, np.pi * np.sqrt(outside / 2), walk])
+
+def _basis(all_knots: np.ndarray, shares: np.ndarray, terms: int, role: Role) -> np.ndarray:
+    """The first term is a line. The second is zero among the training values, and beyond them grows
+    as a random walk's sd does. The rest are the smoothest cosines of a random walk over the knots.
+
+    `shares` are those of the training rows, at each knot within their range.
+    """
+    knots = all_knots[len(_BEYOND) : -len(_BEYOND)]
+    centre = shares @ knots
+    sd = np.ptp(knots) / 2 if len(knots) == 2 else np.sqrt(shares @ (knots - centre) ** 2)
+    z = (all_knots - centre) / sd
+    excess = np.maximum(np.abs(z) - _STRAIGHT_SDS, 0)
+    line = z - np.sign(z) * (excess - np.log1p(excess))
+    if terms == 1:
+        return line[:, None]
+    # The walk's clock runs by rows, so that it can bend where they are many, and by distance,
+    # so that it is free where there are none.
+    by_rows = (shares[:-1] + shares[1:]) / 2
+    by_distance = 1.0 if role == "time" else _BY_DISTANCE
+    steps = (1 - by_distance) * by_rows / by_rows.sum()
+    steps += by_distance * np.diff(knots) / np.ptp(knots)
+    orders = np.arange(1, terms - 1)
+    walk = np.cos(np.pi * np.outer(np.r_[0, np.cumsum(steps)], orders + 1)) / (orders + 1)
+    # The line has a scale of its own, so the walk gives up its mean and slope.
+    inner = np.column_stack([np.ones(len(knots)), line[len(_BEYOND) : -len(_BEYOND)]])
+    weighted = inner.T * shares
+    walk -= inner @ np.linalg.solve(weighted @ inner, weighted @ walk)
+    walk = np.pad(walk, ((len(_BEYOND),) * 2, (0, 0)), mode="edge")
+    outside = np.r_[_BEYOND[::-1], np.zeros(len(knots)), _BEYOND]
+    # cos(πkt) / k times standard normals is a walk of variance π²/2 in unit time.
+    return np.column_stack([line, np.pi * np.sqrt(outside / 2), walk])
 
 
 def _knots(values: np.ndarray, modes: int, role: Role) -> np.ndarray:
@@ -133,3 +133,10 @@ def _knots(values: np.ndarray, modes: int, role: Role) -> np.ndarray:
 
 
 Column = Levels | Curve
+
+
+def term_rows(columns: Sequence[Column]) -> dict[int, int]:
+    """By column, the row of its first term in the first layer's weights. The curves come first."""
+    order = sorted(range(len(columns)), key=lambda index: isinstance(columns[index], Levels))
+    starts = np.cumsum([0, *(columns[index].terms for index in order)])
+    return dict(zip(order, starts.tolist(), strict=False))

@@ -8,14 +8,16 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy import special
 
+from posterity._codec import Tagged, fields_of, saved_as
 from posterity._errors import PosterityError
 from posterity._families import Head, Heads, Role
 from posterity._jax import Array, jnp
 from posterity._model.networks import Network, Weights, WeightSpec, dense
 from posterity._model.table.columns import Column, Curve
-from posterity._model.table.plan import FIRST, SCALE, Plan, Sizes
+from posterity._model.table.plan import SCALE, Plan
+from posterity._model.table.prior import FIRST, Sizes, TablePrior, table_prior
 from posterity._priors import LogNormal, Normal, Prior
-from posterity._specs import check_count, saved_as
+from posterity._specs import check_count
 
 _MOST_WEIGHTS, _MOST_LAYERS = 2**28, 64
 
@@ -29,7 +31,7 @@ class Features(NamedTuple):
     """(width, rows), from `_unseen_effects`"""
 
 
-@saved_as("network.Table")
+@saved_as("network.Table", without=["sizes"])
 @dataclass(frozen=True)
 class TableNetwork(Network):
     """A first layer that sums a curve of each number and a look-up of each category, then dense
@@ -47,6 +49,8 @@ class TableNetwork(Network):
     layers: int = 1
     learns_scales: bool = True
     sizes: Sizes = field(default_factory=Sizes)
+    prior: TablePrior | None = None
+    """The one that a model file holds, in place of the one that `sizes` would give."""
 
     def __post_init__(self) -> None:
         check_count("The table network's width", self.width)
@@ -64,8 +68,11 @@ class TableNetwork(Network):
 
     @cached_property
     def plan(self) -> Plan:
-        heads = Heads(*self.heads)
-        return Plan(self.columns, heads, self.width, self.layers, self.learns_scales, self.sizes)
+        form = self.columns, Heads(*self.heads), self.width, self.layers
+        return Plan(*form, self.prior or table_prior(*form, self.learns_scales, self.sizes))
+
+    def _saved_form(self) -> Tagged:
+        return fields_of(self, prior=self.plan.prior)
 
     def _specs(self, input_shape: tuple[int, ...], heads: Heads) -> dict[str, WeightSpec]:
         if input_shape != (len(self.columns),) or _outline(heads.each) != _outline(self.heads):
@@ -113,10 +120,10 @@ class TableNetwork(Network):
         if not plan.curves:
             return Features(X[:0], levels)
         curves = list(plan.curves.values())
-        sizes = np.array([len(curve.all_knots) for curve in curves])
+        sizes = np.array([len(curve.knots) for curve in curves])
         knots = np.array(
             [
-                np.pad(c.all_knots, (0, sizes.max() - n), "edge")
+                np.pad(c.knots, (0, sizes.max() - n), "edge")
                 for c, n in zip(curves, sizes, strict=True)
             ]
         )

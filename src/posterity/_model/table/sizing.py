@@ -9,7 +9,7 @@ from posterity._families import Heads, Role
 from posterity._model.table import columns
 from posterity._model.table.columns import Column, Curve, Levels
 from posterity._model.table.network import TableNetwork
-from posterity._model.table.plan import Sizes
+from posterity._model.table.prior import Sizes
 
 _ROWS_A_MODE = 6
 _LEAST_MODES, _MOST_HIDDEN_MODES, _TIME_MODES = 4, 10, 64

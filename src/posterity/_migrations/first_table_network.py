@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from posterity._codec import saved_as
 from posterity._families import Heads
 from posterity._jax import Array, jnp
 from posterity._model.networks import MLP, Weights, WeightSpec, dense
 from posterity._priors import GammaPrecision, HalfNormal, Normal, Prior
-from posterity._specs import saved_as
 
 _LINEAR = "linear.weight"
 

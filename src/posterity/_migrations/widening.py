@@ -5,15 +5,16 @@ the distance to the nearest training value of feature j, beyond their usual spac
 that uncertainty inside the posterior.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy import special
 
+from posterity._codec import saved_as
+from posterity._estimators.single import SingleFit
 from posterity._families import Scaling
-from posterity._predictive import Component, Normal
+from posterity._predictive import Component, Normal, Predictive, transform
 
 _TAIL_DF = 1.5
 _MOST_SD = 2.0
@@ -21,24 +22,21 @@ _MOST_LOG_SD = 0.7
 _LEAST_DRAWS = 32
 
 
-@dataclass(frozen=True, eq=False)
-class Widening:
+@saved_as("table.WidenedFit")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WidenedFit(SingleFit):
+    scaling: Scaling
     slopes: np.ndarray
     """(features, targets)"""
     stretches: list[np.ndarray]
     """For each feature, the ends of the stretches that hold data: low, high, low, high, ..."""
     spacings: np.ndarray
 
-    @classmethod
-    def in_state(cls, state: Mapping[str, Any]) -> "Widening | None":
-        """From a regressor's tree of format 1, or of one that has been saved again since."""
-        if state.get("slopes") is not None:
-            return cls(state["slopes"], state["support"]["stretches"], state["support"]["spacings"])
-        return cls(**state["widening"]) if state.get("widening") else None
+    def predict_scaled(self, features: np.ndarray) -> Predictive:
+        return transform(super().predict_scaled(features), partial(self._apply, features))
 
-    def widened(
-        self, scaling: Scaling, features: np.ndarray, parts: list[Component], rows: slice
-    ) -> list[Component]:
+    def _apply(self, features: np.ndarray, parts: list[Component], rows: slice) -> list[Component]:
+        scaling = self.scaling
         gaps = np.column_stack(list(map(_gaps, features[rows].T, self.stretches)))
         gaps = np.maximum(gaps - self.spacings[None], 0)
         most = np.minimum(_MOST_SD, _MOST_LOG_SD / scaling.factor) if scaling.log else _MOST_SD
