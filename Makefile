@@ -6,7 +6,7 @@ PACKAGE := pyproject.toml setup.py $(KERNEL)
 # An install goes on if the kernel does not compile, and must not then leave an older one in use.
 INSTALL := rm -f src/posterity/_native/*.so && $(BIN)/python -m pip install --quiet --editable
 
-.PHONY: demo test test-torch sweeps lint format docs dist check-install studies sbc
+.PHONY: demo test test-torch sweeps sanitize lint format docs dist check-install studies sbc
 
 demo: .venv/.runtime  ## Fit the concrete table and predict from the saved model.
 	mkdir -p build
@@ -22,6 +22,16 @@ test-torch: .venv/.torch  ## Laplace on PyTorch modules.
 
 sweeps: .venv/.dev  ## The tests that go through every method, likelihood and page of the manual.
 	$(PYTEST) -m sweep --ignore tests/torch_networks
+
+# Python itself is not built with AddressSanitizer, so its runtime is loaded first, and the C++
+# runtime with it, whose exceptions it intercepts. Python frees little at exit, so leaks are ignored.
+sanitize: .venv/.dev  ## The kernel's tests, watched for bad addresses and undefined behaviour.
+	mkdir -p build
+	gcc -O0 -g1 -std=gnu11 -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-psabi \
+		-fPIC -shared -pthread $(filter %.c,$(KERNEL)) -lm -o build/sanitized.so
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
+		ASAN_OPTIONS=detect_leaks=0 SANITIZED_KERNEL=$(CURDIR)/build/sanitized.so \
+		$(PYTEST) --capture=sys -m "not sweep" tests/native
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

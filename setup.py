@@ -1,8 +1,13 @@
 """The one compiled part. Everything else about the package is in pyproject.toml."""
 
+import sysconfig
 from glob import glob
 
 from setuptools import Extension, setup
+
+# The kernel is opened by ctypes and calls nothing of Python's, so one build serves every version.
+# Free-threaded Pythons have no stable ABI under which to say so.
+one_build = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 kernel = Extension(
     "posterity._native._kernel",
@@ -15,10 +20,11 @@ kernel = Extension(
     ],
     extra_link_args=["-pthread"],
     libraries=["m"],
-    # It is opened by ctypes and calls nothing of Python's, so one build serves every version.
-    py_limited_api=True,
+    py_limited_api=one_build,
     # Without a compiler the install goes on, and fits run on JAX.
     optional=True,
 )
 
-setup(ext_modules=[kernel], options={"bdist_wheel": {"py_limited_api": "cp311"}})
+setup(
+    ext_modules=[kernel], options={"bdist_wheel": {"py_limited_api": "cp311"}} if one_build else {}
+)

@@ -12,7 +12,6 @@ from benchmarks.workers.suite import split
 from posterity._compile import compiled
 from posterity._encoding.rows import padded_size
 from posterity._native.kernel import Kernel
-from posterity._native.library import address
 
 CALLS, TURNS = 50, 7
 TANH_OPERATIONS = 15 + 3  # A rational function, and its slope.
@@ -31,14 +30,11 @@ def by_jax(density, position, data):
 
 
 def by_kernel(kernel, position):
-    functions, work = kernel.open()
-    position, gradient = (
-        np.pad(position, (0, kernel.size - len(position))),
-        np.empty(kernel.size, np.float32),
-    )
-    return lambda: [
-        functions.log_density(work, address(position), address(gradient)) for _ in range(CALLS)
-    ]
+    """Steps of Adam at a rate of zero, since one call then takes many gradients, as in a fit."""
+    position = np.pad(position, (0, kernel.size - len(position)))
+    arrays = {name: position.copy() for name in ("anchor", "position", "free")}
+    arrays |= {name: np.zeros_like(position) for name in ("mean", "square")}
+    return lambda: kernel.call("ascend", arrays | {"first": 0, "count": CALLS, "total": CALLS})
 
 
 def one_hot(data, plan):

@@ -1,5 +1,5 @@
-"""Stand-ins for the kernel's entry points that make each call in `replay.c`, as built by any
-compiler, so that ordinary Python drives a sanitised build or another processor's."""
+"""Stand-ins for the kernel's entry points that make each call in `replay.c`, so that ordinary
+Python drives another processor's build."""
 
 import ctypes
 import subprocess
@@ -8,79 +8,60 @@ from pathlib import Path
 
 import numpy as np
 
-from posterity._native import kernel, library
+from posterity._native import library
+from posterity._native.structures import JOBS, Model, Tiles
 
 SOURCES = Path(library.__file__).with_name("c")
-_ARGUMENTS = 5
 
 
-def build(compiler, flags, folder):
+def build(compiler, folder):
     sources, driver = sorted(SOURCES.glob("*.c")), Path(__file__).with_name("replay.c")
-    sources = [path for path in sources if path.stem in library._SETS]
-    shared = ["-std=gnu11", "-fno-math-errno", "-ffp-contract=fast", "-fPIC", "-shared", "-pthread"]
+    flags = ["-O3", "-std=gnu11", "-fno-math-errno", "-ffp-contract=fast", "-fPIC", "-pthread"]
     run = partial(subprocess.run, check=True)
-    run([compiler, *flags, *shared, *sources, "-lm", "-o", folder / "kernel.so"])
-    run([compiler, *flags, driver, "-ldl", "-o", folder / "replay"])
+    run([compiler, *flags, "-shared", *sources, "-lm", "-o", folder / "kernel.so"])
+    run([compiler, driver, "-ldl", "-o", folder / "replay"])
     return [folder / "replay", folder / "kernel.so"]
 
 
-def use(monkeypatch, command, sets):
-    """From here on the package calls the kernel through `command`."""
-    arrays, address, aligned = {}, library.address, library.aligned
+def use(monkeypatch, command):
+    """From here on the package calls the baseline kernel through `command`."""
+    made = {}
 
-    def remembered(value):
-        arrays[address(value)] = value
-        return address(value)
+    def remembered(kind, *arguments):
+        made[kind] = kind(*arguments)
+        return made[kind]
 
-    def poisoned(*shape):
-        array = aligned(*shape)
-        array.fill(np.nan)
-        return array
-
-    def entries(name):
-        kinds = ("d" if result is ctypes.c_double else "n" for result, *_ in library._SIGNATURES)
-        calls = zip(library.Functions._fields, kinds, strict=True)
-        return library.Functions(
-            *(partial(_call, [*command, f"{name}_{entry}", kind], arrays) for entry, kind in calls)
-        )
-
-    monkeypatch.setattr(kernel, "address", remembered)
-    monkeypatch.setattr(library, "aligned", poisoned)
-    monkeypatch.setattr(library, "installed", lambda: {name: entries(name) for name in sets})
+    entries = {job: partial(_call, [*command, f"baseline_{job}"], made) for job in JOBS}
+    monkeypatch.setattr(library, "Model", partial(remembered, Model))
+    monkeypatch.setattr(library, "Tiles", partial(remembered, Tiles))
+    monkeypatch.setattr(library, "installed", lambda: {"baseline": entries})
 
 
-def _call(command, arrays, *arguments):
-    words = np.zeros(_ARGUMENTS, np.uint64)
-    blocks, links = [words], []
-
-    def link(holder, offset, value):
-        links.append((holder, offset, own := len(blocks)))
-        blocks.append(value)
-        for name, held in getattr(value, "held", {}).items():
-            if isinstance(held, ctypes.Structure) or np.ndim(held):
-                link(own, getattr(type(value), name).offset, held)
-
-    for index, value in enumerate(arguments):
-        value = arrays.get(value, value) if isinstance(value, int) else value
-        if isinstance(value, np.ndarray | ctypes.Structure):
-            link(0, 8 * index, value)
-        else:
-            words[index] = value or 0
+def _call(command, made, work, job):
+    blocks, links = [work, job], []
+    pointed = {"model": made[Model], "rows": made[Tiles]}
+    if work.scratch:
+        pointed["scratch"] = np.full(work.scratch_size, np.nan, np.float32)
+    for holder, block in enumerate(blocks):  # It grows as pointers are followed.
+        for name, target in (pointed if block is work else getattr(block, "arrays", {})).items():
+            links.append((holder, getattr(type(block), name).offset, len(blocks)))
+            blocks.append(target)
     contents = [b.tobytes() if isinstance(b, np.ndarray) else bytes(b) for b in blocks]
     message = [_words(len(blocks)), *(_words(len(c)) + c for c in contents)]
     message.append(_words(len(links), *np.ravel(links)))
     done = subprocess.run(command, input=b"".join(message), capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
 
-    start = 8
+    start = 0
     for block, before in zip(blocks, contents, strict=True):
         after, start = done.stdout[start : start + len(before)], start + len(before)
-        if isinstance(block, library.Chain):
-            block.log_density = library.Chain.from_buffer_copy(after).log_density
-        elif isinstance(block, np.ndarray) and block is not words and after != before:
+        if isinstance(block, ctypes.Structure):
+            changed = type(block).from_buffer_copy(after)
+            for name, kind in block._fields_:
+                if kind in (ctypes.c_int64, ctypes.c_double):
+                    setattr(block, name, getattr(changed, name))
+        elif after != before:
             block[...] = np.frombuffer(after, block.dtype).reshape(block.shape)
-    result = np.frombuffer(done.stdout[:8])[0]
-    return result if command[-1] == "d" else int(result)
 
 
 def _words(*values):

@@ -21,17 +21,18 @@ from posterity._beliefs.draws import _tiled
 from posterity._native import families, library
 from posterity._native.families import native_form
 from posterity._native.kernel import Kernel, predictor
+from posterity._native.structures import TILE
 
 
 def test_every_family_of_the_kernel_has_a_case():
-    tested = {native_form(case.likelihood).family for case in FAMILIES.values()}
+    tested = {native_form(CASES[name].likelihood).family for name in FAMILIES}
     assert tested == set(families.FAMILIES)
 
 
 @pytest.mark.parametrize("name", CASES)
 @settings(max_examples=12)
-@example(seed=0, count=library.TILE, spread=0.5, extras=(True, True, True))
-@example(seed=1, count=library.TILE + 1, spread=0.5, extras=(False, False, False))
+@example(seed=0, count=TILE, spread=0.5, extras=(True, True, True))
+@example(seed=1, count=TILE + 1, spread=0.5, extras=(False, False, False))
 @given(
     seed=st.integers(0, 2**32),
     count=st.integers(1, MOST_ROWS),
@@ -73,6 +74,15 @@ def test_shards_of_many_rows_add_up_and_threads_change_no_bit():
         again = replace(kernel, threads=threads).log_density(position)
         assert again[0] == value
         np.testing.assert_array_equal(again[1], gradient)
+
+
+def test_any_input_looks_up_a_place_within_the_weights():
+    rng, name = np.random.default_rng(0), "gaussian"
+    X = np.float32([[-1], [-7], [1e9], [-3e38], [3e38]]) + 0 * draw_rows(name, 5, rng).X
+    X[3, [1, 4]] = -2  # Codes of unseen levels are small.
+    for instructions in library.installed():
+        own = replace(predictor(bound_model(name)), instructions=instructions)
+        assert np.isfinite(own.outputs(draw_position(name, rng)[None], X)).all()
 
 
 def test_unseen_levels_get_the_same_fresh_effects_as_in_jax():

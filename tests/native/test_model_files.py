@@ -1,4 +1,4 @@
-"""A doctored model file predicts or gets a clear error. `test_builds` repeats it under ASan."""
+"""A doctored model file predicts or gets a clear error. `make sanitize` watches it too."""
 
 import pytest
 from native.doctored import ROWS, SAVED, at, changed, doctored_trees, predicts, saved_tree, write

@@ -12,6 +12,7 @@ from scale.scale_cases import ctrl_c, on_progress, segments_run
 
 import posterity as po
 from posterity._engine import remote
+from posterity._io import storage
 from posterity._native import library
 
 pytestmark = [
@@ -65,6 +66,23 @@ def test_ctrl_c_ends_the_threads_and_the_checkpoint_resumes_without_repeating_wo
     np.testing.assert_array_equal(resumed, unbroken())
     assert all(chain == 1 and segment >= 2 for chain, segment in seen)
     assert not path.exists()
+
+
+@pytest.mark.parametrize("damage", ["shorter", "missing", "beyond the end"])
+def test_a_checkpoint_of_other_shapes_never_reaches_the_kernel(tmp_path, damage):
+    path = tmp_path / "fit.checkpoint"
+    with ctrl_c():
+        draws(workers=1, checkpoint=path)
+    tree = storage.read(path)
+    chain = tree["stages"][0]["chains"][1]
+    if damage == "beyond the end":
+        chain["done"] = 10**6
+    else:
+        chain["state"][:1] = [chain["state"][0][:-16]] if damage == "shorter" else []
+    storage.write(path, tree)
+    with pytest.raises(po.PosterityError, match="not an intact checkpoint"), segments_run() as seen:
+        draws(workers=1, checkpoint=path)
+    assert not seen
 
 
 def test_sigterm_saves_a_checkpoint(tmp_path):

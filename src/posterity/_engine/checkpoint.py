@@ -52,8 +52,7 @@ class Checkpoint:
                 raise self._of_another_fit(
                     ["other network, likelihood or optimiser code, or another backend or device"]
                 )
-            shape = jax.tree.structure(chains[0].state)
-            chains[:] = [c._replace(state=jax.tree.unflatten(shape, c.state)) for c in saved.chains]
+            chains[:] = self._restored(saved.chains, chains, program.length)
             if self._followed == len(self._calls) - 1:
                 share = np.mean([chain.done for chain in chains]) / max(program.length, 1)
                 warn(
@@ -61,6 +60,14 @@ class Checkpoint:
                 )
         self._calls[self._followed : self._followed + 1] = [call]
         self._followed += 1
+
+    def _restored(self, saved: list[Chain], new: list[Chain], segments: int) -> list[Chain]:
+        """The saved chains in the structure of the new ones, whose every shape they must have."""
+        structure = jax.tree.structure(new[0].state)
+        alike = list(map(_outline, saved)) == list(map(_outline, new))
+        if not (alike and all(chain.done in range(segments + 1) for chain in saved)):
+            raise self._not_intact()
+        return [chain._replace(state=jax.tree.unflatten(structure, chain.state)) for chain in saved]
 
     def save_if_due(self) -> None:
         if (started := time.monotonic()) >= self._due and self._done() > self._saved:
@@ -110,16 +117,12 @@ class Checkpoint:
         return status.st_ino, status.st_size, status.st_mtime_ns
 
     def _read(self) -> list[_Call]:
-        refusal = PosterityError(
-            f"{self._name} exists and is not an intact checkpoint, so it was left as it is. "
-            "Choose another checkpoint path, or delete the file."
-        )
         try:
             tree = storage.read(self._path) if self._path.is_file() else None
         except PosterityError as error:
-            raise refusal from error
+            raise self._not_intact() from error
         if not isinstance(tree, dict) or tree.get("object") != "checkpoint":
-            raise refusal
+            raise self._not_intact()
         if changes := [k for k, v in self._identity.items() if tree["identity"].get(k) != v]:
             raise self._of_another_fit(changes)
         return [
@@ -127,11 +130,22 @@ class Checkpoint:
             for call in tree["stages"]
         ]
 
+    def _not_intact(self) -> PosterityError:
+        return PosterityError(
+            f"{self._name} exists and is not an intact checkpoint, so it was left as it is. "
+            "Choose another checkpoint path, or delete the file."
+        )
+
     def _of_another_fit(self, changes: list[str]) -> PosterityError:
         return PosterityError(
             f"The checkpoint {self._name} is of a fit with {' and '.join(changes)}. Repeat that "
             "fit to resume it; to start afresh, delete the file or choose another path."
         )
+
+
+def _outline(chain: Chain) -> tuple[int, list[tuple[tuple[int, ...], str]]]:
+    leaves = map(np.asarray, jax.tree.leaves(chain.state))
+    return chain.number, [(leaf.shape, leaf.dtype.kind) for leaf in leaves]
 
 
 def _chain_tree(chain: Chain) -> dict[str, Any]:

@@ -1,7 +1,6 @@
-"""MCLMC's dynamics in JAX, and the tuning of its step size, which the native kernel shares."""
+"""MCLMC's dynamics and the tuning of its step size, in JAX. `_native/c/sampler.h` follows this."""
 
 from collections.abc import Mapping
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,24 +29,24 @@ class Dynamics(NamedTuple):
     def step(self, now: Mapping[str, Any]) -> Any:
         return self.step_size * self.caution * now["jitter"]
 
-    def error_ratio(self, xp: ModuleType, error: Any, now: Mapping[str, Any]) -> Any:
+    def error_ratio(self, error: Any, now: Mapping[str, Any]) -> Any:
         """The mean square energy error of the block that ended here, over its target."""
         # The first block has a step of zero, and serves only to evaluate the starting point.
-        error = xp.where(now["jitter"] == 0, 0.0, error)
+        error = jnp.where(now["jitter"] == 0, 0.0, error)
         # Below this the measured error is the rounding of the log density, not the integrator's.
-        rounding = (8 * xp.finfo(self.gradient.dtype).eps * self.lp) ** 2
+        rounding = (8 * jnp.finfo(self.gradient.dtype).eps * self.lp) ** 2
         return error / (now["target"] * self.gradient.size + rounding)
 
-    def tuned(self, xp: ModuleType, ratio: Any, sound: Any, now: Mapping[str, Any]) -> "Dynamics":
+    def tuned(self, ratio: Any, sound: Any, now: Mapping[str, Any]) -> "Dynamics":
         # Far from the target its logarithm leads there fastest; near it, the ratio itself makes
         # the mean error, rare spikes included, meet the target.
-        far = xp.log(xp.clip(ratio, np.exp(-4), np.exp(4)))
-        miss = xp.where(now["searching"], far, xp.minimum(ratio - 1, 10))
-        miss = xp.where(sound, miss * (self.caution == 1), 10.0)
+        far = jnp.log(jnp.clip(ratio, np.exp(-4), np.exp(4)))
+        miss = jnp.where(now["searching"], far, jnp.minimum(ratio - 1, 10))
+        miss = jnp.where(sound, miss * (self.caution == 1), 10.0)
         return self._replace(
-            step_size=self.step_size * xp.exp(-now["step_rate"] * miss / 6),
+            step_size=self.step_size * jnp.exp(-now["step_rate"] * miss / 6),
             # A chain in a stiff corner would fail for ever at the tuned step, so it edges out.
-            caution=xp.clip(self.caution * xp.where(sound, 1.25, 0.5), 1e-3, 1),
+            caution=jnp.clip(self.caution * jnp.where(sound, 1.25, 0.5), 1e-3, 1),
             undone=self.undone + (~sound & now["sampling"]),
         )
 
@@ -82,7 +81,7 @@ def kernel(density: Density, state: State, inputs: Inputs, data: Data) -> tuple[
 
     def block(state: State, now: Now, rows: Data) -> tuple[State, Record]:
         own = state.own
-        metric = own.curvature.preconditioner(jnp, now["least_curvature"])
+        metric = own.curvature.preconditioner(now["least_curvature"])
         step = own.step(now)
         velocity = now["memory"] * own.velocity + now["noise"]
         velocity = velocity * jax.lax.rsqrt(jnp.sum(velocity**2))
@@ -107,12 +106,12 @@ def kernel(density: Density, state: State, inputs: Inputs, data: Data) -> tuple[
         rates = now["scale_rate"], now["direction_rate"], now["least_curvature"]
         curvature = own.curvature.learn(gradients, *rates)
         moved = own._replace(velocity=turned, gradient=gradients[-1], lp=lp, curvature=curvature)
-        ratio = moved.error_ratio(jnp, jnp.mean(errors**2), now)
+        ratio = moved.error_ratio(jnp.mean(errors**2), now)
         finite = jnp.isfinite(sum(jnp.sum(leaf) for leaf in jax.tree.leaves((position, moved))))
         sound = finite & (ratio < now["tolerance"])
         undone = (state.position, own._replace(velocity=-velocity))
         position, own = select(sound, (position, moved), undone)
-        own = own.tuned(jnp, ratio, sound, now)
+        own = own.tuned(ratio, sound, now)
         record = {"position": position[:size], "lp": own.lp, "diverging": ~sound}
         return state._replace(position=position, own=own), record
 

@@ -1,4 +1,4 @@
-"""MCLMC's two stages on the native kernel, which takes the steps. Their tuning stays here."""
+"""MCLMC's two stages on the native kernel. A segment is one call, which needs no Python."""
 
 import hashlib
 import pickle
@@ -31,9 +31,7 @@ class NativeBackend(Backend):
                 "A worker's posterity was installed without the native kernel. Install it there "
                 "from a wheel, or with a C compiler."
             )
-        # A block that overflows is undone and counted.
-        with np.errstate(all="ignore"):
-            return segment.kernel(segment.static, state, segment.inputs, data)
+        return segment.kernel(segment.static, state, segment.inputs, data)
 
     def describe(self, segment: Segment, state: Tree, data: Kernel) -> str:
         fields = {name: np.asarray(value).tobytes() for name, value in data.model.items()}
@@ -49,51 +47,32 @@ def warm_start(problem: Problem, kernel: Kernel, steps: int) -> Stage:
 
 
 def _ascent(_: None, state: State, inputs: Inputs, kernel: Kernel) -> tuple[State, Record]:
-    functions, work = kernel.open()
     position, mean, square = map(np.array, (state.position, *state.moments))
     arrays = {"position": position, "mean": mean, "square": square, "anchor": state.anchor}
-    steps = {"first": int(inputs.first), "count": int(inputs.steps), "total": int(inputs.total)}
-    functions.adam(work, library.Adam(**steps, **arrays, **inputs.settings, rate=adam.RATE))
+    steps = {"first": inputs.first, "count": inputs.steps, "total": inputs.total, "rate": adam.RATE}
+    kernel.call("ascend", arrays | steps | inputs.settings)
     if not np.isfinite(position).all():  # The sampler then starts from here, with short steps.
         return state, {}
     return state._replace(position=position, moments=adam.Moments(mean, square)), {}
 
 
-def _chain(arrays: list[np.ndarray], lp: float) -> library.Chain:
-    names = ("position", "velocity", "gradient", "squares", "directions", "stiffness")
-    return library.Chain(**dict(zip(names, arrays, strict=False)), log_density=lp)
-
-
 def blocks(size: int, state: State, inputs: Inputs, kernel: Kernel) -> tuple[State, Record]:
     """As `leapfrog.kernel`."""
-    functions, work = kernel.open()
-    position, own, kept = state.position, state.own, []
-    for index in range(inputs.steps):
-        now = inputs.settings | {name: values[index] for name, values in inputs.schedule.items()}
-        scale, _, damping = own.curvature.preconditioner(np, now["least_curvature"])
-        block = library.Block(
-            rank=0 if damping is None else len(damping),
-            step_size=own.step(now),
-            **{name: now[name] for name in ("memory", "scale_rate", "direction_rate", "noise")},
-            scale=scale,
-            damping=damping,
-        )
-        before = [position, own.velocity, own.gradient, *own.curvature]
-        before = [np.ascontiguousarray(array) for array in before if array is not None]
-        after = [library.aligned(*array.shape) for array in before]
-        end = _chain(after, 0.0)
-        error = functions.leapfrogs(work, block, _chain(before, own.lp), end)
-        lp, curvature = np.float64(end.log_density), Curvature(*after[3:])
-        moved = Dynamics(after[1], after[2], lp, curvature, own.step_size, own.caution, own.undone)
-        ratio = moved.error_ratio(np, error, now)
-        sound = np.isfinite(lp + sum(a.sum() for a in after)) & (ratio < now["tolerance"])
-        if sound:
-            position, own = after[0], moved
-        else:
-            velocity = now["memory"] * own.velocity + now["noise"]
-            own = own._replace(velocity=-velocity / np.sqrt(np.square(velocity).sum()))
-        own = own.tuned(np, ratio, sound, now)
-        if inputs.keep[index]:
-            kept.append({"position": position[:size], "lp": own.lp, "diverging": ~sound})
-    record = {name: np.array([row[name] for row in kept]) for name in kept[0]} if kept else {}
-    return state._replace(position=position, own=own), record
+    own, count = state.own, int(inputs.steps)
+    vectors = {"position": state.position, "velocity": own.velocity, "gradient": own.gradient}
+    # The kernel works in place, and the state that it was given must not change.
+    chain = {k: np.array(v, order="C") for k, v in (vectors | own.curvature._asdict()).items()}
+    tuning = {name: getattr(own, name) for name in ("lp", "step_size", "caution", "undone")}
+    schedule = {name: values[:count] for name, values in inputs.schedule.items()}
+    record: Record = {
+        "positions": np.empty((count, kernel.size), np.float32),
+        "lps": np.empty(count),
+        "diverging": np.empty(count, bool),
+    }
+    done = kernel.call("sample", chain | tuning | schedule | inputs.settings | record)
+    curvature = Curvature(*(chain[name] for name in Curvature._fields))
+    tuning = {name: np.asarray(getattr(done, name)) for name in tuning}
+    own = Dynamics(chain["velocity"], chain["gradient"], curvature=curvature, **tuning)
+    positions, lps, diverging = (values[inputs.keep[:count]] for values in record.values())
+    kept = {"position": positions[:, :size], "lp": lps, "diverging": diverging}
+    return state._replace(position=chain["position"], own=own), kept

@@ -9,7 +9,6 @@ gradients themselves also hold the prior's slowly turning pull toward zero. A ch
 from them would damp the very force that holds it in place, and drift away.
 """
 
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,11 +20,11 @@ class Preconditioner(NamedTuple):
     """S = diag(scale) (I − Vᵀ diag(damping) V), for orthonormal rows V."""
 
     scale: Array
-    directions: Array | None
-    damping: Array | None
+    directions: Array
+    damping: Array
 
     def _damped(self, vector: Array) -> Array:
-        if self.directions is None or self.damping is None:
+        if not len(self.directions):
             return vector
         return vector - (self.damping * (self.directions @ vector)) @ self.directions
 
@@ -43,26 +42,22 @@ class Curvature(NamedTuple):
 
     squares: Any
     """(dimension,): of the gradient"""
-    directions: Any = None
-    """(rank, dimension), orthonormal; None where no direction is damped"""
-    stiffness: Any = None
+    directions: Any
+    """(rank, dimension), orthonormal. The rank is zero where no direction is damped."""
+    stiffness: Any
     """(rank,)"""
 
     @classmethod
     def unknown(cls, dimension: int, rank: int, rng: np.random.Generator) -> "Curvature":
-        if rank == 0:
-            return cls(np.ones(dimension))
         directions = np.linalg.qr(rng.normal(size=(dimension, rank)))[0].T
         return cls(np.ones(dimension), directions, np.ones(rank))
 
-    def preconditioner(self, xp: ModuleType, least: Any) -> Preconditioner:
+    def preconditioner(self, least: Any) -> Preconditioner:
         """`least` is added to the curvature: a prior's own, where that is known."""
         # Scales have a geometric mean of one, so that learning them leaves the step size apt.
-        logs = xp.log(self.squares + least)
-        scale = xp.exp((logs.mean() - logs) / 2)
-        if self.directions is None:
-            return Preconditioner(scale, None, None)
-        damping = 1 - xp.sqrt(self.stiffness.min() / self.stiffness)
+        logs = jnp.log(self.squares + least)
+        scale = jnp.exp((logs.mean() - logs) / 2)
+        damping = 1 - jnp.sqrt(self.stiffness.min(initial=np.inf) / self.stiffness)
         return Preconditioner(scale, self.directions, damping)
 
     def learn(
@@ -70,9 +65,9 @@ class Curvature(NamedTuple):
     ) -> "Curvature":
         """Moved toward these successive gradients, shaped (steps, dimension)."""
         squares = (1 - scale_rate) * self.squares + scale_rate * jnp.mean(gradients**2, axis=0)
-        if self.directions is None:
-            return Curvature(squares)
-        changes = jnp.diff(gradients, axis=0) * self.preconditioner(jnp, least).scale[None]
+        if not len(self.directions):
+            return self._replace(squares=squares)
+        changes = jnp.diff(gradients, axis=0) * self.preconditioner(least).scale[None]
         new = (self.directions @ changes.T) @ changes / len(changes)
         old = self.stiffness[:, None] * self.directions
         images = old + direction_rate * (new - old)

@@ -1,4 +1,4 @@
-"""One model on one set of rows, ready for the kernel. Every call into C goes through here."""
+"""One model on one set of rows, ready for the kernel."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from posterity._model.table.network import TableNetwork
 from posterity._model.table.plan import Plan
 from posterity._native import library, lowering
 from posterity._native.families import native_form
-from posterity._native.library import LANES, TILE, Functions, address
+from posterity._native.structures import LANES, MOST_LAYERS, TILE, Members, Structure
 
 _MOST_WEIGHTS = 2**30  # Places in the buffer are 32-bit.
 _ROWS_A_CALL = 2048
@@ -25,7 +25,7 @@ def plan_for(bound: BoundModel) -> Plan | None:
     if not isinstance(network, TableNetwork) or bound.model.prior is not None:
         return None
     plan = network.plan
-    fits = plan.width % LANES == 0 and plan.layers <= library.MOST_LAYERS
+    fits = plan.width % LANES == 0 and plan.layers <= MOST_LAYERS
     fits = fits and (plan.rows + plan.layers * plan.width) * plan.width < _MOST_WEIGHTS
     in_order = np.array_equal(plan.direct, np.arange(len(plan.direct)))
     return plan if fits and in_order and float_dtype() == np.float32 else None
@@ -42,8 +42,8 @@ def can_fit(bound: BoundModel, rows: Rows) -> bool:
 class Kernel:
     """Picklable, and safe to call from several threads."""
 
-    model: lowering.Fields
-    rows: lowering.Fields
+    model: Members
+    rows: Members
     threads: int = 1
     instructions: str | None = None
     """By default the best that the processor has."""
@@ -52,26 +52,22 @@ class Kernel:
     def of(cls, bound: BoundModel, rows: Rows, threads: int = 1) -> "Kernel":
         plan = plan_for(bound)
         assert plan is not None
-        return cls(lowering.model_fields(bound, plan), lowering.row_fields(plan, rows), threads)
+        return cls(lowering.model_members(bound, plan), lowering.row_members(plan, rows), threads)
 
     @property
     def size(self) -> int:
         """Of a position, which spare standard normal coordinates fill up to whole vectors."""
-        return int(self.model["size"])
+        return len(self.model["multiplier"])
 
-    def open(self) -> tuple[Functions, library.Work]:
-        """The entry points, and their first argument, with scratch space for one thread."""
-        sets = library.installed()
-        functions = sets[self.instructions or next(reversed(sets))]
-        parts = {"model": library.Model(**self.model), "rows": library.Rows(**self.rows)}
-        scratch = library.aligned(functions.scratch_size(library.Work(**parts)))
-        return functions, library.Work(**parts, scratch=scratch, threads=self.threads)
+    def call(self, job: str, members: Members) -> Structure:
+        """One of `structures.JOBS`."""
+        return library.call(job, self.model, self.rows, members, self.threads, self.instructions)
 
     def log_density(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """Up to a constant, and its gradient."""
-        functions, work = self.open()
         position, gradient = _padded(position, self.size), np.empty(self.size, np.float32)
-        return functions.log_density(work, address(position), address(gradient)), gradient
+        done = self.call("evaluate", {"position": position, "gradient": gradient})
+        return done.log_density, gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +76,7 @@ class Predictor:
 
     density: Density
     plan: Plan
-    model: lowering.Fields
+    model: Members
     instructions: str | None = None
 
     def outputs(self, positions: np.ndarray, X: np.ndarray) -> np.ndarray:
@@ -89,16 +85,19 @@ class Predictor:
         if positions.shape[1:] != (layout.size,) or X.shape[1:] != self.density.input_shape:
             raise PosterityError("The draws or the rows do not match the network. Fit it again.")
         result = np.empty((len(positions), outputs, len(X)))
-        padded = _padded(positions, int(self.model["size"]))
+        padded = _padded(positions, len(self.model["multiplier"]))
         for start in range(0, len(X), _ROWS_A_CALL):
             rows, place = X[start : start + _ROWS_A_CALL], result[..., start : start + _ROWS_A_CALL]
             rows = pad_rows(rows, -(-len(rows) // TILE) * TILE)
-            fields = lowering.input_fields(self.plan, rows)
-            functions, work = Kernel(self.model, fields, 1, self.instructions).open()
-            unseen = self.density.network._unseen_effects(positions, layout.slices, rows)
-            part = np.empty((len(positions), outputs, len(rows)), np.float32)
-            functions.outputs(work, len(positions), *map(address, (padded, unseen, part)))
-            place[:] = part[..., : place.shape[-1]]
+            tiled = (len(rows) // TILE, TILE)
+            extra = self.density.network._unseen_effects(positions, layout.slices, rows)
+            if extra is not None:
+                extra = extra.reshape(len(positions), *tiled, self.plan.width)
+            part = np.empty((len(positions), outputs, *tiled), np.float32)
+            inputs = lowering.input_members(self.plan, rows)
+            job = {"positions": padded, "extra": extra, "outputs": part}
+            library.call("predict", self.model, inputs, job, instructions=self.instructions)
+            place[:] = part.reshape(len(positions), outputs, len(rows))[..., : place.shape[-1]]
         return result
 
 
@@ -106,7 +105,7 @@ def predictor(bound: BoundModel) -> Predictor | None:
     """None where JAX must do the work."""
     if not library.installed() or (plan := plan_for(bound)) is None:
         return None
-    return Predictor(bound.density, plan, lowering.model_fields(bound, plan))
+    return Predictor(bound.density, plan, lowering.model_members(bound, plan))
 
 
 def _padded(positions: np.ndarray, size: int) -> np.ndarray:

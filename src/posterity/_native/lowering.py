@@ -1,25 +1,26 @@
 """A bound table network and its rows, as the arrays that the kernel reads."""
 
+import heapq
 import math
-from typing import Any
 
 import numpy as np
 
 from posterity._encoding.rows import Rows, pad_rows
 from posterity._model.model import BoundModel
 from posterity._model.table.plan import SCALE, Plan
-from posterity._native import library
+from posterity._native import structures
 from posterity._native.families import FAMILIES, Argument, native_form
-from posterity._native.library import LANES, TILE
+from posterity._native.structures import LANES, TILE, Members
 from posterity._priors import GammaPrecision, HalfNormal, InverseGamma, LogNormal, Positive
 
-Fields = dict[str, Any]
-"""The members of a C struct by name: arrays, numbers, and None for a null pointer."""
-
 _ROWS_A_SHARD = 4096
+_TILES_AT_ONCE = 256  # It bounds the memory that sorting takes.
+# A pair's sum is made once a gradient, and costs as much as looking up a few rows. Its table must
+# also stay in the cache.
+_LEAST_ROWS_A_PAIR, _MOST_PAIRS_A_COLUMN = 12, 128
 
 
-def model_fields(bound: BoundModel, plan: Plan) -> Fields:
+def model_members(bound: BoundModel, plan: Plan) -> Members:
     """Without a native form of the likelihood, the kernel can still give the outputs."""
     layout, width, outputs = bound.density.layout, plan.width, bound.density.heads.width
     size, output_bias = -(-layout.size // LANES) * LANES, plan.rows * width
@@ -36,9 +37,13 @@ def model_fields(bound: BoundModel, plan: Plan) -> Fields:
     centre[output_bias + outputs :] = constants
     for entry, output, power in learned:
         slot[entry], multiplier[entry], used[entry] = output_bias + output, power, True
-    starts = np.flatnonzero(np.r_[True, (scale[1:] != scale[:-1]) | (used[1:] != used[:-1])])
+    scale[scale < 0] = len(plan.scales)
+    apart = (np.diff(slot) != 1) | (np.diff(scale) != 0) | (np.diff(used) != 0)
+    starts = np.flatnonzero(np.r_[True, apart])
     lengths = np.diff(starts, append=size)
-    runs = [(i, n, scale[i]) for i, n in zip(starts, lengths, strict=True) if used[i]]
+    stretches = np.rec.fromarrays(
+        [starts, slot[starts], lengths, scale[starts], 0 * starts], structures.STRETCH
+    )[used[starts]]
 
     own = layout.slices[SCALE].start if plan.scales else 0
     scales = [
@@ -63,30 +68,20 @@ def model_fields(bound: BoundModel, plan: Plan) -> Fields:
         for i, basis, end in zip(plan.curves, bases, ends, strict=True)
     ]
     return {
-        "size": size,
-        "weights": len(centre),
         "width": width,
         "direct": len(plan.direct),
         "layers": plan.layers,
-        "outputs": outputs,
         "constants": len(constants),
         "first_bias": plan.bias_row * width,
         "dense": plan.dense_row * width,
         "output_weights": plan.output_row * width,
         "output_bias": output_bias,
         "family": FAMILIES.index(native.family) if native else 0,
-        "targets": len(argument),
-        "arguments": argument.shape[1],
-        "scale_count": len(scales),
-        "run_count": len(runs),
-        "prior_count": len(priors),
-        "curve_count": len(curves),
-        "scales": np.array(scales, library.SCALE),
-        "runs": np.array(runs, library.RUN),
-        "priors": np.array(priors, library.PRIOR),
-        "curves": np.array(curves, library.CURVE),
+        "scales": np.array(scales, structures.SCALE),
+        "stretches": np.array(stretches, structures.STRETCH),
+        "priors": np.array(priors, structures.PRIOR),
+        "curves": np.array(curves, structures.CURVE),
         "bases": np.concatenate([[], *(basis.ravel() for basis in bases)]).astype(np.float32),
-        "slot": slot,
         "multiplier": multiplier,
         "centre": centre,
         "ceiling": plan.ceilings.astype(np.float32),
@@ -130,7 +125,7 @@ def _log_prior(prior: Positive) -> tuple[float, float, float, float]:
     raise TypeError(f"The kernel has no form of {prior!r}.")
 
 
-def input_fields(plan: Plan, X: np.ndarray) -> Fields:
+def input_members(plan: Plan, X: np.ndarray, most_pairs: int = 0) -> Members:
     """Look-ups for rows that are padded to whole tiles. Any X gives places inside the buffer."""
     X = pad_rows(np.asarray(X, np.float32), math.ceil(len(X) / TILE) * TILE)
     level, left, share = [], [], []
@@ -148,28 +143,90 @@ def input_fields(plan: Plan, X: np.ndarray) -> Fields:
         else:  # Every row lies on a knot, which halves the work.
             level.append(plan.knot_row[index] + before)
 
-    def by_row(columns: list[np.ndarray], dtype: type) -> np.ndarray:
-        return (
-            np.stack(columns, axis=1).astype(dtype, copy=False) if columns else np.zeros(0, dtype)
-        )
+    def by_tile(columns: list[np.ndarray], dtype: type) -> np.ndarray:
+        tiled: np.ndarray = np.array(columns, dtype).reshape(len(columns), len(X) // TILE, TILE)
+        return np.ascontiguousarray(tiled.swapaxes(0, 1))
 
+    level, pairs = _paired(level, most_pairs) if most_pairs else (level, [])
     return {
-        "tiles": len(X) // TILE,
         "shards": 1,
-        "levels": len(level),
-        "bends": len(left),
-        "level": by_row(level, np.int32) * plan.width,
-        "left": by_row(left, np.int32) * plan.width,
-        "share": by_row(share, np.float32),
+        "pairs": np.array(pairs, np.int32).reshape(-1, 2) * plan.width,
+        "level": by_tile(level, np.int32) * plan.width,
+        "left": by_tile(left, np.int32) * plan.width,
+        "share": by_tile(share, np.float32),
+        "total_weight": 0.0,
     }
 
 
-def row_fields(plan: Plan, rows: Rows) -> Fields:
+def _paired(columns: list[np.ndarray], most: int) -> tuple[list[np.ndarray], list[list[int]]]:
+    """Fewer columns of look-ups with the same sums, and the pairs of buffer rows that they need.
+
+    Two columns with at most `most` combinations become one, which looks up the sum of each
+    combination. The kernel keeps the sum of pair k in the row -(k + 1) of its buffer.
+    """
+    pairs: list[list[int]] = []
+    done = []
+    waiting: list[tuple[int, int, np.ndarray, np.ndarray]] = []
+    for number, column in enumerate(columns):
+        seen, codes = _distinct(column)
+        heapq.heappush(waiting, (len(seen), number, seen, codes))
+    while len(waiting) > 1 and waiting[0][0] <= most:
+        fewest, (count, number, seen, codes) = heapq.heappop(waiting), heapq.heappop(waiting)
+        joint, joint_codes = _distinct(fewest[3] * count + codes)
+        if len(joint) > most:
+            done.append(seen[codes])
+            heapq.heappush(waiting, fewest)
+            continue
+        sums = -1 - len(pairs) - np.arange(len(joint), dtype=np.int32)
+        pairs += np.column_stack([fewest[2][joint // count], seen[joint % count]]).tolist()
+        heapq.heappush(waiting, (len(joint), number, sums, joint_codes))
+    return done + [seen[codes] for _, _, seen, codes in waiting], pairs
+
+
+def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique` with the inverse, for small whole numbers, without sorting them."""
+    present = np.bincount(values) > 0
+    return np.flatnonzero(present).astype(np.int32), (np.cumsum(present, dtype=np.int32) - 1)[
+        values
+    ]
+
+
+def row_members(plan: Plan, rows: Rows) -> Members:
     """The shards depend on the rows alone, so that no sum depends on the number of threads."""
-    shards = min(2 ** int(math.log2(max(1, len(rows) / _ROWS_A_SHARD))), library.MOST_SHARDS)
+    shards = min(2 ** int(math.log2(max(1, len(rows) / _ROWS_A_SHARD))), structures.MOST_SHARDS)
     rows = rows.padded(math.ceil(len(rows) / TILE) * TILE)
-    given = {"y": rows.y.T, "weight": rows.weight, "offset": rows.offset}
-    given["side"] = None if rows.censoring is None else rows.censoring.T
-    arrays = {k: np.ascontiguousarray(v, np.float32) for k, v in given.items() if v is not None}
+    given = {"y": rows.y, "weight": rows.weight, "offset": rows.offset, "side": rows.censoring}
+    arrays = {
+        name: np.ascontiguousarray(array.T, np.float32).reshape(*array.shape[1:], -1, TILE)
+        for name, array in given.items()
+        if array is not None
+    }
+    inputs = input_members(plan, rows.X, min(len(rows) // _LEAST_ROWS_A_PAIR, _MOST_PAIRS_A_COLUMN))
     total = float(arrays["weight"].sum(dtype=float))
-    return input_fields(plan, rows.X) | arrays | {"shards": shards, "total_weight": total}
+    levels, level_spans = _readers(inputs["level"])
+    bends, bend_spans = _readers(inputs["left"], inputs["share"])
+    spans = np.stack([level_spans, bend_spans], axis=1)
+    readers = {"level_readers": levels, "bend_readers": bends, "reader_spans": spans}
+    return inputs | arrays | readers | {"shards": shards, "total_weight": total}
+
+
+def _readers(places: np.ndarray, shares: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that look up each place of a tile, four at a time, and each tile's span of them."""
+    kind = structures.LEVEL_READERS if shares is None else structures.BEND_READERS
+    parts, counts = [], []
+    for first in range(0, len(places), _TILES_AT_ONCE):
+        some = slice(first, first + _TILES_AT_ONCE)
+        order = np.argsort(places[some], kind="stable")
+        place, number = np.take_along_axis(places[some], order, -1), np.arange(TILE)
+        changes = np.diff(place, prepend=place[..., :1]) != 0
+        slot = (number - np.maximum.accumulate(changes * number, axis=-1)) % 4
+        at = np.cumsum(slot == 0) - 1, slot.ravel()
+        part = np.zeros(np.count_nonzero(slot == 0), kind)
+        part["place"], part["row"] = place[slot == 0], TILE
+        part["row"][at] = order.ravel()
+        if shares is not None:
+            part["share"][at] = np.take_along_axis(shares[some], order, -1).ravel()
+        parts.append(part)
+        counts.append(np.count_nonzero(slot == 0, axis=(1, 2)))
+    edges = np.cumsum(np.concatenate([[0], *counts]), dtype=np.int64)
+    return np.concatenate(parts), np.column_stack([edges[:-1], edges[1:]])

@@ -6,6 +6,8 @@
 #endif
 #include "all.h"
 
+__attribute__((visibility("default"))) int32_t version(void) { return VERSION; }
+
 // 1 for the baseline alone, 2 with AVX2, 3 with AVX-512 too.
 __attribute__((visibility("default"))) int32_t instruction_sets(void) {
 #ifdef __x86_64__

@@ -1,5 +1,6 @@
 // Each family's log density and its slopes, for WIDTH rows of one target.
-// The definitions are the JAX ones in `_families`; tests hold these to them.
+// The definitions are the JAX ones in `_families`; tests hold these to them. In the derivations,
+// L is the log density, and d/dx is its slope by x.
 #pragma once
 
 typedef enum {
@@ -58,6 +59,9 @@ typedef struct {
     V by_mean, by_variance;
 } Part;
 
+// With z = error / sd, L = f(z) - log(sd), where f(z) = -z^2 / 2. For a censored y, f is the log of
+// the tail and there is no log(sd). As dz/dmean = -1 / sd and dz/dvariance = -z / (2 variance):
+//   d/dmean = -f' / sd,   d/dvariance = -(f' z + [y is exact]) / (2 variance).
 INLINE Part normal_part(const Cell *c, V error, V variance) {
     V inverse = 1 / root(variance), z = error * inverse, exact = one_if(c->side == 0);
     Sloped at = {-0.5f * z * z - LOG_ROOT_2PI, -z};
@@ -70,7 +74,9 @@ INLINE Part normal_part(const Cell *c, V error, V variance) {
                   -0.5f * (at.slope * z + exact) * inverse * inverse};
 }
 
-// Without `student_constant`, which is the same for every row.
+// Without `student_constant`, which is the same for every row. As `normal_part`, with
+// f = -(df + 1) / 2 log(1 + z^2 / df), so f' = -pull z for pull = (df + 1) / (df + z^2), and
+//   d/ddf = (pull z^2 / df - log(1 + z^2 / df)) / 2.
 INLINE Part student_part(V error, V variance, V df, V *by_df) {
     V inverse = 1 / root(variance), z = error * inverse, square = z * z * (1 / df);
     V log_term = vlog1p(square), pull = (df + 1) / (df + z * z);
@@ -79,12 +85,15 @@ INLINE Part student_part(V error, V variance, V df, V *by_df) {
                   0.5f * (pull * z * z - 1) * inverse * inverse};
 }
 
+// log Gamma((df + 1) / 2) - log Gamma(df / 2) - log(pi df) / 2, by recurrence and then a series.
 static double student_constant(double log_excess_df) {
     double half = 1 + exp(log_excess_df) / 2, u = 1 / (half + 8), sum = -LOG_ROOT_2PI;
     for (int i = 0; i < 8; i++) sum += log1p(-0.25 / ((half + i + 0.5) * (half + i + 0.5))) / 2;
     return sum + u * (-1. / 8 + u * u * (1. / 192 - u * u / 640));
 }
 
+// variance = exp(2 LOG_SD) + floor and df = 2 + exp(LOG_SHAPE), so their slopes by those arguments
+// are 2 exp(2 LOG_SD) and df - 2.
 INLINE V located(const Cell *c, int student) {
     V own = vexp(2 * argument(c, LOG_SD)), variance = own + floor_variance(c);
     V error = c->y - argument(c, MEAN), by_df;
@@ -101,7 +110,8 @@ INLINE V located(const Cell *c, int student) {
     return part.value + vlog(part.factor);
 }
 
-// The location is the log of the mean.
+// The location is the log of the mean, so log y is normal about MEAN - variance / 2. The variance
+// thus also moves the centre, which adds -d/dmean / 2 to its slope.
 INLINE V log_normal(const Cell *c) {
     V own = vexp(2 * argument(c, LOG_SD)), variance = own + floor_variance(c), log_y = vlog(c->y);
     Part part = normal_part(c, log_y - argument(c, MEAN) - c->offset + variance / 2, variance);
@@ -115,7 +125,8 @@ INLINE void mixture_shares(const Cell *c, V *share) {
     share[0] = 1 / (1 + first + second), share[1] = first * share[0], share[2] = second * share[0];
 }
 
-// The mixture's log density. `blame` gets each part's share of it, and scales that part's slopes.
+// L = log sum_k share_k p_k. With blame_k = share_k p_k / exp(L), the slope by anything within part
+// k is blame_k times that part's own, and the slope by log odds k is blame_k - share_k.
 INLINE V blended(Part *part, const V *share, V *blame, V divisor) {
     V top = at_least(at_least(part[0].value, part[1].value), part[2].value), sum = all(1e-35f);
     UNROLLED for (int k = 0; k < PARTS; k++) {
@@ -128,6 +139,10 @@ INLINE V blended(Part *part, const V *share, V *blame, V divisor) {
     return top + vlog(sum / divisor);
 }
 
+// Part k lies at MEAN + sd (shift_k - middle), where middle = sum_k share_k shift_k. So
+//   d/dshift_k = sd (by_mean_k - share_k by_mean), with by_mean the sum over the parts,
+// and log odds k also moves `middle`, by share_k (shift_k - middle). LOG_SD acts through every
+// part's scale, as its ratio does, and through sd times every shift.
 INLINE V mixture(const Cell *c) {
     V log_sd = argument(c, LOG_SD), sd = vexp(log_sd), excess = vexp(argument(c, LOG_SHAPE));
     V share[PARTS], blame[PARTS], by_df[PARTS], own[PARTS] = {sd * sd}, middle = all(0);
@@ -163,6 +178,11 @@ INLINE V mixture(const Cell *c) {
     return value;
 }
 
+// Part k of log y lies at log(mean) - log(whole) + shift_k, where whole = sum_k mass_k and mass_k =
+// share_k exp(shift_k + variance_k / 2). Whatever raises log(mass_k) thus lowers every part, which
+// adds -by_mean mass_k / whole to its slope. The mean is softplus(bend + along) / softplus(bend),
+// with along = unit MEAN / rate, where rate = d log softplus(bend) / dbend, whose own logarithm has
+// the slope 1 - sigmoid(bend) - rate.
 INLINE V positive_mixture(const Cell *c, V *by_offset) {
     V unit = argument(c, UNIT), bend = argument(c, LOG_SHAPE);
     Sloped base = c->bend;
@@ -210,6 +230,8 @@ INLINE V positive_mixture(const Cell *c, V *by_offset) {
     return value;
 }
 
+// With odds the logit of a zero, L = [y = 0] odds - softplus(odds) + [y > 0] amount. The amount's
+// offset holds softplus(odds) - softplus(ZERO), so ZERO also acts through that.
 INLINE V hurdle(const Cell *c) {
     V zero = one_if(c->y == 0), more = c->offset - argument(c, LOG_EXPOSURE), by_offset;
     V odds = argument(c, ZERO) - more;
@@ -222,7 +244,9 @@ INLINE V hurdle(const Cell *c) {
     return zero * odds - norm.value + (1 - zero) * amount;
 }
 
-// LOG_SD is the log of sd / mean.
+// LOG_SD is the log of sd / mean, and the shape is k = (mean / sd)^2. With gap = log(y / mean),
+//   L = log(k / 2 pi) / 2 - stirling(k) - k (exp(gap) - 1 - gap) - log y,
+// so d/dMEAN = k (exp(gap) - 1), and d/dk = 1 / 2k - stirling'(k) - excess, times -2 own k^2.
 INLINE V gamma_family(const Cell *c) {
     V log_y = vlog(c->y), gap = log_y - argument(c, MEAN) - c->offset, excess = exp_excess(gap);
     V own = vexp(2 * argument(c, LOG_SD)), shape = 1 / (own + floor_variance(c));
@@ -232,7 +256,10 @@ INLINE V gamma_family(const Cell *c) {
     return 0.5f * vlog(shape) - LOG_ROOT_2PI - rest.value - shape * excess - log_y;
 }
 
-// MEAN is a logit, and LOG_SD is minus half the log concentration.
+// MEAN is a logit, and LOG_SD is minus half the log concentration. For a = mean whole and b = whole
+// - a, the usual slope is d/da = digamma(whole) - digamma(a) + log y, and likewise for b. Here
+// digamma(x) = log x - 1 / 2x + stirling'(x), and log(y / mean) = up + gap / mean. Then
+// da/dMEAN = -db/dMEAN = a (1 - mean), and d log(whole) / dLOG_SD = -2 own whole.
 INLINE V beta(const Cell *c) {
     V half_step = 0.5f * argument(c, STEP), own = vexp(2 * argument(c, LOG_SD));
     V y = where(c->y == 0, half_step, where(c->y == 1, 1 - half_step, c->y));
@@ -248,7 +275,8 @@ INLINE V beta(const Cell *c) {
            0.5f * vlog(a * rest) - vlog(y * not_y);
 }
 
-// Arguments: the log mean, in two parts that keep their precision apart.
+// Arguments: the log mean, in two parts that keep their precision apart. With gap = log(mean / y),
+// L = L(mean = y) - y (exp(gap) - 1 - gap), and d/dlog(mean) = y - mean.
 INLINE V poisson(const Cell *c) {
     V y = at_least(c->y, all(1));
     V gap = argument(c, 0) + c->offset - vlog(y * vexp(-argument(c, 1))), excess = exp_excess(gap);
@@ -257,7 +285,9 @@ INLINE V poisson(const Cell *c) {
     return where(c->y > 0, peak - y * excess, -vexp(gap));
 }
 
-// Arguments: those of the Poisson, and the log concentration.
+// Arguments: those of the Poisson, and the log concentration r. With gap = (y - mean) / (r + mean),
+//   d/dlog(mean) = r gap,   d/dr = digamma(y + r) - digamma(r) + log(r / (r + mean)) - gap,
+// where digamma(x) = log x - 1 / 2x + stirling'(x).
 INLINE V negative_binomial(const Cell *c) {
     V mean = vexp(argument(c, 0) + c->offset) * vexp(argument(c, 1));
     V r = vexp(argument(c, 2)), n = c->y + r;
@@ -271,6 +301,8 @@ INLINE V negative_binomial(const Cell *c) {
     return r * excess + where(c->y > 0, positive, r * gap);
 }
 
+// L = -softplus(-logit) for y = 1 and -softplus(logit) for y = 0; the slope of softplus is a
+// sigmoid.
 INLINE V bernoulli(const Cell *c) {
     V sign = 1 - 2 * c->y;
     Sloped loss = softplus(sign * argument(c, 0));
@@ -278,6 +310,7 @@ INLINE V bernoulli(const Cell *c) {
     return -loss.value;
 }
 
+// L = logit_y - log sum_k exp(logit_k), so d/dlogit_k = [y = k] - probability_k.
 INLINE V categorical(const Cell *c) {
     V top = argument(c, 0), sum = all(0), chosen = all(0);
     for (int k = 1; k < c->arguments; k++) top = at_least(argument(c, k), top);
@@ -295,7 +328,10 @@ INLINE V gap_share(const Cell *c, int k) {
     return one_if(c->y > (float)k) - (float)(c->arguments - k) / (float)c->arguments;
 }
 
-// Arguments: the location, and the log of each gap between cuts. The cuts average zero.
+// Arguments: the location, and the log of each gap between cuts. The cuts average zero. With `past`
+// the location less the cut below y, and `width` the distance to the cut above,
+//   p = sigmoid(past) - sigmoid(past - width) = sigmoid(past) sigmoid(width - past) (1 - e^-width).
+// The first class lacks the first factor and the last class the second; both lack the third.
 INLINE V ordinal(const Cell *c) {
     V below = all(0), width = all(0);
     for (int k = 1; k < c->arguments; k++) {

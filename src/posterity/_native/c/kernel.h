@@ -1,103 +1,151 @@
-// What Python hands to the kernel. `_native/library.py` mirrors these structures, and
-// `_native/lowering.py` derives every size and index in them: none is read from a model file.
+// What Python hands to the kernel. `_native/structures.py` mirrors these structures and checks the
+// type and shape of every array. `_native/lowering.py` derives every size and place in them: none
+// is read from a model file.
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
 
+// Raise it, here and in `structures.py`, whenever the meaning of anything that Python passes
+// changes. Python refuses a binary of another version.
+enum { VERSION = 2 };
+
 enum { TILE = 64, LANES = 16, MOST_LAYERS = 4, MOST_SHARDS = 16, MOST_RANK = 32, STEPS = 20 };
+
+// All weights lie in one buffer, in rows as wide as the network. A place is an offset into it.
+// Each row of a table has many places, so those alone are 32-bit; Python refuses a larger buffer.
+typedef int64_t Size;
+typedef int32_t Place;
 
 // A learned scale: floor + exp(spread * position[own] + position[parent]). No parent is -1.
 typedef struct {
-    int32_t own, parent;
+    Size own, parent;
     float spread, floor;
 } Scale;
 
-// Entries of the position that share a scale, or -1 for none.
+// Entries that lie side by side both in the position and in the buffer, and share a scale. With
+// v = scale * multiplier * entry, each weight is centre + v, or sign * v^2 if `sign` is not 0.
 typedef struct {
-    int32_t start, length, scale;
-} Run;
+    Size start, place, length, scale, sign;
+} Stretch;
 
 // A log prior of linear * u + factor * exp(rate * u) - square * u^2 / 2, in place of N(0, 1).
 typedef struct {
-    int32_t entry;
+    Size entry;
     float linear, factor, rate, square;
 } Prior;
 
-// `knots` rows of the table, at `values`, are a basis times the `terms` rows at `coefficients`.
+// `knots` rows of the buffer, at `values`, are a basis times the `terms` rows at `coefficients`.
 typedef struct {
-    int32_t values, knots, coefficients, terms, basis;
+    Size values, knots, coefficients, terms, basis;
 } Curve;
 
 typedef struct {
-    int32_t size;      // of the position: a multiple of LANES
-    int32_t weights;   // floats in the buffer of weights
-    int32_t width;     // of every layer: a multiple of LANES
-    int32_t direct;    // first lanes, which skip the tanh and add to the first outputs
-    int32_t layers;    // dense layers after the first; with none, only direct lanes count
-    int32_t outputs;   // that depend on the row
-    int32_t constants; // that follow them and are a bias alone: the family's own quantities
+    Size size;      // of the position: a multiple of LANES
+    Size weights;   // floats in the buffer
+    Size width;     // of every layer: a multiple of LANES
+    Size direct;    // first lanes, which skip the tanh and add to the first outputs
+    Size layers;    // dense layers after the first; with none, only direct lanes count
+    Size outputs;   // that depend on the row
+    Size constants; // that follow them and are a bias alone: the family's own quantities
     // Places in the buffer. Each dense layer is (width + 1, width), with its bias last.
-    int32_t first_bias, dense, output_weights, output_bias;
-    int32_t family, targets, arguments;
-    int32_t scale_count, run_count, prior_count, curve_count;
-    const Scale *scales;
-    const Run *runs;
+    Size first_bias, dense, output_weights, output_bias;
+    Size family, targets, arguments;
+    Size scale_count, stretch_count, prior_count, curve_count, basis_count;
+    const Scale *scales; // a stretch with no scale names the one after the last, which is 1
+    const Stretch *stretches;
     const Prior *priors;
     const Curve *curves;
     const float *bases;
-    const int32_t *slot;     // (size): where each entry of a run goes in the buffer
     const float *multiplier; // (size)
     const float *centre;     // (weights): the buffer at position zero
     const float *ceiling;    // (outputs): where each levels off, or 0
     const int32_t *argument; // (targets, arguments): the output behind each of the family's
 } Model;
 
-// Rows are padded to whole tiles, with weight zero.
+// Up to four rows of a tile that look up the same place. A spare slot names the row TILE, which is
+// all zeros. A bend's `share` is of the place's right neighbour.
 typedef struct {
-    int32_t tiles, shards;
-    int32_t levels, bends; // look-ups a row: of one table row, and between two neighbours
-    const int32_t *level;  // (rows, levels): places in the buffer
-    const int32_t *left;   // (rows, bends)
-    const float *share;    // (rows, bends): of the right neighbour
-    const float *y;        // (targets, rows)
-    const float *weight;   // (rows)
-    const float *offset;   // (rows), or null
-    const float *side;     // (targets, rows), or null: 1 or -1 where y is censored
-    double total_weight;
-} Rows;
+    Place place;
+    uint8_t row[4];
+} LevelReaders;
 
-// One call's view of the problem. The result never depends on `threads`.
+typedef struct {
+    Place place;
+    uint8_t row[4];
+    float share[4];
+} BendReaders;
+
+// A table's rows, padded to whole tiles with rows of weight zero.
+typedef struct {
+    Size tiles, shards;
+    Size levels, bends; // look-ups a row: of one row of the buffer, and between two neighbours
+    Size pair_count;
+    const Place *pairs; // (pair_count, 2): pair k's sum is kept at the place -(k + 1) * width
+    const Place *level; // (tiles, levels, TILE)
+    const Place *left;  // (tiles, bends, TILE)
+    const float *share; // (tiles, bends, TILE): of the right neighbour
+    // The rest is null for a prediction. First the same look-ups by place, tile after tile.
+    const LevelReaders *level_readers;
+    const BendReaders *bend_readers;
+    const Size *reader_spans; // (tiles, 2, 2): where each tile's of either kind begin and end
+    const float *y;           // (targets, rows)
+    const float *weight;      // (rows)
+    const float *offset;      // (rows), or null
+    const float *side;        // (targets, rows), or null: 1 or -1 where y is censored
+    double total_weight;
+} Tiles;
+
+// Every entry point takes this, and one of the structures below it. The result never depends on
+// `threads`.
 typedef struct {
     const Model *model;
-    const Rows *rows;
+    const Tiles *rows;
+    Size threads, scratch_size;
     float *scratch;
-    int32_t threads;
 } Work;
 
 typedef struct {
+    const float *position;
+    float *gradient;
+    double log_density;
+} Evaluation;
+
+typedef struct {
+    Size draws;
+    const float *positions; // (draws, size)
+    const float *extra;     // (draws, rows, width), or null: added to the first layer's sums
+    float *outputs;         // (draws, outputs, rows)
+} Prediction;
+
+// Steps `first` to `first + count` of `total`, at a rate that falls to zero.
+typedef struct {
+    Size first, count, total;
+    double rate;
+    const float *anchor, *free;
+    float *position, *mean, *square;
+} Ascent;
+
+// `count` blocks of STEPS leapfrog steps. `_methods/mclmc.py` explains the schedule.
+typedef struct {
+    Size count, rank;
+    double memory, least_curvature;
+    // The schedule: a row of noise, and one of each of the others, for each block.
+    const float *noise, *jitter, *target, *tolerance, *step_rate, *scale_rate, *direction_rate;
+    const uint8_t *searching, *sampling;
+    // The chain, which is advanced in place.
     float *position, *velocity, *gradient;
     float *squares;    // the gradient's running mean square
     float *directions; // (rank, size), orthonormal: where the density is stiffest
     float *stiffness;  // (rank)
-    double log_density;
-} Chain;
-
-// The preconditioner is diag(scale) (I - U' diag(damping) U), with U the chain's directions.
-typedef struct {
-    int32_t rank;
-    float step_size, memory, scale_rate, direction_rate;
-    const float *noise, *scale, *damping;
-} Block;
-
-// Steps `first` to `first + count` of `total`, at a rate that falls to zero.
-typedef struct {
-    int32_t first, count, total;
-    float rate;
-    float *position, *mean, *square;
-    const float *anchor, *free;
-} Adam;
+    double lp, step_size, caution;
+    Size undone;
+    // The record of each block.
+    float *positions;
+    double *lps;
+    uint8_t *diverging;
+} Sampling;
 
 #define JOIN_(a, b, c) a##b##c
 #define JOIN(a, b, c) JOIN_(a, b, c)
 // Each instruction set exports its own copy of every entry point.
-#define EXPORT(type, name) __attribute__((visibility("default"))) type JOIN(SET, _, name)
+#define EXPORT(name) __attribute__((visibility("default"))) void JOIN(SET, _, name)

@@ -3,7 +3,7 @@
 
 // The weighted log likelihood of the TILE rows from `first`. `outputs` is (outputs + constants,
 // TILE), and `slopes`, of the same shape, gets the derivative by each of them.
-static float tile_log_likelihood(const Model *m, const Rows *rows, size_t first,
+static float tile_log_likelihood(const Model *m, const Tiles *rows, size_t first,
                                  const float *outputs, float *slopes) {
     V sum = {0};
     for (int t = 0; t < m->targets; t++) {
@@ -33,7 +33,7 @@ static float tile_log_likelihood(const Model *m, const Rows *rows, size_t first,
 
 // The terms that are the same for every row. `biases` holds each output's bias, which for a
 // constant output is its value. The derivatives by them are added to `slopes`.
-static double shared_log_likelihood(const Model *m, const Rows *rows, const float *biases,
+static double shared_log_likelihood(const Model *m, const Tiles *rows, const float *biases,
                                     float *slopes) {
     double value = 0;
     if (m->family == STUDENT_T || m->family == MIXTURE)

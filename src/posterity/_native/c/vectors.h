@@ -6,7 +6,9 @@ typedef int32_t Mask __attribute__((vector_size(4 * WIDTH), aligned(4)));
 typedef uint32_t Bits __attribute__((vector_size(4 * WIDTH), aligned(4)));
 
 #define INLINE static inline __attribute__((always_inline))
+#define NOINLINE static __attribute__((noinline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#define EACH_OF_FOUR UNROLLED for (int k = 0; k < 4; k++)
 #define AT(pointer) (*(V *)(pointer))
 #define LOG_ROOT_2PI 0.918938533f
 
@@ -28,6 +30,14 @@ INLINE V root(V x) {
 }
 #endif
 
+// Keeps x in a register. Without this, x86 compilers read it from memory again for each use.
+INLINE V held(V x) {
+#ifdef X86
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 INLINE V magnitude(V x) { return (V)((Mask)x & 0x7fffffff); }
 INLINE V clipped(V x, float reach) { return at_least(at_most(x, all(reach)), all(-reach)); }
 
@@ -39,11 +49,19 @@ INLINE float total(V x) {
 
 // A minimax rational function, within 2e-6. It reaches 1 where it is clipped, so that a saturated
 // unit has no slope left for its large input to multiply.
-INLINE V vtanh(V x) {
-    x = clipped(x, 7.3f);
-    V s = x * x;
-    return x * (1 + s * (0.12279629f + s * (0.00225476742f + s * 3.81398996e-6f))) /
-           (1 + s * (0.456120466f + s * (0.020973934f + s * 0.000139805196f)));
+// Each step waits for the last, so four vectors take their steps in turn.
+INLINE void tanh_of_four(V x[4]) {
+    V s[4], over[4], under[4];
+    EACH_OF_FOUR x[k] = clipped(x[k], 7.3f);
+    EACH_OF_FOUR s[k] = x[k] * x[k];
+    EACH_OF_FOUR over[k] = 591.183365f + s[k];
+    EACH_OF_FOUR over[k] = 32196.2803f + s[k] * over[k];
+    EACH_OF_FOUR over[k] = 262192.615f + s[k] * over[k];
+    EACH_OF_FOUR x[k] *= over[k];
+    EACH_OF_FOUR under[k] = 5499.2106f + s[k] * 36.6558899f;
+    EACH_OF_FOUR under[k] = 119591.418f + s[k] * under[k];
+    EACH_OF_FOUR under[k] = 262192.615f + s[k] * under[k];
+    EACH_OF_FOUR x[k] /= under[k];
 }
 
 // (exp(x) - 1 - x) / x^2, for |x| up to 0.35: a Chebyshev fit.
@@ -132,58 +150,4 @@ INLINE Sloped log_normal_tail(V z) {
     V scaled = t * vexp(sum), bell = vexp(-0.5f * z * z), beyond = scaled * bell;
     return (Sloped){where(z > 0, vlog(scaled) - 0.5f * z * z, vlog1p(-beyond)),
                     -0.398942280f * where(z > 0, 1 / scaled, bell / (1 - beyond))};
-}
-
-INLINE float dot(const float *a, const float *b, int count) {
-    V sums[4] = {{0}};
-    int i = 0;
-    for (; i + 4 * WIDTH <= count; i += 4 * WIDTH) UNROLLED for (int k = 0; k < 4; k++) {
-            sums[k] += AT(a + i + k * WIDTH) * AT(b + i + k * WIDTH);
-        }
-    float sum = total((sums[0] + sums[1]) + (sums[2] + sums[3]));
-    for (; i < count; i++) sum += a[i] * b[i];
-    return sum;
-}
-
-// A matrix with any strides, so that a transpose costs nothing.
-typedef struct {
-    const float *at;
-    ptrdiff_t row, column;
-} Strided;
-
-// C = start + A B for a block that stays in registers. `start` may be null.
-INLINE void block_product(int rows, int vectors, float *c, Strided start, Strided a, const float *b,
-                          int stride, int depth) {
-    V sums[8][LANES / WIDTH];
-    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int v = 0; v < vectors; v++) {
-        sums[i][v] = start.at ? AT(start.at + i * start.row + v * WIDTH) : all(0);
-    }
-    for (int k = 0; k < depth; k++) UNROLLED for (int i = 0; i < rows; i++) {
-            V factor = all(a.at[i * a.row + k * a.column]);
-            UNROLLED for (int v = 0; v < vectors; v++) {
-                sums[i][v] += factor * AT(b + k * stride + v * WIDTH);
-            }
-        }
-    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int v = 0; v < vectors; v++) {
-        AT(c + i * stride + v * WIDTH) = sums[i][v];
-    }
-}
-
-INLINE Strided moved(Strided m, int row, int column) {
-    return (Strided){m.at ? m.at + row * m.row + column * m.column : NULL, m.row, m.column};
-}
-
-// C (rows, width) = start + A (rows, depth) B (depth, width), `vectors` of a row at a time.
-INLINE void product(int vectors, float *c, Strided start, Strided a, const float *b, int rows,
-                    int depth, int width) {
-    const int together = 8 / vectors;
-    for (int j = 0; j < width; j += vectors * WIDTH) {
-        int i = 0;
-        for (; i + together <= rows; i += together)
-            block_product(together, vectors, c + i * width + j, moved(start, i, j), moved(a, i, 0),
-                          b + j, width, depth);
-        for (; i < rows; i++)
-            block_product(1, vectors, c + i * width + j, moved(start, i, j), moved(a, i, 0), b + j,
-                          width, depth);
-    }
 }

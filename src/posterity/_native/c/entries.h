@@ -1,0 +1,77 @@
+// What Python calls. Given a null `scratch`, each only sets `scratch_size` to the floats it needs.
+#pragma once
+
+static int only_counting(Work *work, const Arena *arena) {
+    work->scratch_size = arena->used;
+    return !arena->base;
+}
+
+EXPORT(evaluate)(Work *work, Evaluation *job) {
+    Arena arena = {work->scratch, 0};
+    Network n = new_network(work, &arena);
+    if (only_counting(work, &arena)) return;
+    Crew crew;
+    hire(&crew, &n, work->threads);
+    job->log_density = log_density(&crew, job->position, job->gradient);
+    dismiss(&crew);
+}
+
+EXPORT(predict)(Work *work, Prediction *job) {
+    Arena arena = {work->scratch, 0};
+    Network n = new_network(work, &arena);
+    if (only_counting(work, &arena)) return;
+    const Model *m = work->model;
+    const Size rows = work->rows->tiles * TILE;
+    for (Size draw = 0; draw < job->draws; draw++) {
+        set_weights(&n, job->positions + draw * m->size);
+        for (Size first = 0; first < rows; first += TILE) {
+            const float *extra = job->extra ? job->extra + (draw * rows + first) * m->width : NULL;
+            forward(&n, n.shards, first / TILE, extra);
+            for (Size o = 0; o < m->outputs; o++)
+                memcpy(job->outputs + (draw * m->outputs + o) * rows + first,
+                       n.shards[0].outputs + o * TILE, sizeof(float) * TILE);
+        }
+    }
+}
+
+// Adam on the likelihood, with a unit normal round the anchor in place of the prior. As
+// `_engine/adam.py`.
+EXPORT(ascend)(Work *work, Ascent *job) {
+    Arena arena = {work->scratch, 0};
+    Network n = new_network(work, &arena);
+    const Size size = work->model->size;
+    float *position = job->position, *gradient = take(&arena, size);
+    if (only_counting(work, &arena)) return;
+    Crew crew;
+    hire(&crew, &n, work->threads);
+    for (Size step = job->first; step < job->first + job->count; step++) {
+        log_likelihood(&crew, position, gradient);
+        float rate =
+            (float)(job->rate * (1 - (double)step / job->total) / (1 - pow(0.9, step + 1)));
+        float unbias = (float)(1 / (1 - pow(0.99, step + 1)));
+        for (Size i = 0; i < size; i += WIDTH) {
+            V g = AT(job->free + i) * (AT(gradient + i) - AT(position + i) + AT(job->anchor + i));
+            V mean = AT(job->mean + i) = 0.9f * AT(job->mean + i) + 0.1f * g;
+            V square = AT(job->square + i) = 0.99f * AT(job->square + i) + 0.01f * g * g;
+            AT(position + i) += rate * mean / (root(unbias * square) + 1e-8f);
+        }
+    }
+    dismiss(&crew);
+}
+
+EXPORT(sample)(Work *work, Sampling *job) {
+    Arena arena = {work->scratch, 0};
+    Network n = new_network(work, &arena);
+    Sampler s = new_sampler(&arena, work->model->size, job->rank);
+    if (only_counting(work, &arena)) return;
+    // The steps work on a copy of the chain that starts on cache lines.
+    Point chain = {job->position,   job->velocity,  job->gradient, job->squares,
+                   job->directions, job->stiffness, job->lp};
+    copy_point(&s.here, &chain, s.size, s.rank);
+    Crew crew;
+    hire(&crew, &n, work->threads);
+    for (Size b = 0; b < job->count; b++) run_block(&s, &crew, job, b);
+    dismiss(&crew);
+    copy_point(&chain, &s.here, s.size, s.rank);
+    job->lp = chain.lp;
+}

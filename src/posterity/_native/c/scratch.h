@@ -1,0 +1,69 @@
+// The kernel allocates nothing: it lays its arrays out in scratch space that Python provides.
+#pragma once
+
+// With a null base it only counts, which is how Python learns how much to provide.
+typedef struct {
+    float *base;
+    Size used;
+} Arena;
+
+INLINE Size rounded_up(Size count, Size unit) { return (count + unit - 1) / unit * unit; }
+
+// Each array starts on a cache line. A spare line follows it, which AddressSanitizer watches.
+static float *take(Arena *arena, Size floats) {
+    float *start = arena->base ? arena->base + arena->used : NULL;
+    Size room = rounded_up(floats, LANES) + LANES;
+    arena->used += room;
+#ifdef __SANITIZE_ADDRESS__
+    if (start) ASAN_POISON_MEMORY_REGION(start + floats, sizeof(float) * (room - floats));
+#endif
+    return start;
+}
+
+// What one thread needs to work through a share of the tiles.
+typedef struct {
+    float *gradient;               // by the buffer of weights
+    float *units[MOST_LAYERS + 1]; // (TILE + 1, width) each
+    float *by_row;                 // (TILE, padded outputs)
+    float *outputs, *slopes;       // (outputs + constants, TILE)
+    double log_likelihood;
+} Shard;
+
+typedef struct {
+    const Model *model;
+    const Tiles *rows;
+    Size padded_outputs;
+    Size before, length; // The buffer runs from the place -before, for `length` floats.
+    float *weights, *scales, *scale_slopes;
+    float *turned_dense, *turned_output; // transposes of those layers' weights
+    Shard shards[MOST_SHARDS];
+} Network;
+
+static float *take_buffer(Arena *arena, const Network *n) {
+    float *start = take(arena, n->length);
+    return start ? start + n->before : NULL;
+}
+
+static Network new_network(const Work *work, Arena *arena) {
+    const Model *m = work->model;
+    const Size width = m->width, all_outputs = m->outputs + m->constants;
+    Network n = {.model = m, .rows = work->rows, .before = work->rows->pair_count * width};
+    n.length = n.before + rounded_up(m->weights, LANES);
+    n.padded_outputs = rounded_up(m->outputs, WIDTH);
+    n.weights = take_buffer(arena, &n);
+    n.scales = take(arena, m->scale_count + 1), n.scale_slopes = take(arena, m->scale_count + 1);
+    n.turned_dense = take(arena, m->layers * width * width);
+    n.turned_output = take(arena, width * n.padded_outputs);
+    for (Shard *s = n.shards; s < n.shards + work->rows->shards; s++) {
+        s->gradient = take_buffer(arena, &n);
+        for (Size l = 0; l <= m->layers; l++) s->units[l] = take(arena, (TILE + 1) * width);
+        s->by_row = take(arena, TILE * n.padded_outputs);
+        s->outputs = take(arena, TILE * all_outputs), s->slopes = take(arena, TILE * all_outputs);
+    }
+    if (arena->base) {
+        // The weights that no position changes, and the padding of the outputs, are set once.
+        memcpy(n.weights, m->centre, sizeof(float) * m->weights);
+        memset(n.turned_output, 0, sizeof(float) * width * n.padded_outputs);
+    }
+    return n;
+}
