@@ -34,7 +34,7 @@ def count(tree: Tree) -> int:
     return len(leaves(tree)[0])
 
 
-def take(tree: Tree, examples: slice | np.ndarray) -> Tree:
+def take(tree: Tree, examples: slice | np.ndarray | int) -> Tree:
     return each(lambda leaf: leaf[examples], tree)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
 
@@ -287,50 +288,45 @@ class Lookup(Summed):
         return sums, sums.sum()
 
 
-def _is_identity(gradients: Array, width: int, repeats: int) -> bool:
-    """Whether each example's are the identity, stacked that many times."""
-    if gradients[0].size != repeats * width**2:
+class Factors(NamedTuple):
+    """The gradients in one weight array, as backward passes give them."""
+
+    gradients: Array
+    """(examples, passes, places, the layer's outputs). Anything but a layer or its bias has one
+    place, and all its entries on the last axis."""
+    inputs: Array | None = None
+    """A layer's: (examples, places, ...)"""
+    kind: str = "product"
+    """Or "window", for a convolution, or "lookup"."""
+    input_axis: int = 0
+
+    def block(self, width: int, size: int) -> JacobianBlock:
+        """For a weight of this size, where each `width` passes make a row."""
+        gradients, inputs = self.gradients, self.inputs
+        examples, passes, places, own = gradients.shape
+        rows = examples * passes // width
+        gradients = gradients.reshape(rows, width, places, own)
+        if inputs is not None and self.kind == "lookup":
+            return Lookup.of(gradients, inputs, size // own)
+        if inputs is not None and places > 1:
+            return Summed(gradients, inputs, self.input_axis, padded=self.kind == "product")
+        summed = gradients[:, :, 0] if places == 1 else gradients.sum(axis=2)
+        if _is_identity(summed):  # as for the last layer, which need not keep a copy for each row
+            summed = np.broadcast_to(np.eye(width), summed.shape)
+        summed = summed.astype(float, copy=False)
+        if inputs is None:
+            return JacobianBlock(summed)
+        inputs = inputs[:, 0].astype(float)
+        inputs = inputs if rows == examples else np.repeat(inputs, rows // examples, axis=0)
+        return Outer(summed, inputs, self.input_axis)
+
+
+def _is_identity(matrices: Array) -> bool:
+    if matrices.shape[1] != matrices.shape[2]:
         return False
-    unit = np.eye(width, dtype=gradients.dtype)
-    stacked = gradients.reshape(-1, width, width)
-    return bool((stacked[0] == unit).all() and (stacked == unit).all())
-
-
-def output_block(
-    rows: int, width: int, inputs: Array | None = None, input_axis: int = 0
-) -> JacobianBlock:
-    """Of the layer whose result is the network's, from its inputs; without them, of its bias."""
-    unit = np.broadcast_to(np.eye(width), (rows, width, width))
-    if inputs is None:
-        return JacobianBlock(unit)
-    return Outer(unit, inputs.reshape(rows, -1).astype(float), input_axis)
-
-
-def plain_block(gradients: Array, width: int) -> JacobianBlock:
-    """From each example's gradients in one weight, shaped (examples, outputs, *its shape)."""
-    positions = gradients.shape[1] // width
-    rows = len(gradients) * positions
-    if _is_identity(gradients, width, positions):
-        return output_block(rows, width)
-    return JacobianBlock(gradients.reshape(rows, width, -1).astype(float))
-
-
-def layer_block(
-    gradients: Array, inputs: Array, width: int, kind: str, input_axis: int, size: int
-) -> JacobianBlock:
-    """From gradients (examples, outputs, places, the layer's outputs), and inputs (examples,
-    places, ...), for a weight of this size. `kind` is "product", "window" or "lookup"."""
-    examples, outputs, places, own = gradients.shape
-    rows = examples * outputs // width
-    if kind == "lookup":
-        return Lookup.of(gradients.reshape(rows, width, places, own), inputs, size // own)
-    if own == width and _is_identity(gradients, outputs, 1):
-        return output_block(rows, width, inputs, input_axis)
-    gradients = gradients.reshape(rows, width, places, own)
-    if places > 1:
-        return Summed(gradients, inputs, input_axis, padded=kind == "product")
-    inputs = np.repeat(inputs[:, 0].astype(float), rows // examples, axis=0)
-    return Outer(gradients[:, :, 0].astype(float), inputs, input_axis)
+    unit = np.eye(matrices.shape[1], dtype=matrices.dtype)
+    same = matrices.strides[0] == 0
+    return bool((matrices[0] == unit).all() and (same or (matrices == unit).all()))
 
 
 def separated(matrix: Array) -> tuple[Array, Array] | None:

@@ -70,7 +70,10 @@ class Laplace(Method):
         shapes = {path: spec.shape for path, spec in density.specs.items()}
         form = Form.like(np.zeros((1, *bound.input_shape), float_dtype()))
         point = OnJax(
-            density.network, {k: np.zeros(v) for k, v in shapes.items()}, form, density.heads
+            density.network,
+            {k: np.zeros(v) for k, v in shapes.items()},
+            form=form,
+            heads=density.heads,
         )
         # A wrong subset is refused before the fit.
         point = point.choosing(self.subset, {k: v for k, v in shapes.items() if k not in positive})

@@ -1,7 +1,7 @@
 """A JAX network at fixed weights. Rows are padded to a tile, so new row counts compile nothing."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Self
@@ -18,11 +18,11 @@ from posterity._encoding.rows import float_dtype, pad_rows
 from posterity._errors import PosterityError
 from posterity._families import Head, Heads
 from posterity._laplace.batches import Batches
-from posterity._laplace.inputs import Form, Tree, count, each, leaves, signature
-from posterity._laplace.jacobian import Jacobian, layer_block, plain_block
-from posterity._laplace.linearised import Cost, squeezed
+from posterity._laplace.inputs import Form, Tree, count, each, leaves
+from posterity._laplace.jacobian import Factors
+from posterity._laplace.linearised import Linearised, tile_of
 from posterity._laplace.memory import WORKING_NUMBERS
-from posterity._laplace.subset import Subset, choose_subset
+from posterity._laplace.subset import choose_subset
 from posterity._model.adapters import UserNetwork, adapt, example_of, saved_network
 from posterity._model.networks import Network, Weights
 from posterity._model.wiring import Wiring
@@ -70,7 +70,13 @@ def _moved(program: _Program, weights: dict[str, Array], moves: Weights, X: Any)
     return jax.lax.map(at, moves)
 
 
-def _differentiate(static: tuple[_Program, tuple[str, ...]], weights: Any, X: Any) -> Any:
+def _pushed(program: _Program, weights: dict[str, Array], moves: Weights, X: Any) -> Any:
+    chosen = {path: weights[path] for path in moves}
+    outputs, push = jax.linearize(lambda w: program.rows(weights | w, X), chosen)
+    return outputs, jax.lax.map(push, moves)
+
+
+def _pulled(static: tuple[_Program, tuple[str, ...]], weights: Any, X: Any, seeds: Array) -> Any:
     """The outputs; and by path, gradients in a layer's results and its inputs, or in a weight."""
     program, paths = static
     wiring = program.wiring(weights, X)
@@ -81,12 +87,14 @@ def _differentiate(static: tuple[_Program, tuple[str, ...]], weights: Any, X: An
     nudges = {index: jnp.zeros(result.shape, result.dtype) for index, result in results.items()}
     others = {path: weights[path] for path in paths if path not in layers}
 
-    def run(nudges: dict[int, Array], others: dict[str, Array], x: Any) -> Any:
-        outputs, operands = wiring.run(weights | others, x, nudges)
-        return outputs, (outputs, operands)
-
-    def one(x: Any) -> Any:
-        (nudged, found), (outputs, operands) = jax.jacrev(run, (0, 1), True)(nudges, others, x)
+    def one(x: Any, seeds: Array) -> Any:
+        outputs, pull, operands = jax.vjp(
+            lambda nudges, others: wiring.run(weights | others, x, nudges),
+            *(nudges, others),
+            has_aux=True,
+        )
+        nudged, plain = jax.vmap(pull)(seeds.astype(outputs.dtype))
+        found: Any = {path: (g.reshape(len(seeds), 1, -1),) for path, g in plain.items()}
         for path, uses in layers.items():
             inputs = [wiring.inputs(use, operands[use.equation]) for use in uses]
             gradients = [
@@ -96,7 +104,7 @@ def _differentiate(static: tuple[_Program, tuple[str, ...]], weights: Any, X: An
             found[path] = jnp.concatenate(gradients, axis=1), jnp.concatenate(inputs)
         return outputs, found
 
-    return jax.vmap(one)(X)
+    return jax.vmap(one, (0, 0 if seeds.ndim == 3 else None))(X, seeds)
 
 
 def _product(program: _Program, weights: Any, vectors: Any, X: Any, middle: Any, slope: Any) -> Any:
@@ -119,16 +127,12 @@ def _product(program: _Program, weights: Any, vectors: Any, X: Any, middle: Any,
 
 @saved_as("laplace.OnJax", without=["heads"])
 @dataclass(frozen=True, eq=False)
-class OnJax:
-    """A `Linearised`."""
-
+class OnJax(Linearised):
     network: Network
     weights: Mapping[str, np.ndarray]
-    form: Form
-    heads: Heads = field(default_factory=Heads)
-    subset: Subset = field(default_factory=lambda: Subset({}, {}))
-    channels_first: bool = False
     _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    xp = jnp
 
     @classmethod
     def of(cls, network: Any, params: Any, inputs: Tree, ragged: bool) -> Self:
@@ -139,7 +143,7 @@ class OnJax:
             if ragged or not isinstance(inputs, np.ndarray):
                 name = type(network).__name__
                 raise PosterityError(f"{name} takes rows of one shape. Pass X as one array.")
-            return cls(network, params, Form.like(floats))
+            return cls(network, params, form=Form.like(floats))
         inputs = each(lambda own, cast: cast if own.dtype.kind == "f" else own, inputs, floats)
         try:
             if network.convention(example_of(inputs)).integer:
@@ -150,7 +154,7 @@ class OnJax:
             network.convention(example_of(inputs := floats))
         network = network.without_stopped(example_of(inputs))
         weights = {path: np.asarray(weight) for path, weight in network.given.items()}
-        return cls(network, weights, Form.like(inputs, ragged))
+        return cls(network, weights, form=Form.like(inputs, ragged))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_known": {}}
@@ -193,16 +197,16 @@ class OnJax:
                 )
         self.network._check_inputs(inputs)
 
-    def cost(self, inputs: Tree) -> Cost:
-        if (key := signature(inputs)) not in self._known:
-            wiring, shapes = self._wiring(inputs), self.subset.shapes
-            written = sum(math.prod(shapes[p]) for p in shapes if p not in wiring.layers)
-            written += sum(map(len, self.subset.indices.values()))
-            moving = sum(n for paths, n in wiring.activations.items() if paths & shapes.keys())
-            numbers = wiring.outputs * (written + moving // 2 + 1) + wiring.activations.total() // 2
-            most = _MOST_RAGGED_ROWS if self.form.ragged else _MOST_ROWS
-            self._known[key] = Cost.of(numbers, WORKING_NUMBERS, most)
-        return self._known[key]
+    def _footprint(self, inputs: Tree, paths: Sequence[str], seeds: int) -> int:
+        wiring, subset = self._wiring(inputs), self.subset
+        written = sum(math.prod(subset.shapes[p]) for p in paths if p not in wiring.layers)
+        written += sum(len(subset.indices.get(path, ())) for path in paths)
+        moving = sum(n for sources, n in wiring.activations.items() if sources & set(paths))
+        return seeds * (written + moving // 2 + 1) + wiring.activations.total() // 2
+
+    def _tile(self, numbers: int) -> int:
+        most = _MOST_RAGGED_ROWS if self.form.ragged else _MOST_ROWS
+        return tile_of(numbers, WORKING_NUMBERS, most)
 
     def outputs(self, inputs: Tree, shifts: np.ndarray) -> np.ndarray:
         X, weights, parts = self._padded(inputs), self._on_device(), []
@@ -214,20 +218,18 @@ class OnJax:
         rows = count(inputs) * outputs.shape[1] // count(X)
         return outputs[: len(shifts), :rows].astype(float)
 
-    def jacobian(self, inputs: Tree) -> tuple[np.ndarray, Jacobian]:
-        static = self._program, tuple(self.subset.shapes)
-        arguments = self._on_device(), self._padded(inputs)
-        found = compiled(_differentiate, static, *arguments)(*arguments)
+    def factors(
+        self, inputs: Tree, paths: Sequence[str], seeds: np.ndarray, tile: int
+    ) -> tuple[np.ndarray, dict[str, Factors]]:
+        X, seeds = self._padded(inputs, tile), seeds.astype(float_dtype(), copy=False)
+        arguments = self._on_device(), X, pad_rows(seeds, count(X)) if seeds.ndim == 3 else seeds
+        found = compiled(_pulled, (self._program, tuple(paths)), *arguments)(*arguments)
         outputs, found = jax.tree.map(lambda array: np.asarray(array)[: count(inputs)], found)
-        layers, width, blocks = self._wiring(inputs).layers, self.heads.width, []
-        for path, shape in self.subset.shapes.items():
-            if uses := layers.get(path):
-                kind, axis = uses[0].kind, uses[0].input_axis
-                gradients, seen = found[path]
-                blocks.append(layer_block(gradients, seen, width, kind, axis, math.prod(shape)))
-            else:
-                blocks.append(plain_block(found[path], width))
-        return outputs.reshape(-1, width).astype(float), Jacobian.of(blocks, self.subset)
+        kinds = {
+            p: (use.kind, use.input_axis) for p, (use, *_) in self._wiring(inputs).layers.items()
+        }
+        factors = {path: Factors(*found[path], *kinds.get(path, ())) for path in paths}
+        return outputs.reshape(-1, self.heads.width).astype(float), factors
 
     def product(
         self, inputs: Tree, vectors: np.ndarray, middle: np.ndarray, slope: np.ndarray | None
@@ -245,24 +247,25 @@ class OnJax:
             parts += [self.subset.flatten({p: v[i] for p, v in found.items()}) for i in range(step)]
         return np.array(parts[: len(vectors)])
 
-    def function(self, shift: np.ndarray, mean: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        weights, moves = self._on_device(), self.subset.unflatten(shift.astype(float_dtype()))
-        chosen, program = {path: weights[path] for path in moves}, self._program
+    def _own_array(self, like: np.ndarray, values: Any) -> Array:
+        return jnp.asarray(values, float_dtype() if like.dtype.kind == "f" else None)
 
-        def drawn(X: Any) -> Array:
-            X, one = self._traced(X)
-            value, change = jax.jvp(lambda w: program.rows(weights | w, X), (chosen,), (moves,))
-            return squeezed(mean(value + change), one)
+    def _tangents(self, X: Tree, moves: Mapping[str, np.ndarray]) -> tuple[Array, Array]:
+        narrow: Any = {path: move.astype(float_dtype()) for path, move in moves.items()}
+        return _pushed(self._program, self._on_device(), narrow, X)
 
-        return drawn
+    def _gradients(self, X: Tree) -> tuple[Array, dict[str, Array]]:
+        program, weights = self._program, self._on_device()
+        chosen = {path: weights[path] for path in self.subset.shapes}
+        of_one = jax.jacrev(lambda w, x: program.one(weights | w, x))
+        return program.rows(weights, X), jax.vmap(of_one, (None, 0))(chosen, X)
 
-    def mean_and_variance(
-        self, X: Any, times: Callable[[np.ndarray], np.ndarray]
-    ) -> tuple[Array, Array]:
-        (X, one), weights, subset = self._traced(X), self._on_device(), self.subset
+    def _through_jax(self, function: Callable[[Any], Any], values: Array) -> Array:
+        return function(values)
 
+    def _quadratic(self, rows: Array, times: Callable[[np.ndarray], np.ndarray]) -> Array:
         def in_float64(rows: Any) -> tuple[np.ndarray, np.ndarray]:
-            flat = np.asarray(rows, float).reshape(-1, subset.size)
+            flat = np.asarray(rows, float).reshape(-1, rows.shape[-1])
             moved = times(flat)
             squares = (flat * moved).sum(axis=1).reshape(rows.shape[:-1])
             return squares.astype(rows.dtype), moved.reshape(rows.shape).astype(rows.dtype)
@@ -280,15 +283,7 @@ class OnJax:
             squares, moved = quadratic(*primals)
             return squares, 2 * (moved * tangents[0]).sum(axis=1)
 
-        def gradients(x: Any) -> Array:
-            chosen = {path: weights[path] for path in subset.shapes}
-            found = jax.jacrev(lambda w: self._program.one(weights | w, x))(chosen)
-            flat = {path: found[path].reshape(len(found[path]), -1) for path in chosen}
-            return jnp.hstack([v[:, subset.indices.get(p, slice(None))] for p, v in flat.items()])
-
-        mean, rows = self._program.rows(weights, X), jax.vmap(gradients)(X)
-        variances = variance(rows.reshape(mean.size, -1)).reshape(mean.shape)
-        return squeezed(mean, one), squeezed(variances, one)
+        return variance(rows)
 
     def _saved_form(self) -> Tagged:
         return fields_of(self, network=saved_network(self.network, self.form.example))
@@ -306,16 +301,10 @@ class OnJax:
                 self._known[dtype] = {k: jnp.asarray(v, dtype) for k, v in self.weights.items()}
         return self._known[dtype]
 
-    def _padded(self, inputs: Tree) -> Tree:
-        size = shardable(self.cost(inputs).tile)
+    def _padded(self, inputs: Tree, tile: int | None = None) -> Tree:
+        size = shardable(tile or self.cost(inputs).tile)
 
         def padded(leaf: np.ndarray) -> np.ndarray:
             return pad_rows(leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype)), size)
 
         return shard_rows(each(padded, inputs))
-
-    def _traced(self, X: Any) -> tuple[Tree, bool]:
-        def converted(like: np.ndarray, leaf: Any) -> Array:
-            return jnp.asarray(leaf, float_dtype() if like.dtype.kind == "f" else None)
-
-        return self.form.as_rows(X, converted)

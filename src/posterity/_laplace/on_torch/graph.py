@@ -12,6 +12,9 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import GradientEdge
 
+from posterity._laplace.inputs import to_numpy
+from posterity._laplace.jacobian import Factors
+
 Node = Any
 
 _WEIGHT_SLOTS = {"MmBackward0": 1, "AddmmBackward0": 2, "ConvolutionBackward0": 1}
@@ -39,6 +42,11 @@ class LayerUse(NamedTuple):
         if self.kind == "lookup" and 0 <= (padding := self.node._saved_padding_idx) < 2**62:
             gradients = gradients * (self.inputs() != padding)[:, None]  # That row is fixed.
         return gradients
+
+    def factors(self, gradients: Tensor, examples: int) -> Factors:
+        """Of the layer that gives the outputs, whose gradients are the seeds themselves."""
+        inputs = None if self.kind == "bias" else self.inputs().unflatten(0, (examples, -1))
+        return Factors(to_numpy(gradients), to_numpy(inputs), self.kind, self.input_axis)
 
     def inputs(self) -> Tensor:
         """(places of all examples, its inputs), or the rows looked up."""
@@ -109,27 +117,29 @@ class Graph:
         alone = len(self._readers.get(node, ())) <= 1
         return node is not None and alone and use.node.name() in ("MmBackward0", *_PLAIN_SUMS)
 
-    def factors(self, paths: list[str], examples: int) -> dict[str, tuple[Tensor, Tensor | None]]:
-        """Gradients (examples, outputs, places, its outputs) and inputs (examples, places, ...).
+    def factors(self, paths: list[str], seeds: Tensor) -> dict[str, Factors]:
+        """From a backward pass for each of the `seeds` (examples, count, an example's outputs).
 
         A layer is left out unless its places can be shown to belong to one example each.
         """
         results = list(dict.fromkeys(use.result for path in paths for use in self.layers[path]))
         if not results:
             return {}
-        flat, edges = self.outputs.reshape(examples, -1), [GradientEdge(n, 0) for n in results]
-        mixing = torch.randn(flat.shape, generator=torch.Generator().manual_seed(0)).to(flat)
-        units = torch.eye(flat.shape[1]).to(flat)[:, None].expand(-1, *flat.shape)
-        passes = [torch.autograd.grad(flat, edges, u, retain_graph=True) for u in (mixing, *units)]
+        flat, edges = self.outputs.reshape(len(seeds), -1), [GradientEdge(n, 0) for n in results]
+        seeds = seeds.to(flat)
+        mixing = torch.randn(seeds.shape[:2], generator=torch.Generator().manual_seed(0)).to(flat)
+        every = (mixing[:, None] @ seeds)[:, 0], *seeds.unbind(1)
+        passes = [torch.autograd.grad(flat, edges, seed, retain_graph=True) for seed in every]
         stacked = dict(zip(results, map(torch.stack, zip(*passes, strict=True)), strict=True))
-        found: dict[str, tuple[Tensor, Tensor | None]] = {}
+        found = {}
         for path in paths:
-            parts = [_by_example(use, stacked[use.result], mixing) for use in self.layers[path]]
+            uses = self.layers[path]
+            parts = [_by_example(use, stacked[use.result], mixing) for use in uses]
             if None not in parts:
                 gradients, inputs = zip(*parts, strict=True)
-                found[path] = (
-                    _joined(gradients, 2),
-                    None if inputs[0] is None else _joined(inputs, 1),
+                joined = None if inputs[0] is None else _joined(inputs, 1)
+                found[path] = Factors(
+                    _joined(gradients, 2), joined, uses[0].kind, uses[0].input_axis
                 )
         return found
 
@@ -178,8 +188,8 @@ def _transposes(node: Node) -> bool:
     return flips or node.name() == "TBackward0"
 
 
-def _joined(parts: Any, axis: int) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts, axis)
+def _joined(parts: Any, axis: int) -> Any:
+    return to_numpy(parts[0].contiguous() if len(parts) == 1 else torch.cat(parts, axis))
 
 
 def _by_example(use: LayerUse, gradients: Tensor, mixing: Tensor) -> Any:

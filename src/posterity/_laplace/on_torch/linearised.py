@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,19 +16,13 @@ from posterity._errors import PosterityError
 from posterity._families import Heads
 from posterity._laplace.batches import Batches
 from posterity._laplace.inputs import Form, Tree, count, each, leaves, signature, take, to_numpy
-from posterity._laplace.jacobian import (
-    Jacobian,
-    JacobianBlock,
-    layer_block,
-    output_block,
-    plain_block,
-)
-from posterity._laplace.linearised import Cost, squeezed
+from posterity._laplace.jacobian import Factors
+from posterity._laplace.linearised import Linearised, tile_of
 from posterity._laplace.memory import WORKING_NUMBERS
 from posterity._laplace.on_torch.bridges import Symmetric, ThroughJax
 from posterity._laplace.on_torch.graph import Graph
 from posterity._laplace.on_torch.module import Module
-from posterity._laplace.subset import Subset, choose_subset
+from posterity._laplace.subset import choose_subset
 from posterity._model.adapters import check_answers, check_arrays, nudged
 
 Array = np.ndarray
@@ -38,18 +32,13 @@ _MOST_ROWS = 512
 
 @saved_as("torch.Point", without=["module", "heads", "_measured"])
 @dataclass(frozen=True, eq=False)
-class OnTorch:
-    """A `Linearised`."""
-
+class OnTorch(Linearised):
     module: Module
-    form: Form
-    heads: Heads = field(default_factory=Heads)
-    subset: Subset = field(default_factory=lambda: Subset({}, {}))
-    channels_first: bool = False
     factored: frozenset[str] = frozenset()
     """The weights that are layers or biases. It is settled once, so that all tiles agree."""
     _measured: dict[Any, tuple[tuple[int, ...], int]] = field(default_factory=dict, repr=False)
-    _costs: dict[Any, Cost] = field(default_factory=dict, init=False, repr=False)
+
+    xp = torch
 
     @classmethod
     def of(cls, network: Any, params: Any, inputs: Tree, ragged: bool) -> Self:
@@ -76,7 +65,7 @@ class OnTorch:
             except PosterityError as error:
                 errors.append(error)
             else:
-                return cls(module, Form.like(trial, ragged), _measured=measured)
+                return cls(module, form=Form.like(trial, ragged), _measured=measured)
         raise errors[0]
 
     @cached_property
@@ -96,30 +85,28 @@ class OnTorch:
             chosen = choose_subset(subset, shapes, lambda: point._graph(probe, shapes).last_layer())
             graph = point._graph(probe, chosen.shapes)
             last = {path for path in graph.layers if graph.gives_outputs(path, heads.width)}
-            inner = graph.factors([path for path in graph.layers if path not in last], 3)
+            seed = torch.randn(3, 1, graph.outputs.numel() // 3, generator=torch.Generator())
+            inner = graph.factors([path for path in graph.layers if path not in last], seed)
         return replace(point, subset=chosen, factored=frozenset([*last, *inner]))
 
     def check(self, inputs: Tree) -> None:
         self._measure(inputs)
 
-    def cost(self, inputs: Tree) -> Cost:
-        if (key := signature(inputs)) not in self._costs:
-            (shape, largest), width = self._measure(inputs), self.heads.width
-            with self.module.running():
-                graph = self._graph(take(inputs, np.array([0, 0])), self.subset.shapes)
-            numbers, outputs = 4 * largest + math.prod(shape) * width, math.prod(shape)
-            for path, weight in graph.weights.items():
-                if (
-                    path not in self.factored
-                    or path not in graph.layers
-                    or path in self.subset.indices
-                ):
-                    numbers += outputs * weight.numel()
-                elif not graph.gives_outputs(path, width):
-                    results = sum(use.shape.numel() for use in graph.layers[path]) // 2
-                    numbers += results * (outputs + 4 + 9 * (weight.ndim > 2))
-            self._costs[key] = Cost.of(numbers, 2 * WORKING_NUMBERS, _MOST_ROWS)
-        return self._costs[key]
+    def _footprint(self, inputs: Tree, paths: Sequence[str], seeds: int) -> int:
+        (shape, largest), width = self._measure(inputs), self.heads.width
+        with self.module.running():
+            graph = self._graph(take(inputs, np.array([0, 0])), paths)
+        numbers = 4 * largest + math.prod(shape) * width
+        for path, weight in graph.weights.items():
+            if path not in self.factored or path not in graph.layers or path in self.subset.indices:
+                numbers += seeds * weight.numel()
+            elif not graph.gives_outputs(path, width):
+                results = sum(use.shape.numel() for use in graph.layers[path]) // 2
+                numbers += results * (seeds + 4 + 9 * (weight.ndim > 2))
+        return numbers
+
+    def _tile(self, numbers: int) -> int:
+        return tile_of(numbers, 2 * WORKING_NUMBERS, _MOST_ROWS)
 
     def outputs(self, inputs: Tree, shifts: Array) -> Array:
         module, found = self.module, []
@@ -130,70 +117,66 @@ class OnTorch:
                 found.append(self._rows(each(module.tensor, inputs), weights))
         return to_numpy(torch.stack(found)).astype(float)
 
-    def jacobian(self, inputs: Tree) -> tuple[Array, Jacobian]:
-        width, blocks = self.heads.width, dict[str, JacobianBlock]()
-        with self.module.running():
-            graph = self._graph(inputs, self.factored)
-            outputs = to_numpy(graph.outputs).astype(float)
-            for path, (use, *_) in graph.layers.items():
-                if graph.gives_outputs(path, width):
-                    given = None if use.kind == "bias" else to_numpy(use.inputs())
-                    blocks[path] = output_block(len(outputs), width, given, use.input_axis)
-            inner = [path for path in graph.layers if path not in blocks]
-            for path, (gradients, given) in graph.factors(inner, count(inputs)).items():
-                use, size = graph.layers[path][0], self.weights[path].size
-                if given is None:
-                    blocks[path] = plain_block(to_numpy(gradients.sum(2)), width)
-                else:
-                    factors = to_numpy(gradients.contiguous()), to_numpy(given.contiguous())
-                    blocks[path] = layer_block(*factors, width, use.kind, use.input_axis, size)
-        if rest := [path for path in self.subset.shapes if path not in blocks]:
-            for path, gradients in self._gradients(each(self.module.tensor, inputs), rest).items():
-                blocks[path] = plain_block(to_numpy(gradients), width)
-        return outputs, Jacobian.of([blocks[path] for path in self.subset.shapes], self.subset)
+    def factors(
+        self, inputs: Tree, paths: Sequence[str], seeds: Array, tile: int
+    ) -> tuple[Array, dict[str, Factors]]:
+        module, width, examples = self.module, self.heads.width, count(inputs)
+        with module.running():
+            given = module.tensor(seeds).expand(examples, -1, -1)
+            graph = self._graph(inputs, [path for path in paths if path in self.factored])
+            found = {
+                path: use.factors(given.unflatten(2, (-1, width)), examples)
+                for path, (use, *_) in graph.layers.items()
+                if graph.gives_outputs(path, width)
+            }
+            found |= graph.factors([path for path in graph.layers if path not in found], given)
+            if rest := [path for path in paths if path not in found]:
+                for path, plain in self._pulled(each(module.tensor, inputs), rest, given).items():
+                    found[path] = Factors(to_numpy(plain).reshape(*given.shape[:2], 1, -1))
+        return to_numpy(graph.outputs).astype(float), found
 
     def product(self, inputs: Tree, vectors: Array, middle: Array, slope: Array | None) -> Array:
         module, found = self.module, []
         with module.running(twice=True):
             weights, moves = module.leaves(self.subset.shapes), self._arrays(vectors)
             outputs = self._rows(each(module.tensor, inputs), weights)
-            # Jᵀu is linear in u, so its gradient in u gives J v without forward mode.
-            u = torch.zeros_like(outputs) if slope is None else module.tensor(slope)
-            pulled = _grad(outputs, [*weights.values()], u.requires_grad_(), create_graph=True)
-            curvature = module.tensor(middle)
-            for i in range(len(vectors)):
-                along = sum((p * v[i]).sum() for p, v in zip(pulled, moves.values(), strict=True))
-                (moved,) = _grad(along, [u])
+            at = torch.zeros_like(outputs) if slope is None else module.tensor(slope)
+            push, curvature = _pushing(outputs, weights, at), module.tensor(middle)
+            for move in zip(*moves.values(), strict=True):
+                moved, along = push(move)
                 total = (outputs * (curvature @ moved[..., None])[..., 0]).sum()
                 parts = _grad(total if slope is None else total + along, [*weights.values()])
                 found.append(dict(zip(weights, map(to_numpy, parts), strict=True)))
         return np.array([self.subset.flatten(one) for one in found])
 
-    def function(self, shift: Array, mean: Callable[[Any], Any]) -> Callable[[Any], Tensor]:
-        def drawn(X: Any) -> Tensor:
-            (X, one), moves = self._given(X), self._arrays(shift)
-            wanted = _wants_gradient(X)
-            with self.module.running(twice=True):
-                weights = self.module.leaves(moves)
-                u = torch.zeros_like(outputs := self._rows(X, weights), requires_grad=True)
-                pulled = _grad(outputs, [*weights.values()], u, create_graph=True)
-                along = sum((p * v).sum() for p, v in zip(pulled, moves.values(), strict=True))
-                moved = outputs + _grad(along, [u], create_graph=wanted)[0]
-                values = squeezed(ThroughJax.apply(moved, mean), one)
-            return values if wanted else values.detach()
+    def _own_array(self, like: Array, values: Any) -> Tensor:
+        tensor = self.module.tensor(values)
+        return tensor.to(self.module.like.dtype) if like.dtype.kind == "f" else tensor
 
-        return drawn
+    def _tangents(self, X: Tree, moves: Mapping[str, Array]) -> tuple[Tensor, Tensor]:
+        module, wanted = self.module, _wants_gradient(X)
+        with module.running(twice=True):
+            weights = module.leaves(moves)
+            outputs = self._rows(each(module.tensor, X), weights)
+            push = _pushing(outputs, weights, torch.zeros_like(outputs), wanted)
+            each_move = zip(*map(module.tensor, moves.values()), strict=True)
+            tangents = torch.stack([push(move)[0] for move in each_move])
+        return outputs if wanted else outputs.detach(), tangents
 
-    def mean_and_variance(self, X: Any, times: Callable[[Array], Array]) -> tuple[Tensor, Tensor]:
-        (X, one), subset = self._given(X), self.subset
+    def _gradients(self, X: Tree) -> tuple[Tensor, dict[str, Tensor]]:
         wanted = _wants_gradient(X)
-        with self.module.running(twice=True):
-            mean, found = self._rows(X, {}), self._gradients(X, [*subset.shapes], wanted)
-            flat = {path: values.reshape(mean.numel(), -1).cpu() for path, values in found.items()}
-            rows = torch.hstack([v[:, subset.indices.get(p, slice(None))] for p, v in flat.items()])
-            variance = (rows * Symmetric.apply(rows.double(), times)).sum(1).to(mean).view_as(mean)
-        mean, variance = (squeezed(v if wanted else v.detach(), one) for v in (mean, variance))
-        return mean, variance
+        with self.module.running():
+            outputs = self._rows(X := each(self.module.tensor, X), {})
+            seeds = torch.eye(outputs.numel() // count(X)).to(outputs).expand(count(X), -1, -1)
+            found = outputs, self._pulled(X, [*self.subset.shapes], seeds, wanted)
+        return found if wanted else each(Tensor.detach, found)
+
+    def _quadratic(self, rows: Tensor, times: Callable[[Array], Array]) -> Tensor:
+        precise = rows.cpu().double()
+        return (precise * Symmetric.apply(precise, times)).sum(1).to(rows)
+
+    def _through_jax(self, function: Callable[[Any], Any], values: Tensor) -> Tensor:
+        return ThroughJax.apply(values, function)
 
     def _saved_form(self) -> Tagged:
         return fields_of(
@@ -224,10 +207,8 @@ class OnTorch:
 
     def _rows(self, X: Tree, weights: Mapping[str, Tensor]) -> Tensor:
         """(rows, width)"""
-        outputs, width = self.module(X, weights), self.heads.width
-        if self.channels_first:
-            outputs = outputs.reshape(count(X), width, -1).swapaxes(1, 2)
-        return outputs.reshape(-1, width)
+        outputs = self.module(X, weights)
+        return self._by_position(outputs.reshape(count(X), -1))
 
     def _graph(self, inputs: Tree, paths: Any) -> Graph:
         weights = self.module.leaves(paths)
@@ -236,36 +217,51 @@ class OnTorch:
     def _arrays(self, flat: Array) -> dict[str, Tensor]:
         return {path: self.module.tensor(v) for path, v in self.subset.unflatten(flat).items()}
 
-    def _given(self, X: Any) -> tuple[Tree, bool]:
-        def converted(like: Array, leaf: Any) -> Tensor:
-            tensor = self.module.tensor(leaf)
-            return tensor.to(self.module.like.dtype) if like.dtype.kind == "f" else tensor
-
-        return self.form.as_rows(X, converted)
-
-    def _gradients(self, X: Tree, paths: list[str], in_inputs: bool = False) -> dict[str, Tensor]:
-        """(examples, outputs, *a weight's shape); one example at a time where `vmap` fails."""
+    def _pulled(
+        self, X: Tree, paths: list[str], seeds: Tensor, in_inputs: bool = False
+    ) -> dict[str, Tensor]:
+        """(examples, seeds, *a weight's shape); one example at a time where `vmap` fails."""
 
         def one(weights: dict[str, Tensor], x: Tree) -> Tensor:
             return self._rows(each(lambda leaf: leaf[None], x), weights).ravel()
+
+        def pulled(x: Tree, seeds: Tensor) -> dict[str, Tensor]:
+            return torch.func.vmap(torch.func.vjp(lambda w: one(w, x), weights)[1])(seeds)[0]
 
         with self.module.running(twice=True), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "There is a performance drop")
             weights = {path: self.module.tensors[path].detach() for path in paths}
             try:
-                found = torch.func.vmap(torch.func.jacrev(one), (None, 0))(weights, X)
-                return {path: found[path] for path in paths}
+                return torch.func.vmap(pulled)(X, seeds)
             except RuntimeError:
-                weights = self.module.leaves(paths)
-            rows = [
-                _grad(output, [*weights.values()], create_graph=in_inputs)
-                for i in range(count(X))
-                for output in one(weights, each(lambda leaf: leaf[i], X))  # noqa: B023
-            ]
+                weights, rows = self.module.leaves(paths), []
+            for i in range(count(X)):
+                outputs = one(weights, take(X, i))
+                rows += [
+                    _grad(outputs, [*weights.values()], seed, create_graph=in_inputs)
+                    for seed in seeds[i]
+                ]
         stacked = (
             torch.stack(part).unflatten(0, (count(X), -1)) for part in zip(*rows, strict=True)
         )
         return dict(zip(paths, stacked, strict=True))
+
+
+def _pushing(
+    outputs: Tensor, weights: Mapping[str, Tensor], u: Tensor, in_inputs: bool = False
+) -> Callable[[Sequence[Tensor]], tuple[Tensor, Any]]:
+    """A function from v to J v and u · J v.
+
+    Jᵀu is linear in u, so the gradient of v · Jᵀu in u is J v. Unlike forward mode, this runs only
+    the layers after the chosen weights again, and nearly every operation supports it.
+    """
+    pulled = _grad(outputs, [*weights.values()], u.requires_grad_(), create_graph=True)
+
+    def push(move: Sequence[Tensor]) -> tuple[Tensor, Any]:
+        along = sum((part * v).sum() for part, v in zip(pulled, move, strict=True))
+        return _grad(along, [u], create_graph=in_inputs)[0], along
+
+    return push
 
 
 def _grad(value: Any, of: list[Tensor], seed: Tensor | None = None, **options: bool) -> Any:

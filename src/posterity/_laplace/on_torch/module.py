@@ -78,6 +78,7 @@ class Module:
     def tensor(self, values: Any) -> Tensor:
         """On the module's device; floats in its type. A tensor keeps its gradient."""
         values = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+        values = values.clone() if values.is_inference() else values
         return values.to(self.like.device, self.like.dtype if values.is_floating_point() else None)
 
     def leaves(self, paths: Any) -> dict[str, Tensor]:
