@@ -37,6 +37,7 @@ nav:
       - comparing.md
   - What does it tell me?:
       - predictions.md
+      - experiments.md
       - decisions.md
       - interpreting.md
   - What if my network is trained?:

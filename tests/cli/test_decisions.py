@@ -34,6 +34,12 @@ def test_totals_are_those_of_python_whatever_the_chunks(fitted, new, monkeypatch
         ("score --target z", "no column 'z'"),
         ("score --target y --target x", "predicts 1 target"),
         ("score --report new.csv", "overwritten"),
+        ("contrast --column z --from 0 --to 1", "no column 'z'"),
+        ("contrast --column x --from low --to 1", "low"),
+        ("contrast --column x --from 0 --to 1 --by z", "no column 'z'"),
+        ("contrast --column x --from 0 --to 1 --target z", "no column 'z'"),
+        ("contrast --column x --from 0 --to 1 --against a", "Add --by"),
+        ("contrast --column x --from 0 --to 1 --plot a.gif", ".png"),
         ("suggest --n 201", "there are 200"),
     ],
 )
@@ -81,3 +87,27 @@ def test_suggestions_seek_the_goal_and_come_as_a_spreadsheet(fitted, new):
         assert found["id"].tolist() == candidates["id"][found["line"] - 2].tolist()
         assert found["line"].nunique() == 3
         assert np.sin(found["x"][0]) == pytest.approx(best, abs=NOISE_SD)
+
+
+def test_a_contrast_is_corrected_if_the_file_holds_the_target(fitted, new, tmp_path):
+    new = new.assign(shop=["007", "12"] * 100)
+    new.to_csv("new.csv", index=False)
+    new.drop(columns="y").to_csv("inputs.csv", index=False)
+    asked = ("--column", COLOUR, "--from", "blue", "--to", "=1+1", "--by", "shop")
+    found = run("contrast", fitted.model, "new.csv", *asked, "--plot", "forest.svg")
+    found = found.table(dtype={"shop": str}, index_col="shop")
+    expected = po.interpret.contrast(
+        po.load(fitted.model), new, COLOUR, "blue", "=1+1", new.y, by="shop"
+    )
+    pd.testing.assert_frame_equal(found, expected, check_index_type=False, check_dtype=False)
+    assert (abs(found["mean"] - 1) < found.upper - found.lower).all()
+    assert ">007<" in (tmp_path / "forest.svg").read_text()
+    own = run("contrast", fitted.model, "inputs.csv", *asked, "--against", "12")
+    assert not own.table().corrected.any()
+    assert "own view" in own.err
+
+
+def test_a_contrast_of_a_number_reads_its_values_as_numbers(fitted, new):
+    result = run("contrast", fitted.model, "new.csv", "--column", "x", "--from", "-1", "--to", "1")
+    assert result.table()["mean"].item() == pytest.approx(2 * np.sin(1), abs=2 * NOISE_SD)
+    assert "not corrected: 'x' is continuous" in result.err

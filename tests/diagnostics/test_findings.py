@@ -1,5 +1,6 @@
 """Every class of finding: its words, and its saved form."""
 
+import inspect
 import re
 from dataclasses import fields
 from pathlib import Path
@@ -54,7 +55,9 @@ def test_no_sentence_has_a_gap_left_in_it(interface):
 
 def test_remedies_name_only_what_their_reader_can_do():
     text = everything(Reader("estimator"))
-    assert set(re.findall(r"(\w+)=", text)) <= set(po.BayesianRegressor().get_params())
+    takers = po.BayesianRegressor, po.BayesianClassifier, po.interpret.contrast
+    options = {name for taker in takers for name in inspect.signature(taker).parameters}
+    assert set(re.findall(r"(\w+)=", text)) <= options
     assert not re.search(r"[Ss]tandardise|--\w", text)
     assert not re.search(r"[Ss]tandardise|\w=", everything(Reader("cli")))
     assert "mclmc" not in everything(Reader("network"))

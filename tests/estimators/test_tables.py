@@ -204,3 +204,11 @@ for model in (pickled, posterity.load("model")):
     assert model.get_params() == pickled.get_params()
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_an_ordered_categorical_target_gets_a_note_and_keeps_sorted_classes():
+    x, order = np.linspace(0, 1, 60), ["low", "mid", "high"]
+    y = pd.Series(pd.cut(x + np.sin(70 * x) / 4, 3, labels=order))
+    fitted = po.BayesianClassifier(effort="quick").fit(x[:, None], y)
+    assert fitted.classes_.tolist() == sorted(order)
+    assert "order=" in fitted.notes_[-1]

@@ -52,8 +52,10 @@ def test_a_contrast_matches_the_closed_form(posterior):
         po.interpret.contrast(posterior, NEW, 1, 0.5, 2.5),
         stats.norm(2 * MEAN[1], 2 * COVARIANCE[1, 1] ** 0.5),
     )
-    assert list(found) == ["mean", "lower", "upper", "prob_positive"]
-    assert_allclose(found.iloc[0, :3], [law.mean(), *law.interval(0.9)], atol=QUANTILE * law.std())
+    assert list(found) == ["mean", "lower", "upper", "prob_positive", "corrected"]
+    assert_allclose(
+        found.iloc[0, :3].astype(float), [law.mean(), *law.interval(0.9)], atol=QUANTILE * law.std()
+    )
     assert_allclose(found.prob_positive, law.sf(0), atol=0.035)
 
 

@@ -31,7 +31,10 @@ MADE_BY_THE_LIBRARY = {
 
 
 def signatures(function):
-    """The signature, then each that it extends by optional keywords at the end."""
+    """The signature, then each that it extends by optional keywords at the end.
+
+    One optional argument after the last positional one breaks no call either.
+    """
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for name, parameter in inspect.signature(function).parameters.items()
@@ -42,6 +45,9 @@ def signatures(function):
         if last[0].default is last[0].empty:
             break
         forms.append(forms[-1][:-1])
+    positional = [one for one in parameters if one.kind == one.POSITIONAL_OR_KEYWORD]
+    if positional and positional[-1].default is None:
+        forms += [[one for one in form if one is not positional[-1]] for form in forms]
     return [re.sub(r" at 0x\w+", "", str(inspect.Signature(form))) for form in forms]
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from posterity import _report
+from posterity._migrations.format_1 import with_findings
 from posterity._report import figures, wording
 from posterity._report.levels import natural_order
 
@@ -132,7 +133,7 @@ def test_a_failed_fit_of_format_1_gives_its_reason_at_the_top():
     summary = fit_summary(verdict="failed", reasons=["Chains are stuck."], explanations=[])
     del summary["findings"], summary["trust"]
     del summary["held_out"]["binned"], summary["held_out"]["segments"]
-    top = _report.fit_page(summary | {"unexplained": ""}).partition('id="accuracy"')[0]
+    top = _report.fit_page(with_findings(summary) | {"unexplained": ""}).partition('id="accuracy"')[0]
     assert "Do not rely on this fit" in top
     assert "Chains are stuck." in top
 

@@ -1,6 +1,6 @@
 """The one loop that fits on some rows and predicts the others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Protocol, Self, TypeVar
 
@@ -26,6 +26,17 @@ class Observed(Protocol):
 
 
 T = TypeVar("T", bound=Observed)
+Result = TypeVar("Result")
+
+
+def by_fold(table: T, split: Split, work: Callable[[T, T], Result]) -> Iterator[tuple[T, Result]]:
+    """Each fold's unseen rows, with `work(seen, unseen)`."""
+    for train, test in split.pairs:
+        unseen = table.take(test)
+        # Warnings would be about the split, or repeat those of the fit on all rows.
+        with held_warnings():
+            result = work(table.take(train), unseen)
+        yield unseen, result
 
 
 def cross_predict(
@@ -43,11 +54,7 @@ def cross_predict(
     allow for them. A prediction that is not finite raises `Breakdown`.
     """
     parts = []
-    for fold, (train, test) in enumerate(split.pairs):
-        unseen = table.take(test)
-        # Warnings would be about the split, or repeat those of the fit on all rows.
-        with held_warnings():
-            pred = predict(table.take(train), unseen)
+    for fold, (unseen, pred) in enumerate(by_fold(table, split, predict)):
         targets = unseen.y, unseen.weight, unseen.censoring
         parts.append(
             measurements.gather_held_out(pred, *targets, seed=fold, level=level, crps=crps)

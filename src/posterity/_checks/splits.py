@@ -46,9 +46,13 @@ class Split:
 def in_folds(y: np.ndarray, folds: int, seed: int) -> Split:
     """Every row once. A target with few values, such as labels, is spread evenly."""
     codes, values = pd.factorize(y.reshape(len(y), -1)[:, 0])
-    part = _dealt(np.arange(len(y)), codes * (len(values) * folds <= len(y)), folds, seed)
-    pairs = [(np.flatnonzero(part != fold), np.flatnonzero(part == fold)) for fold in range(folds)]
-    return Split(pairs, f"{len(y):,} rows in {folds} folds", [])
+    return of_parts(dealt(np.arange(len(y)), codes * (len(values) * folds <= len(y)), folds, seed))
+
+
+def of_parts(part: np.ndarray) -> Split:
+    """Each part in turn, predicted from the others."""
+    pairs = [(np.flatnonzero(part != one), np.flatnonzero(part == one)) for one in np.unique(part)]
+    return Split(pairs, f"{len(part):,} rows in {len(pairs)} folds", [])
 
 
 def at_random(
@@ -62,7 +66,7 @@ def at_random(
     if lone.all():
         raise PosterityError("Every class occurs only once, so no row can test the fit.")
     parts = _parts(rows)
-    part = _dealt(units, codes, parts, seed)
+    part = dealt(units, codes, parts, seed)
     every_fold = folds and rows <= _MOST_ROWS_FOR_FOLDS
     pairs = []
     for fold in np.unique(part[~lone])[: None if every_fold else 1]:
@@ -99,7 +103,7 @@ def by_groups(
             f"{shown(column)} has only {len(names)} groups, too few to hold whole ones out."
         )
     parts = folds or min(len(names), _parts(_enough(len(units))))
-    part = _dealt(units, np.zeros(len(units), int), parts, seed)
+    part = dealt(units, np.zeros(len(units), int), parts, seed)
     fits = folds or min(parts, _PARTS, -(-_ENOUGH_GROUPS * parts // len(names)))
     reach = folds or _PARTS
     masks = [((part != i) & ((part - i) % parts < reach), part == i) for i in range(fits)]
@@ -188,7 +192,7 @@ def _parts(rows: int) -> int:
     return max(_PARTS, -(-rows // _MOST_TESTED))
 
 
-def _dealt(units: np.ndarray, strata: np.ndarray, parts: int, seed: int) -> np.ndarray:
+def dealt(units: np.ndarray, strata: np.ndarray, parts: int, seed: int) -> np.ndarray:
     """Each row's part. A unit's rows stay together, and each stratum is dealt evenly."""
     first = np.unique(units, return_index=True)[1]
     order = np.random.default_rng(seed).permutation(len(first))

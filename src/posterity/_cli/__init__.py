@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import posterity
-from posterity._cli import compare, fit, predict, report, score, suggest
+from posterity._cli import compare, contrast, fit, predict, report, score, suggest
 from posterity._cli.running import guarded
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ for _command in (
     fit.fit,
     predict.predict,
     score.score,
+    contrast.contrast,
     suggest.suggest,
     compare.compare,
     report.report,

@@ -45,6 +45,10 @@ TableOut = Annotated[
     str | None,
     option("--out", "FILE", "A .csv, .tsv, .xlsx, .parquet or .json file. By default, printed."),
 ]
+TrueValues = Annotated[
+    list[str] | None,
+    option("--target", "COL", "The true values. By default, the column that was fitted."),
+]
 RightCensored = Annotated[
     str | None,
     option("--right-censored", "TEST", 'Rows, such as "status==0", whose true target is higher.'),

@@ -1,13 +1,16 @@
 """A saved model, and the reading of new rows for it."""
 
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from posterity._cli.cells import Usable, spelt_as
 from posterity._cli.terminal import announce
 from posterity._errors import PosterityError
 from posterity._estimators.fitted import Fitted
+from posterity._estimators.labelled import Labelled
 from posterity._io import tables
 from posterity._io.tables.names import find_columns
 from posterity._loading import load_record
@@ -46,9 +49,14 @@ def read_chunks(
 
 
 def read_whole(
-    model: Fitted, data: str, reading: tables.ReadOptions, typed: Sequence[str] = ()
+    model: Fitted,
+    data: str,
+    reading: tables.ReadOptions,
+    typed: Sequence[str] = (),
+    if_present: Sequence[str] = (),
 ) -> tables.Table:
-    table = tables.read_table(data, reading, **_known(model, typed))
+    """The columns in `typed` must be there. Those in `if_present` are typed too, if they are."""
+    table = tables.read_table(data, reading, if_present=if_present, **_known(model, typed))
     for note in table.notes:
         announce(note)
     return table
@@ -66,3 +74,35 @@ def inputs(model: Fitted, table: tables.Table, others: Sequence[str] = ()) -> pd
     frame = table.frame.set_axis(table.lines)
     crowded = not model.encoder.named and frame.shape[1] > len(model.encoder.inputs)
     return frame.drop(columns=find_columns(frame.columns, others)) if crowded else frame
+
+
+def target_names(model: Fitted) -> list[str]:
+    """Those of the fit, if it knew any."""
+    return (model.summary or {}).get("targets") or model.target_names or []
+
+
+def targets(model: Fitted, given: list[str] | None) -> list[str]:
+    """The columns that hold the true values."""
+    names = given or target_names(model)
+    if len(names) != model.targets:
+        raise PosterityError(
+            f"The model predicts {model.targets} target(s). Name the true values with --target, "
+            "once for each and in the model's order."
+        )
+    return names
+
+
+def labelled(
+    model: Fitted,
+    usable: Usable,
+    inputs: list[str],
+    right: str | None = None,
+    left: str | None = None,
+) -> Labelled:
+    """With classes spelt as the model spells them."""
+    rows = usable.labelled(inputs, model.classes is not None, right, left)
+    if model.classes is None:
+        return rows
+    words = rows.target.unique().tolist()
+    labels = dict(zip(words, spelt_as(words, model.classes.tolist()), strict=True))
+    return replace(rows, y=rows.target.map(labels).to_frame())

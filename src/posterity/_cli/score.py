@@ -1,11 +1,9 @@
 """`posterity score`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 from posterity._cli import flags
-from posterity._cli.flags import option
 from posterity._cli.terminal import announce
-from posterity._errors import PosterityError
 
 if TYPE_CHECKING:
     from posterity._estimators.fitted import Fitted
@@ -16,10 +14,7 @@ def score(
     model: flags.ModelFile,
     data: flags.Data,
     *,
-    target: Annotated[
-        list[str] | None,
-        option("--target", "COL", "The true values. By default, the column that was fitted."),
-    ] = None,
+    target: flags.TrueValues = None,
     weight: flags.Weight = None,
     right_censored: flags.RightCensored = None,
     left_censored: flags.LeftCensored = None,
@@ -34,14 +29,12 @@ def score(
 
     paths.check_outputs([model, data], {"--report": report})
 
-    from dataclasses import replace
-
     from posterity._cli import cells, models, results
     from posterity._evaluation import summary
     from posterity._io.tables.names import find_columns
 
     fitted = models.open_model(model)
-    targets = _targets(fitted, target)
+    targets = models.targets(fitted, target)
     conditions = _conditions(fitted, right_censored, left_censored)
     named = [*targets, *filter(None, [weight])]
     table = models.read_whole(fitted, data, reading, named)
@@ -49,28 +42,12 @@ def score(
     usable = cells.Usable.of(table, named[: len(targets)], weight)
     for note in usable.notes:
         announce(note)
-    inputs = list(models.inputs(fitted, table, named))
-    rows = usable.labelled(inputs, fitted.classes is not None, *conditions)
-    if fitted.classes is not None:
-        words = rows.target.unique().tolist()
-        labels = dict(zip(words, cells.spelt_as(words, fitted.classes.tolist()), strict=True))
-        rows = replace(rows, y=rows.target.map(labels).to_frame())
+    rows = models.labelled(fitted, usable, list(models.inputs(fitted, table, named)), *conditions)
     found, tested = summary.scored(fitted, rows, seed=seed)
     found["notes"] = [*table.notes, *usable.notes, *found["notes"]]
     results.conclude(
         found, tested, model=model, report=report, as_json=as_json, strict=strict, scored=True
     )
-
-
-def _targets(fitted: "Fitted", given: list[str] | None) -> list[str]:
-    targets = given or (fitted.summary or {}).get("targets") or fitted.target_names
-    count = fitted.targets
-    if not targets or len(targets) != count:
-        raise PosterityError(
-            f"The model predicts {count} target(s). Name the true values with --target, once for "
-            "each and in the model's order."
-        )
-    return targets
 
 
 def _conditions(

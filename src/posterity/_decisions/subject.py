@@ -1,5 +1,6 @@
 """A posterior or a fitted estimator, with a table of rows, behind one face."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -7,17 +8,21 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from posterity._checks import seen
+from posterity._checks.diagnosis import Diagnosis
 from posterity._encoding.rows import inputs, numeric
-from posterity._errors import PosterityError
+from posterity._errors import PosterityError, held_warnings
 from posterity._estimators.fitted import Fitted, record_of
+from posterity._io.tables.cells import kind_of, typed_column
 from posterity._io.tables.frames import as_frame
 from posterity._io.tables.names import find_column, listed, shown
 from posterity._io.tables.text import levels_of
 from posterity._posterior.posterior import Posterior
-from posterity._predictive import Predictive, target_names
+from posterity._predictive import Predictive, first_components, target_names
 from posterity._specs import check_count
 
 _EVERY_LEVEL = 10**9
+_ROWS_A_CALL = 4096
 
 
 def posterior_in(fitted: object) -> Posterior:
@@ -38,13 +43,16 @@ class Subject:
     model: Any
     """A `Belief`; for an estimator, its `Fitted`."""
     frame: pd.DataFrame
+    diagnosis: Diagnosis
 
     @staticmethod
     def of(fitted: object, X: Any, name: str = "X") -> "Subject":
         posterior, record, frame = posterior_in(fitted), record_of(fitted), as_frame(X)
         if frame.empty:
             raise PosterityError(f"{name} has no rows. Pass rows like those that were fitted.")
-        return Subject(posterior._belief, frame) if record is None else _Estimator(record, frame)
+        if record is None:
+            return Subject(posterior._belief, frame, posterior.diagnose())
+        return _Estimator(record, frame, record.diagnose())
 
     def with_draws(self, most: int, rng: np.random.Generator) -> Self:
         """Every prediction of the result uses the same equally weighted draws of the function."""
@@ -72,6 +80,20 @@ class Subject:
         """`features`, if given, spare encoding the frame again."""
         X = self.features(frame) if features is None else features
         return self.model.predict(inputs(X, self.model.input_shape))
+
+    def predict_along(self, name: Any, values: pd.Index) -> Iterator[Predictive]:
+        """All the rows at the first value, then all at the next, several values a prediction."""
+        rows = np.arange(len(self.frame))
+        step = max(1, _ROWS_A_CALL // len(rows))
+        for start in range(0, len(values), step):
+            part = values[start : start + step]
+            yield self.predict(self.altered(np.tile(rows, len(part)), name, part.repeat(len(rows))))
+
+    def outputs(self, target: Any, name: Any, value: Any) -> dict[Any, int]:
+        """`chosen_outputs`, as told by one row with that value of the column."""
+        with held_warnings():
+            pred = self.predict(self.take(np.arange(1)).set_to(name, value).frame)
+        return chosen_outputs(pred, first_components(pred)[0].shape[2], target)
 
     def name_of(self, column: Any) -> Any:
         if isinstance(column, int | np.integer):
@@ -102,6 +124,56 @@ class Subject:
         frame = self.frame.iloc[rows].copy()
         frame.isetitem(self.positions[name], values)
         return frame
+
+    def take(self, rows: np.ndarray) -> Self:
+        """By positions, or by a mask."""
+        return replace(self, frame=self.frame.iloc[rows])
+
+    def set_to(self, name: Any, value: Any) -> Self:
+        """With that value of the column in every row."""
+        rows = np.arange(len(self.frame))
+        return replace(self, frame=self.altered(rows, name, pd.Index([value]).repeat(len(rows))))
+
+    @cached_property
+    def typed(self) -> pd.DataFrame:
+        """The columns that the model uses, as it reads them: numbers, categories and so on."""
+        return pd.DataFrame({name: self.typed_values(name).array for name in self.positions})
+
+    def typed_values(self, name: Any) -> pd.Series:
+        values = pd.Series(numeric("X", self.values(name)))
+        return values.astype("category") if self.levels[self.positions[name]] else values
+
+    def has_value(self, name: Any, value: Any) -> np.ndarray:
+        """Marks the rows that have this value of the column, however either is spelt."""
+        cells = self.typed[name]
+        wanted = self.take(np.arange(1)).set_to(name, value).typed_values(name)
+        if wanted.isna().all():
+            return cells.isna().to_numpy()
+        if kind_of(cells) == "category":
+            (codes, levels), [level] = levels_of(cells), levels_of(wanted)[1]
+            spelling = str if level in levels else str.casefold
+            return np.isin(
+                codes, np.flatnonzero([spelling(one) == spelling(level) for one in levels])
+            )
+        if self.values(name).dtype == np.float32:
+            wanted = wanted.astype(np.float32)
+        return (cells == wanted.iloc[0]).to_numpy(bool, na_value=False)
+
+    @property
+    def groups(self) -> list[Any]:
+        """The columns that name groups."""
+        return []
+
+    @property
+    def sizes(self) -> dict[str, np.ndarray]:
+        """What each row's mean is proportional to, if anything, by the name of its role."""
+        return {}
+
+    def was_fitted_on(self) -> bool:
+        """Whether any of these rows are training rows."""
+        with held_warnings():
+            hashes = seen.row_hashes(self.features(self.frame))
+        return seen.overlap(self.diagnosis._seen.training_inputs, hashes) > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +207,19 @@ class _Estimator(Subject):
 
     def grid(self, name: Any, points: int) -> np.ndarray:
         return next(e for e in self.model.encoders if name in e.coders).grid(name, points)
+
+    def typed_values(self, name: Any) -> pd.Series:
+        cells = self.values(name).rename(name)
+        return typed_column(cells, self.model.kinds[name], self.model.encoder.conventions)
+
+    @property
+    def groups(self) -> list[Any]:
+        return [name for name in self.model.roles.groups if name in self.positions]
+
+    @property
+    def sizes(self) -> dict[str, np.ndarray]:
+        offset = self.model.offset(self.frame)
+        return {} if offset is None else {"exposure": np.exp(offset)}
 
     def check_level(self, name: Any, value: Any) -> None:
         if self.model.kinds[name] != "category":

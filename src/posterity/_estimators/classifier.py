@@ -2,15 +2,19 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from posterity._estimators.base import TableEstimator
 from posterity._estimators.settings import Column
+from posterity._findings import Reader
+from posterity._findings.tables import OrderUnused
 from posterity._methods.base import Method
 
 
@@ -71,7 +75,14 @@ class BayesianClassifier(ClassifierMixin, TableEstimator):
         check_classification_targets(
             np.array(labels.tolist()) if labels.dtype == object else labels
         )
-        return self._fit(table, checkpoint, executor)
+        self._fit(table, checkpoint, executor)
+        if self.order is not None or len(self.classes_) < 3 or not (order := _declared_order(y)):
+            return self
+        record, unused = self._record, OrderUnused(order=order)
+        note = unused.sentence(Reader("estimator"))
+        return self._adopt(
+            replace(record, findings=(*record.findings, unused), notes=(*record.notes, note))
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The posterior probability of each class, shaped (rows, classes)."""
@@ -81,3 +92,10 @@ class BayesianClassifier(ClassifierMixin, TableEstimator):
         """The most probable label."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+
+def _declared_order(y: Any) -> list[str]:
+    """The classes of an ordered pandas `Categorical`; none for any other target."""
+    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    return list(map(str, dtype.categories)) if ordered else []  # type: ignore[union-attr]

@@ -51,6 +51,12 @@ def fit_table(
     return checking.with_training(replace(fitted, notes=(*fitted.notes, *remarks)), table)
 
 
+def fit_unchecked(settings: Settings, table: Labelled) -> Fitted:
+    """A fit that serves a calculation and that nobody reads, so its rows are not checked."""
+    classes = labels.classes_of(table, settings.order) if table.classifies else None
+    return _fit(settings, table, classes, None, None, None)
+
+
 def refit(fitted: Fitted, table: Labelled, *, executor: Executor | None = None) -> Fitted:
     """The same model on other rows, for a test. Its own training rows are not checked."""
     return _fit(fitted.settings, table, fitted.classes, fitted.plan, None, executor)

@@ -19,7 +19,7 @@ from posterity._errors import PosterityError, held_warnings
 from posterity._estimators import checking, splitting, trial
 from posterity._estimators.fitted import Fitted, record_of
 from posterity._estimators.labelled import Labelled
-from posterity._evaluation import held_out
+from posterity._evaluation import held_out, survival
 from posterity._evaluation.explanations import explanations
 from posterity._evaluation.scorecard import Tree
 from posterity._findings import Finding
@@ -30,6 +30,7 @@ from posterity._posterior.posterior import Posterior
 
 # In sds of a number, or as a share of the rows.
 _NOTABLE_SHIFT, _NOTABLE_SHARE = 0.5, 0.2
+_SURVIVAL_ROWS, _SURVIVAL_DRAWS = 3000, 40
 
 
 def described(model: Fitted | Posterior) -> Tree:
@@ -85,6 +86,7 @@ def measured(
         tree["unexplained"] = None
     except PosterityError as error:
         tree["unexplained"] = f"Importance and effect curves were not computed. {error}"
+    tree["survival"] = _survival(fitted, table)
     fitted = replace(fitted, findings=(*fitted.findings, *findings))
     return replace(fitted, summary=described(fitted) | tree), rows
 
@@ -117,6 +119,7 @@ def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.Dat
         "rows": (fitted.summary or {}).get("rows"),
         "held_out": held_out.described(fitted, table, found, {}, findings, how, []),
         "untested": None,
+        "survival": _survival(fitted, table),
         "drift": drift,
         "outside": outside,
     }, held_out.by_row(fitted, table, found)
@@ -136,6 +139,20 @@ def said(diagnosis: Diagnosis) -> Tree:
         "reasons": list(diagnosis.reasons),
         "findings": [finding.as_dict() | {"text": text} for finding, text in pairs],
     }
+
+
+def _survival(fitted: Fitted, table: Labelled) -> Tree | None:
+    """Curves by thirds of predicted risk, for one target that is censored only from the right."""
+    if table.censoring is None or table.y.shape[1] > 1 or (table.censoring < 0).any():
+        return None
+    rng, censored = np.random.default_rng(0), table.censoring[:, 0] > 0
+    some = np.sort(rng.permutation(len(table))[:_SURVIVAL_ROWS])
+    with held_warnings():  # Predicting these rows has said it.
+        pred = fitted.at_most(_SURVIVAL_DRAWS, rng).predict(table.X.iloc[some])
+    y = table.y.to_numpy(float)[some, 0]
+    thirds = survival.by_risk(pred, y, table.weights[some])
+    found = survival.curves(pred, y, censored[some], thirds, LEVEL)
+    return found | {"target": str(table.y.columns[0]), "rows": len(some)}
 
 
 def _diagnosed(diagnosis: Diagnosis) -> Tree:

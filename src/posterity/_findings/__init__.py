@@ -6,7 +6,7 @@ any field added to it later needs a default.
 """
 
 # A saved finding is looked up by its code, so every class must have been defined.
-from posterity._findings import chains, laplace, methods, rows, tables  # noqa: F401
+from posterity._findings import chains, effects, laplace, methods, rows, tables  # noqa: F401
 from posterity._findings.advice import Interface, Reader
 from posterity._findings.base import Finding, Severity, Use, Verdict, fault_if
 

@@ -28,6 +28,12 @@ class ChoseLikelihood(Finding, code="chose_likelihood"):
         return chosen + "".join(rivals)
 
 
+class OrderUnused(Finding, code="order_unused"):
+    order: list[str]
+    fact = "The target's categories are ordered ({order:q}), but were fitted as unordered classes."
+    remedy = for_python("To use their order, list them in order=.")
+
+
 class RolesUnmodelled(Caution, code="roles_unmodelled"):
     fact = "Only the default network gives new groups and later times their extra uncertainty."
     remedy = "Leave out `network` to get it."

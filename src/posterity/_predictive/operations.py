@@ -13,7 +13,7 @@ from posterity._predictive.chunks import Source
 from posterity._predictive.component import Array, Component
 from posterity._predictive.marginals import Marginals
 from posterity._predictive.predictive import Joint, Predictive
-from posterity._predictive.sums import Quantity, sums_by_draw
+from posterity._predictive.sums import Quantity, by_row, expected, sums_by_draw
 
 Transform = Callable[[list[Component], slice], Sequence[Component]]
 
@@ -58,14 +58,20 @@ def mix(predictives: Sequence[Predictive], weights: ArrayLike) -> Predictive:
     )
 
 
+def jointly(pred: Predictive, count: int, seed: int = 0) -> Predictive:
+    """Under draws that each fix the whole function: its own, or else ``count`` new ones."""
+    return pred._jointly(count, seed)
+
+
 def draw_weights(pred: Predictive) -> Array:
     """``(draws,)``, summing to 1."""
     return pred._chunks.weights.copy()
 
 
-def draw_means(pred: Predictive) -> Array:
+def draw_means(pred: Predictive, quantity: Quantity = expected) -> Array:
     """``(draws, rows, targets or classes)``: conditional means or probabilities, all in memory."""
-    return np.concatenate(list(pred._means()), axis=1)
+    chunks = [by_row(parts, quantity) for _, parts in pred._chunks.components()]
+    return np.concatenate(chunks).swapaxes(0, 1)
 
 
 def draw_sums(pred: Predictive, quantity: Quantity, weights: Array, groups: Array) -> Array:

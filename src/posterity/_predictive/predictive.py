@@ -118,8 +118,10 @@ class Predictive:
         return np.stack(values) if np.ndim(q) else values[0]
 
     def cdf(self, y: ArrayLike) -> Array:
-        """P(Y ≤ y), for each target on its own."""
+        """P(Y ≤ y), for each target on its own. A single number serves every row."""
         self._need_numbers("cdf")
+        if np.ndim(y) == 0:
+            y = np.full((len(self), self._chunks.width or 1), y)
         observed = self._observed(y)
         return self._out(self._chunks.collect(lambda mixture, rows: mixture.tail(observed[rows])))
 

@@ -31,7 +31,7 @@ def add_by_group(sums: Array, values: Array, weights: Array, groups: Array) -> N
 
 def by_row(parts: Sequence[Component], quantity: Quantity) -> Array:
     """``(rows, draws, targets)``"""
-    values = [np.broadcast_to(quantity(part), part.shape) for part in parts]
+    values = [np.broadcast_arrays(quantity(p), np.empty(p.shape, bool))[0] for p in parts]
     return np.concatenate(values).swapaxes(0, 1)
 
 
@@ -40,11 +40,12 @@ def sums_by_draw(chunks: Chunks, quantity: Quantity, weights: Array, groups: Arr
 
     Rows are read a chunk at a time, so memory does not grow with them.
     """
-    # A likelihood that cannot simulate has no shape, and says so when asked for it.
-    shape = (int(groups.max()) + 1, len(chunks.weights), chunks.first[0].shape[2])
-    sums = np.zeros((*weights.shape[:-1], *shape))
+    sums = None
     for rows, parts in chunks.components():
         values = np.ascontiguousarray(by_row(parts, quantity))
+        if sums is None:
+            sums = np.zeros((*weights.shape[:-1], int(groups.max()) + 1, *values.shape[1:]))
         for which in np.ndindex(weights.shape[:-1]):
             add_by_group(sums[which], values, weights[which][rows], groups[rows])
+    assert sums is not None
     return sums

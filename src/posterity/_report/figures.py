@@ -17,9 +17,11 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from posterity import plots
+from posterity._io import storage
 from posterity._report.levels import natural_order
 from posterity._report.wording import Tree
 from posterity.plots import _style
+from posterity.plots._survival import draw_curves
 
 _STYLE: dict[Any, Any] = {
     # Text stays text, so the browser's fonts cover every script.
@@ -185,3 +187,20 @@ def _effect(record: Tree, target: str, limits: tuple[float, float]) -> str:
             if len(grid) <= _MOST_TICKS and all(value % 1 == 0 for value in grid):
                 ax.set_xticks(grid)
         return _address(ax)
+
+
+def survival(curves: Tree) -> str:
+    with _axes(6.0, 4.0) as ax:
+        draw_curves(ax, curves)
+        ax.set_xlabel(_style.plain(_label(curves["target"])))
+        _readable(ax.xaxis)
+        return _address(ax)
+
+
+def write_forest(path: str, effects: pd.DataFrame) -> None:
+    """In the format that the name's suffix says."""
+    height = min(1.2 + 0.35 * len(effects), 100)
+    with _axes(7.0, height) as ax, storage.atomic_output(path) as temporary:
+        figure = plots.contrast(effects, ax=ax).get_figure(root=True)
+        assert figure is not None
+        figure.savefig(temporary, format=path.rpartition(".")[2].lower(), dpi=150)

@@ -60,6 +60,7 @@ def fit_page(summary: Tree, tested: "pd.DataFrame | None" = None, *, scored: boo
             for bins in held_out.get("binned", [])
         ],
         censored=tested is not None and tested["censored"].any(),
+        survival=summary.get("survival") and figures.survival(summary["survival"]),
         confusion=_confusion_table(held_out.get("confusion")),
         misses=None if tested is None else _misses_table(tested, summary),
         segments=_by_column(held_out.get("segments", [])),

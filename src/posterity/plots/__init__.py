@@ -2,12 +2,14 @@
 
 from posterity.plots._calibration import coverage, pit
 from posterity.plots._curves import bands, noise, prior_draws, widths
-from posterity.plots._effects import effect, importance
+from posterity.plots._effects import contrast, effect, importance
 from posterity.plots._fits import chains, curvature, scoreboard
+from posterity.plots._survival import survival
 
 __all__ = [
     "bands",
     "chains",
+    "contrast",
     "coverage",
     "curvature",
     "effect",
@@ -16,5 +18,6 @@ __all__ = [
     "pit",
     "prior_draws",
     "scoreboard",
+    "survival",
     "widths",
 ]

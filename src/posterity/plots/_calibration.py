@@ -17,22 +17,13 @@ _LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 _CONFIDENCE_BINS = 10
 
 
-def _checked(pred: Any) -> Predictive:
-    if not isinstance(pred, Predictive):
-        raise PosterityError(
-            f"Expected a Predictive, not a {type(pred).__name__}. Pass posterior.predict(X), or "
-            "an estimator's predict_dist(X)."
-        )
-    return pred
-
-
 def pit(pred: Predictive, y: Any, *, bins: int = 10, seed: int = 0, ax: Axes | None = None) -> Axes:
     """A histogram of the predictive CDF at y: flat if calibrated, U-shaped if overconfident.
 
     `seed` spreads a count's value over its step in the CDF.
     """
     bins = checks.positive_integer(bins, "bins")
-    values = np.clip(_predictive.pit(_checked(pred), y, seed).ravel(), 0, 1)
+    values = np.clip(_predictive.pit(_style.checked(pred), y, seed).ravel(), 0, 1)
     ax = _style.axes(ax)
     low, high = stats.binom.interval(0.9, len(values), 1 / bins)
     ax.axhspan(low, high, color=LIGHT, zorder=0, label=_CHANCE)
@@ -51,7 +42,7 @@ def coverage(pred: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     For classes: the share predicted rightly against the stated probability, in bins of equally
     many rows. `pred` is a `Predictive`, or a mapping from names to predictions of the same rows.
     """
-    preds = {name: _checked(one) for name, one in _style.named(pred).items()}
+    preds = {name: _style.checked(one) for name, one in _style.named(pred).items()}
     if not preds:
         raise PosterityError("There is no prediction to plot. Pass at least one.")
     ax, entries = _style.axes(ax), []

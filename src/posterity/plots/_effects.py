@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
+from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from posterity._predictive import checks
 from posterity.plots import _style
-from posterity.plots._style import BLUE, plain
+from posterity.plots._style import BLUE, GREY, plain
 
 _MOST_IN_LEGEND = 8
 
@@ -70,3 +70,38 @@ def importance(table: pd.DataFrame, *, top: int = 20, ax: Axes | None = None) ->
     ax.set_xlabel(label)
     ax.set_xlim(left=0)
     return ax
+
+
+def contrast(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """A forest plot of `interpret.contrast`. Effects that were not corrected are grey."""
+    columns = ["mean", "lower", "upper", "corrected"]
+    _style.need_columns(table, columns, "posterity.interpret.contrast")
+    ax, ratio, labels = _style.axes(ax), table.attrs.get("scale") == "ratio", list(table.index)
+    if "target" in table:
+        labels = list(map("{}, {}".format, labels, table["target"]))
+    centre, lower, upper, corrected = (table[name].to_numpy() for name in columns)
+    ends = np.array([lower, upper])
+    if ratio:  # A ratio's interval may reach 0 or infinity, and then runs to the edge.
+        ax.set_xscale("log")
+        shown = np.r_[1, centre, ends.ravel()]
+        shown = shown[np.isfinite(shown) & (shown > 0)]
+        ax.set_xlim(shown.min() / 1.05, shown.max() * 1.05)
+        ends = ends.clip(*ax.get_xlim())
+        if shown.max() < 10 * shown.min():
+            ax.xaxis.set_major_locator(ticker.AutoLocator())
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_locator(ticker.NullLocator())
+    ax.axvline(1 if ratio else 0, color=GREY, linewidth=1)
+    _style.interval_rows(ax, labels, centre, ends[0], ends[1], np.where(corrected, BLUE, GREY))
+    _style.notes_at_right(ax, list(map(_in_figures, centre, lower, upper)))
+    label = plain(table.attrs.get("label", "effect"))
+    ax.set_xlabel(label if corrected.all() else f"{label} (not corrected)")
+    ax.set_ylabel("" if table.index.name in (None, "target") else plain(table.index.name))
+    return ax
+
+
+def _in_figures(centre: float, lower: float, upper: float) -> str:
+    """To the second figure of the interval's width."""
+    size = next((one for one in (upper - lower, abs(centre)) if 0 < one < np.inf), 1)
+    shown = f"{{:,.{max(0, 1 - int(np.floor(np.log10(size))))}f}}".format
+    return shown(centre) + (f" ({shown(lower)} to {shown(upper)})" if lower < upper else "")

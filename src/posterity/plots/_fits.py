@@ -34,10 +34,7 @@ def scoreboard(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         ", ".join(form.format(row[key]) for key, form in formats.items() if pd.notna(row.get(key)))
         for row in rows
     ]
-    side = ax.secondary_yaxis("right")
-    side.set_ticks(np.arange(len(notes)), notes, fontsize="small")
-    side.tick_params(length=0)
-    side.spines["right"].set_visible(False)
+    _style.notes_at_right(ax, notes)
     return ax
 
 

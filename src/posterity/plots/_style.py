@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from posterity._errors import PosterityError
+from posterity._predictive import Predictive
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, RED, GREEN = "#0072B2", "#D55E00", "#009E73"
@@ -56,6 +57,15 @@ def named(things: Any) -> dict[Any, Any]:
     return dict(things) if isinstance(things, Mapping) else {None: things}
 
 
+def checked(pred: Any) -> Predictive:
+    if not isinstance(pred, Predictive):
+        raise PosterityError(
+            f"Expected a Predictive, not a {type(pred).__name__}. Pass posterior.predict(X), or "
+            "an estimator's predict_dist(X)."
+        )
+    return pred
+
+
 def need_columns(frame: Any, columns: Sequence[str], source: str) -> None:
     if not set(columns) <= set(getattr(frame, "columns", ())):
         raise PosterityError(
@@ -73,3 +83,11 @@ def interval_rows(ax: Axes, labels: Any, centre: Any, lower: Any, upper: Any, co
     ax.set_ylim(len(rows) - 0.4, -0.6)
     ax.grid(axis="x", color=LIGHT)
     ax.set_axisbelow(True)
+
+
+def notes_at_right(ax: Axes, notes: Sequence[str]) -> None:
+    """One for each of `interval_rows`."""
+    side = ax.secondary_yaxis("right")
+    side.set_ticks(np.arange(len(notes)), notes, fontsize="small")
+    side.tick_params(length=0)
+    side.spines["right"].set_visible(False)

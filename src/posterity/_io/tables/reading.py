@@ -14,7 +14,12 @@ from posterity._errors import PosterityError
 from posterity._io.tables.cells import CellTyper, as_text, kind_of
 from posterity._io.tables.delimited import text_rows
 from posterity._io.tables.headers import Row, find_table
-from posterity._io.tables.names import find_column, find_columns, match_columns, shown
+from posterity._io.tables.names import (
+    find_column,
+    find_columns,
+    match_columns,
+    shown,
+)
 from posterity._io.tables.options import ReadOptions
 from posterity._io.tables.parquet import parquet_blocks
 from posterity._io.tables.sources import Source, open_source
@@ -63,6 +68,8 @@ class Expected:
     """How the model's training file was written."""
     columns: Collection[str] | None = None
     """Columns to type as their cells show."""
+    if_present: Collection[str] = ()
+    """The same, for columns that the file need not have."""
     categorical: Collection[str] = ()
     """Columns that stay text."""
 
@@ -71,6 +78,7 @@ class Expected:
         fixed = {}
         if self.kinds is not None or self.columns is not None:
             inferred = set(find_columns(names, self.columns or ()))
+            inferred.update(match_columns(names, self.if_present).values())
             fixed = {name: "category" for name in names if name not in inferred}
         if self.kinds:
             fixed.update(zip(find_columns(names, self.kinds), self.kinds.values(), strict=True))
