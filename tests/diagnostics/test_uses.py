@@ -9,7 +9,7 @@ from scipy import stats
 
 from posterity._checks import calibration, measurements, table, verdict
 from posterity._checks.diagnosis import Diagnosis, judged
-from posterity._checks.support import Support
+from posterity._checks.extent import Extent
 from posterity._findings import Severity
 from posterity._findings.tables import DateWithoutRole
 from posterity._predictive import Gamma, Normal, Predictive, ZeroInflated
@@ -167,7 +167,7 @@ def test_dates_and_repeated_ids_are_noticed_unless_they_have_a_role():
 @pytest.mark.parametrize(("rows", "columns"), [(300, 200), (100, 200), (300, 3), (5000, 20)])
 def test_few_new_rows_of_the_training_law_are_outside_but_far_ones_are(rows, columns):
     rng = np.random.default_rng(0)
-    support, new = Support.of(rng.normal(size=(rows, columns))), rng.normal(size=(2000, columns))
+    support, new = Extent.of(rng.normal(size=(rows, columns))), rng.normal(size=(2000, columns))
     assert support.outside(new).mean() < 0.05
     new[:, 0] = 8
     assert support.outside(new).all()

@@ -15,7 +15,7 @@ import pandas as pd
 
 from posterity._checks import calibration, verdict
 from posterity._checks.diagnosis import Diagnosis, judged
-from posterity._checks.support import Support
+from posterity._checks.extent import Extent
 from posterity._codec import to_tree
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import float_dtype
@@ -33,7 +33,7 @@ class Fitted(ABC):
     settings: Settings
     roles: Roles
     encoder: Encoder
-    support: Support
+    support: Extent
     posterior: Posterior
     """It names the method and holds the diagnosis of the inference. Predict through `predict`,
     since the network's posterior may be only one member of the model."""

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from posterity._checks import verdict
-from posterity._checks.support import Support
+from posterity._checks.extent import Extent
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import Dataset, Rows, float_dtype, numeric
 from posterity._encoding.targets import check_classes
@@ -133,7 +133,7 @@ def _fit(
         settings=settings,
         roles=roles,
         encoder=encoder,
-        support=Support.of(rows.X, encoder.levels, _time_features(encoder)),
+        support=Extent.of(rows.X, encoder.levels, _time_features(encoder)),
         posterior=posterior,
         plan=plan,
         classes=classes,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from posterity._beliefs.base import Belief, at_exposure
 from posterity._beliefs.draws import Draws
-from posterity._checks.support import Support
+from posterity._checks.extent import Extent
 from posterity._codec import saved_as
 from posterity._estimators.fitted import Fitted
 from posterity._families import Scaling
@@ -68,5 +68,5 @@ def _unchanged(parts: list[Component], rows: slice) -> list[Component]:
     return parts
 
 
-def _outside(support: Support, features: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+def _outside(support: Extent, features: np.ndarray, unseen: np.ndarray) -> np.ndarray:
     return support.outside(features) | unseen

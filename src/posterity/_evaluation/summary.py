@@ -11,8 +11,8 @@ import pandas as pd
 
 from posterity._checks import measurements, verdict
 from posterity._checks.diagnosis import Diagnosis, judged
+from posterity._checks.extent import level_shares
 from posterity._checks.measurements import LEVEL
-from posterity._checks.support import level_shares
 from posterity._checks.trust import trust
 from posterity._encoding.features import BooleanCoder, CategoryCoder
 from posterity._errors import PosterityError, held_warnings

@@ -33,7 +33,7 @@ def _estimator(tree: Tree) -> Tagged:
         "settings": _settings(tree["settings"]),
         "roles": Tagged("table.Roles", **roles),
         "encoder": _encoder(tree["encoder"]),
-        "support": Tagged("table.Support", **tree["support"]),
+        "support": Tagged("table.Extent", **tree["support"]),
         "posterior": _posterior(tree["posterior"]),
         "scaling": tree.get("scaling") and Tagged("table.Scaling", **tree["scaling"]),
         "findings": _findings(tree),

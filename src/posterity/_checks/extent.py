@@ -22,9 +22,9 @@ _RADIUS_MARGIN = 1.25
 _MOST_SHARES = 20
 
 
-@saved_as("table.Support")
+@saved_as("table.Extent")
 @dataclass(frozen=True, eq=False)
-class Support:
+class Extent:
     stretches: list[np.ndarray]
     """For each feature, the ends of the stretches that hold data: low, high, low, high, ..."""
     tolerances: np.ndarray
@@ -39,7 +39,7 @@ class Support:
     @classmethod
     def of(
         cls, features: np.ndarray, levels: Sequence[int] = (), times: Collection[Sequence[int]] = ()
-    ) -> "Support":
+    ) -> "Extent":
         """`times` holds the features of each date or time: its trend, and then its cycles."""
         stretches, lonely = zip(*map(_stretches, features.T), strict=True)
         categories = np.flatnonzero(levels)
