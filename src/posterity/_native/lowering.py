@@ -14,6 +14,7 @@ from posterity._native.structures import LANES, TILE, Members
 from posterity._priors import GammaPrecision, HalfNormal, InverseGamma, LogNormal, Positive
 
 _ROWS_A_SHARD = 4096
+_SORTED_COLUMNS = 16
 _TILES_AT_ONCE = 256  # It bounds the memory that sorting takes.
 # A pair's sum is made once a gradient, and costs as much as looking up a few rows. Its table must
 # also stay in the cache.
@@ -38,12 +39,6 @@ def model_members(bound: BoundModel, plan: Plan) -> Members:
     for entry, output, power in learned:
         slot[entry], multiplier[entry], used[entry] = output_bias + output, power, True
     scale[scale < 0] = len(plan.scales)
-    apart = (np.diff(slot) != 1) | (np.diff(scale) != 0) | (np.diff(used) != 0)
-    starts = np.flatnonzero(np.r_[True, apart])
-    lengths = np.diff(starts, append=size)
-    stretches = np.rec.fromarrays(
-        [starts, slot[starts], lengths, scale[starts], 0 * starts], structures.STRETCH
-    )[used[starts]]
 
     own = layout.slices[SCALE].start if plan.scales else 0
     scales = [
@@ -78,7 +73,7 @@ def model_members(bound: BoundModel, plan: Plan) -> Members:
         "output_bias": output_bias,
         "family": FAMILIES.index(native.family) if native else 0,
         "scales": np.array(scales, structures.SCALE),
-        "stretches": np.array(stretches, structures.STRETCH),
+        "stretches": _stretches(slot, scale, used, width),
         "priors": np.array(priors, structures.PRIOR),
         "curves": np.array(curves, structures.CURVE),
         "bases": np.concatenate([[], *(basis.ravel() for basis in bases)]).astype(np.float32),
@@ -87,6 +82,18 @@ def model_members(bound: BoundModel, plan: Plan) -> Members:
         "ceiling": plan.ceilings.astype(np.float32),
         "argument": argument,
     }
+
+
+def _stretches(slot: np.ndarray, scale: np.ndarray, used: np.ndarray, width: int) -> np.ndarray:
+    """The position's entries as rectangles of the buffer, each with one scale."""
+    same_kind = (np.diff(scale) == 0) & used[1:] & used[:-1]
+    start = np.flatnonzero(np.r_[True, ~(same_kind & (np.diff(slot) == 1))])
+    length = np.diff(start, append=len(slot))
+    below = same_kind[start[1:] - 1] & (np.diff(length) == 0) & (np.diff(slot[start]) == width)
+    first = np.flatnonzero(np.r_[True, ~below])
+    rows, start, length = np.diff(first, append=len(start)), start[first], length[first]
+    members = [start, slot[start], rows, length, scale[start]]
+    return np.array(np.rec.fromarrays(members, structures.STRETCH)[used[start]], structures.STRETCH)
 
 
 def _arguments(
@@ -194,7 +201,7 @@ def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def row_members(plan: Plan, rows: Rows) -> Members:
     """The shards depend on the rows alone, so that no sum depends on the number of threads."""
     shards = min(2 ** int(math.log2(max(1, len(rows) / _ROWS_A_SHARD))), structures.MOST_SHARDS)
-    rows = rows.padded(math.ceil(len(rows) / TILE) * TILE)
+    rows = _alike_together(plan, rows).padded(math.ceil(len(rows) / TILE) * TILE)
     given = {"y": rows.y, "weight": rows.weight, "offset": rows.offset, "side": rows.censoring}
     arrays = {
         name: np.ascontiguousarray(array.T, np.float32).reshape(*array.shape[1:], -1, TILE)
@@ -208,6 +215,15 @@ def row_members(plan: Plan, rows: Rows) -> Members:
     spans = np.stack([level_spans, bend_spans], axis=1)
     readers = {"level_readers": levels, "bend_readers": bends, "reader_spans": spans}
     return inputs | arrays | readers | {"shards": shards, "total_weight": total}
+
+
+def _alike_together(plan: Plan, rows: Rows) -> Rows:
+    """The rows of a tile then look up fewer places, which stay in the cache."""
+    places = {i: c.count for i, c in plan.levels.items()}
+    places |= {i: len(c.knots) for i, c in plan.curves.items()}
+    coarsest = sorted(places, key=places.__getitem__)[:_SORTED_COLUMNS]
+    order = np.lexsort(rows.X.T[coarsest[::-1]])
+    return rows.map(lambda array: array[order])
 
 
 def _readers(places: np.ndarray, shares: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

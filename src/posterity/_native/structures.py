@@ -12,7 +12,7 @@ import numpy as np
 
 from posterity._errors import PosterityError
 
-VERSION = 2
+VERSION = 3
 TILE, LANES, MOST_LAYERS, MOST_SHARDS, MOST_RANK, STEPS = 64, 16, 4, 16, 32, 20
 _BOUNDS = {"layers": (0, MOST_LAYERS), "shards": (1, MOST_SHARDS), "rank": (0, MOST_RANK)}
 
@@ -26,7 +26,7 @@ def _record(sizes: str, floats: str = "") -> np.dtype:
 
 
 SCALE = _record("own parent", "spread floor")
-STRETCH = _record("start place length scale sign")
+STRETCH = _record("start place rows length scale")
 PRIOR = _record("entry", "linear factor rate square")
 CURVE = _record("values knots coefficients terms basis")
 LEVEL_READERS = np.dtype([("place", "i4"), ("row", "u1", 4)])

@@ -7,7 +7,7 @@
 
 // Raise it, here and in `structures.py`, whenever the meaning of anything that Python passes
 // changes. Python refuses a binary of another version.
-enum { VERSION = 2 };
+enum { VERSION = 3 };
 
 enum { TILE = 64, LANES = 16, MOST_LAYERS = 4, MOST_SHARDS = 16, MOST_RANK = 32, STEPS = 20 };
 
@@ -22,10 +22,10 @@ typedef struct {
     float spread, floor;
 } Scale;
 
-// Entries that lie side by side both in the position and in the buffer, and share a scale. With
-// v = scale * multiplier * entry, each weight is centre + v, or sign * v^2 if `sign` is not 0.
+// Entries of the position that share a scale. They fill `length` neighbouring lanes in each of `rows`
+// successive rows of the buffer. Each weight is centre + scale * multiplier * entry.
 typedef struct {
-    Size start, place, length, scale, sign;
+    Size start, place, rows, length, scale;
 } Stretch;
 
 // A log prior of linear * u + factor * exp(rate * u) - square * u^2 / 2, in place of N(0, 1).

@@ -72,24 +72,24 @@ INLINE void look_up(const Network *n, Size tile, float *sums, int vectors, Size 
 INLINE void look_up_backward(const Network *n, Size tile, const float *pull, float *gradient,
                              Size width) {
     const Tiles *rows = n->rows;
-    const Size *span = rows->reader_spans + 4 * tile;
+    const Size vectors = width / WIDTH, *span = rows->reader_spans + 4 * tile;
     const LevelReaders *level = rows->level_readers + span[0], *end = rows->level_readers + span[1];
     for (; level < end; level++) {
         V *g = (V *)(gradient + level->place);
         const V *p[4];
         UNROLLED for (int i = 0; i < 4; i++) p[i] = (const V *)(pull + level->row[i] * width);
-        _Pragma("GCC unroll 4") for (Size v = 0; v < width / WIDTH; v++) {
+        _Pragma("GCC unroll 4") for (Size v = 0; v < vectors; v++) {
             g[v] += (p[0][v] + p[1][v]) + (p[2][v] + p[3][v]);
         }
     }
     const BendReaders *bend = rows->bend_readers + span[2], *last = rows->bend_readers + span[3];
     for (; bend < last; bend++) {
-        V *knot = (V *)(gradient + bend->place), *next = knot + width / WIDTH, share[4];
+        V *knot = (V *)(gradient + bend->place), *next = knot + vectors, share[4];
         const V *p[4];
         UNROLLED for (int i = 0; i < 4; i++) {
             p[i] = (const V *)(pull + bend->row[i] * width), share[i] = all(bend->share[i]);
         }
-        _Pragma("GCC unroll 4") for (Size v = 0; v < width / WIDTH; v++) {
+        _Pragma("GCC unroll 4") for (Size v = 0; v < vectors; v++) {
             V a = held(p[0][v]), b = held(p[1][v]), c = held(p[2][v]), d = held(p[3][v]);
             V right = share[0] * a + share[1] * b + share[2] * c + share[3] * d;
             knot[v] += (a + b) + (c + d) - right, next[v] += right;

@@ -83,6 +83,8 @@ INLINE void product(int vectors, float *c, Strided start, Strided a, const float
         if (vectors == 2)
             for (; rows - i >= 10 || rows - i == 6; i += 6) BLOCK(6);
         for (; rows - i >= together; i += together) BLOCK(together);
+        if (together > 4 && rows - i >= 4) BLOCK(4), i += 4;
+        if (together > 2 && rows - i >= 2) BLOCK(2), i += 2;
         for (; i < rows; i++) BLOCK(1);
     }
 #undef BLOCK
@@ -97,11 +99,29 @@ static void any_product(float *c, Strided start, Strided a, const float *b, Size
 typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
 #define QUAD(pointer) (*(Quad *)(pointer))
 
+// Picks lanes by number from two vectors, laid end to end.
 #ifdef __clang__
 #define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define PICK(a, b, ...) __builtin_shuffle(a, b, (int __attribute__((vector_size(16)))){__VA_ARGS__})
+#define PICK(a, b, ...) __builtin_shuffle(a, b, (int __attribute__((vector_size(sizeof(a))))){__VA_ARGS__})
 #endif
+
+#define EVERY_OTHER_4(i) i, i + 2, i + 4, i + 6
+#define EVERY_OTHER_8(i) EVERY_OTHER_4(i), EVERY_OTHER_4(i + 8)
+#define EVERY_OTHER_16(i) EVERY_OTHER_8(i), EVERY_OTHER_8(i + 16)
+#define EVERY_OTHER JOIN(EVERY_OTHER, _, WIDTH)
+
+// Lane i of the result is the total of x[i]. Each round adds neighbouring lanes, and packs the
+// results of two vectors into one.
+INLINE V totals(V x[WIDTH]) {
+    UNROLLED for (int round = 1; round < 5; round++) {
+        UNROLLED for (int i = 0; i < WIDTH >> round; i++) {
+            V a = x[2 * i], b = x[2 * i + 1];
+            x[i] = PICK(a, b, EVERY_OTHER(0)) + PICK(a, b, EVERY_OTHER(1));
+        }
+    }
+    return x[0];
+}
 
 INLINE void transpose(Quad q[4]) {
     Quad a = PICK(q[0], q[1], 0, 4, 1, 5), b = PICK(q[2], q[3], 0, 4, 1, 5);

@@ -30,24 +30,31 @@ INLINE void add_rows(float *by_bias, const float *pull, Size width) {
     }
 }
 
-// Fills the tile's outputs from `by_row` and the direct lanes, transposing four by four.
-INLINE void gather_outputs(const Network *n, Shard *s, Size width) {
+// An output is a dot product along each row. Its terms are first gathered in one vector a row, with
+// the output's own direct lane among them, and then WIDTH rows are totalled at once.
+INLINE void set_outputs(const Network *n, Shard *s, Size width) {
     const Model *m = n->model;
-    const Size padded = n->padded_outputs;
-    float turned[4 * TILE], lanes[4 * TILE];
-    for (Size first = 0; first < m->outputs; first += 4) {
-        if (m->layers) turn_matrix(turned, TILE, s->by_row + first, padded, TILE, 4);
-        if (first < m->direct) turn_matrix(lanes, TILE, s->units[0] + first, width, TILE, 4);
-        for (Size o = first; o < first + 4 && o < m->outputs; o++) {
-            const float bias = n->weights[m->output_bias + o], ceiling = m->ceiling[o];
-            const int deep = m->layers > 0, direct = o < m->direct;
-            float *out = s->outputs + o * TILE;
-            for (Size r = 0; r < TILE; r += WIDTH) {
-                V sum = all(bias);
-                if (deep) sum += AT(turned + (o - first) * TILE + r);
-                if (direct) sum += AT(lanes + (o - first) * TILE + r);
-                AT(out + r) = ceiling > 0 ? levelled(sum, 0, ceiling).value : sum;
+    for (Size o = 0; o < m->outputs; o++) {
+        const float *w = n->weights + m->output_weights + o * width, ceiling = m->ceiling[o];
+        const Size j = o / WIDTH * WIDTH;
+        const V own_lane = one_if(lanes_from(o, j) & ~lanes_from(o + 1, j));
+        for (Size first = 0; first < TILE; first += WIDTH) {
+            const float *units = s->units[m->layers] + first * width;
+            const float *direct = s->units[0] + first * width + j;
+            V terms[WIDTH];
+            UNROLLED for (int r = 0; r < WIDTH; r++) terms[r] = AT(w) * AT(units + r * width);
+            for (Size k = WIDTH; k < width; k += WIDTH) {
+                UNROLLED for (int r = 0; r < WIDTH; r++) {
+                    terms[r] += AT(w + k) * AT(units + r * width + k);
+                }
             }
+            if (o < m->direct) {
+                UNROLLED for (int r = 0; r < WIDTH; r++) {
+                    terms[r] += own_lane * AT(direct + r * width);
+                }
+            }
+            V sum = totals(terms) + n->weights[m->output_bias + o];
+            AT(s->outputs + o * TILE + first) = ceiling > 0 ? levelled(sum, 0, ceiling).value : sum;
         }
     }
 }
@@ -81,10 +88,8 @@ INLINE void forward_at(const Network *n, Shard *s, Size tile, const float *extra
                     (Strided){s->units[l], width, 1}, dense, TILE, width, width, PLAIN);
             activate(s->units[l + 1], 0, width);
         }
-        product(1, s->by_row, ZEROS, (Strided){s->units[m->layers], width, 1}, n->turned_output,
-                TILE, width, n->padded_outputs, PLAIN);
     }
-    gather_outputs(n, s, width);
+    set_outputs(n, s, width);
 }
 
 // From the slopes by the outputs to the gradient by the weights. Where S = U W and P is the slope

@@ -24,7 +24,6 @@ static float *take(Arena *arena, Size floats) {
 typedef struct {
     float *gradient;               // by the buffer of weights
     float *units[MOST_LAYERS + 1]; // (TILE + 1, width) each
-    float *by_row;                 // (TILE, padded outputs)
     float *outputs, *slopes;       // (outputs + constants, TILE)
     double log_likelihood;
 } Shard;
@@ -32,10 +31,9 @@ typedef struct {
 typedef struct {
     const Model *model;
     const Tiles *rows;
-    Size padded_outputs;
     Size before, length; // The buffer runs from the place -before, for `length` floats.
     float *weights, *scales, *scale_slopes;
-    float *turned_dense, *turned_output; // transposes of those layers' weights
+    float *turned_dense; // the transpose of each dense layer's weights
     Shard shards[MOST_SHARDS];
 } Network;
 
@@ -49,21 +47,15 @@ static Network new_network(const Work *work, Arena *arena) {
     const Size width = m->width, all_outputs = m->outputs + m->constants;
     Network n = {.model = m, .rows = work->rows, .before = work->rows->pair_count * width};
     n.length = n.before + rounded_up(m->weights, LANES);
-    n.padded_outputs = rounded_up(m->outputs, WIDTH);
     n.weights = take_buffer(arena, &n);
     n.scales = take(arena, m->scale_count + 1), n.scale_slopes = take(arena, m->scale_count + 1);
     n.turned_dense = take(arena, m->layers * width * width);
-    n.turned_output = take(arena, width * n.padded_outputs);
     for (Shard *s = n.shards; s < n.shards + work->rows->shards; s++) {
         s->gradient = take_buffer(arena, &n);
         for (Size l = 0; l <= m->layers; l++) s->units[l] = take(arena, (TILE + 1) * width);
-        s->by_row = take(arena, TILE * n.padded_outputs);
         s->outputs = take(arena, TILE * all_outputs), s->slopes = take(arena, TILE * all_outputs);
     }
-    if (arena->base) {
-        // The weights that no position changes, and the padding of the outputs, are set once.
-        memcpy(n.weights, m->centre, sizeof(float) * m->weights);
-        memset(n.turned_output, 0, sizeof(float) * width * n.padded_outputs);
-    }
+    // The weights that no position changes are set once.
+    if (arena->base) memcpy(n.weights, m->centre, sizeof(float) * m->weights);
     return n;
 }

@@ -6,22 +6,21 @@
 typedef float Octet __attribute__((vector_size(32), aligned(4), may_alias));
 #define OCTET(pointer) (*(Octet *)(pointer))
 
-static void set_stretch(const Stretch *s, const Network *n, const float *position) {
+INLINE void set_stretch(const Stretch *s, const Network *n, const float *position) {
     const float scale = n->scales[s->scale], *centre = n->model->centre + s->place;
     const float *multiplier = n->model->multiplier + s->start, *z = position + s->start;
-    const Size length = s->length;
+    const Size length = s->length, width = n->model->width;
     float *w = n->weights + s->place;
-    if (s->sign || length < 8) {
-        for (Size i = 0; i < length; i++) {
-            float v = scale * multiplier[i] * z[i];
-            w[i] = s->sign ? s->sign * v * v : centre[i] + v;
-        }
-        return;
-    }
-    // The last eight overlap those before them.
-    for (Size next = 0; next < length; next += 8) {
-        Size i = next < length - 8 ? next : length - 8;
-        OCTET(w + i) = OCTET(centre + i) + scale * OCTET(multiplier + i) * OCTET(z + i);
+    for (Size row = s->rows; row--; w += width, centre += width, multiplier += length, z += length) {
+        if (length == 1)
+            *w = *centre + scale * *multiplier * *z;
+        else if (length < 8)
+            for (Size i = 0; i < length; i++) w[i] = centre[i] + scale * multiplier[i] * z[i];
+        else
+            for (Size next = 0; next < length; next += 8) {
+                Size i = next < length - 8 ? next : length - 8; // The last eight overlap.
+                OCTET(w + i) = OCTET(centre + i) + scale * OCTET(multiplier + i) * OCTET(z + i);
+            }
     }
 }
 
@@ -43,37 +42,32 @@ static void set_weights(Network *n, const float *position) {
         const float *a = w + n->rows->pairs[2 * k], *b = w + n->rows->pairs[2 * k + 1];
         for (Size j = 0; j < width; j += WIDTH) AT(w - (k + 1) * width + j) = AT(a + j) + AT(b + j);
     }
-    for (Size o = 0; o < m->outputs; o++)
-        for (Size k = 0; k < width; k++)
-            n->turned_output[k * n->padded_outputs + o] = w[m->output_weights + o * width + k];
 }
 
-// With v = scale * multiplier * z, dv/dz = scale * multiplier, and a squared weight adds the factor
-// 2 * sign * v. As v depends on scale and z through their product alone, the slope by log(scale) is
-// z times the slope by z. Returns the sum of those.
-static float pull_stretch(const Stretch *s, const Network *n, const float *by_weights,
+// A weight's slope by its entry z is scale * multiplier. As it depends on scale and z through their
+// product alone, the slope by log(scale) is z times the slope by z. Returns the sum of those.
+INLINE float pull_stretch(const Stretch *s, const Network *n, const float *by_weights,
                           const float *position, float *gradient) {
     static const float unseen[] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
     const float scale = n->scales[s->scale], *by_w = by_weights + s->place;
     const float *multiplier = n->model->multiplier + s->start, *z = position + s->start;
-    const Size length = s->length;
+    const Size length = s->length, width = n->model->width;
     float *g = gradient + s->start, sum = 0;
-    if (s->sign || length < 8) {
-        for (Size i = 0; i < length; i++) {
-            float rate = scale * multiplier[i];
-            g[i] = rate * by_w[i] * (s->sign ? 2 * s->sign * rate * z[i] : 1);
-            sum += g[i] * z[i];
-        }
-        return sum;
-    }
     Octet sums = {0};
-    for (Size next = 0; next < length; next += 8) {
-        Size i = next < length - 8 ? next : length - 8;
-        Octet own = OCTET(g + i) = scale * OCTET(multiplier + i) * OCTET(by_w + i);
-        sums += own * OCTET(z + i) * OCTET(unseen + 8 - (next - i)); // The overlap counts once.
+    for (Size row = s->rows; row--; by_w += width, g += length, multiplier += length, z += length) {
+        if (length == 1)
+            sum += (*g = scale * *multiplier * *by_w) * *z;
+        else if (length < 8)
+            for (Size i = 0; i < length; i++) sum += (g[i] = scale * multiplier[i] * by_w[i]) * z[i];
+        else
+            for (Size next = 0; next < length; next += 8) {
+                Size i = next < length - 8 ? next : length - 8;
+                Octet own = OCTET(g + i) = scale * OCTET(multiplier + i) * OCTET(by_w + i);
+                sums += own * OCTET(z + i) * OCTET(unseen + 8 - (next - i)); // An overlap counts once.
+            }
     }
-    return ((sums[0] + sums[4]) + (sums[1] + sums[5])) +
-           ((sums[2] + sums[6]) + (sums[3] + sums[7]));
+    if (length < 8) return sum;
+    return ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7]));
 }
 
 // The steps of `set_weights` in reverse. It overwrites parts of `by_weights`.
