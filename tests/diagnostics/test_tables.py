@@ -71,6 +71,23 @@ def test_one_mistyped_target_is_named(offset):
     assert codes(warned_fit(regressor(), X, y).diagnose())["far_targets"]["examples"] == [99999]
 
 
+def test_a_mistyped_input_is_named_and_vouches_for_nothing():
+    X, _ = plane(300)
+    y = 2 * X.a + 0.3 * X.b
+    X.loc[7, "a"] = 30
+    fitted = regressor().fit(X[["a"]], y)
+    assert "but for 30 in row 7" in fitted.diagnose().headline
+    assert fitted.predict_dist(pd.DataFrame({"a": [1, 8, 20, 30]})).outside.tolist() == [0, 1, 1, 1]
+
+
+def test_usual_figures_of_the_sampler_are_details_and_not_reasons():
+    found = po.BayesianRegressor().fit(*plane(200, noise=0.5)).diagnose()
+    assert found.reasons
+    assert "R-hat" in " ".join(found.details)
+    assert "R-hat" not in " ".join(found.reasons)
+    assert "undone" not in " ".join(found.reasons)
+
+
 def test_a_total_that_is_far_off_fails_though_it_is_a_small_share_of_the_sd():
     X, _ = plane(2000)
     y = np.random.default_rng(1).lognormal(0, 1.5, 2000)

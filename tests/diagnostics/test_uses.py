@@ -7,12 +7,13 @@ import pytest
 from diagnostics.exact import codes, exact, line
 from scipy import stats
 
-from posterity._checks import calibration, measurements, table, verdict
+import posterity as po
+from posterity._checks import calibration, measurements, segments, table, totals, verdict
 from posterity._checks.diagnosis import Diagnosis, judged
 from posterity._checks.extent import Extent
 from posterity._findings import Severity
 from posterity._findings.tables import DateWithoutRole
-from posterity._predictive import Gamma, Normal, Predictive, ZeroInflated
+from posterity._predictive import Gamma, Normal, Predictive, ZeroInflated, transform
 
 
 def everywhere(law, rows):
@@ -65,6 +66,83 @@ def test_a_segment_that_the_overall_coverage_hides_is_named():
     missed = found["segment_missed"]
     assert (missed["column"], missed["segment"], missed["rows"]) == ("kind", "rare", 150)
     assert missed["coverage"] == pytest.approx(np.mean(np.abs(y[rare]) < stats.norm.ppf(0.95)))
+
+
+def in_arms(rows):
+    rng = np.random.default_rng(5)
+    return {"arm": 1.0 * (np.arange(rows) % 2)} | {f"x{i}": rng.normal(size=rows) for i in range(9)}
+
+
+def test_totals_that_are_off_in_a_column_that_the_fit_ignores_are_named():
+    columns = in_arms(2000)
+    y = evenly(stats.gamma(4), 2000) * np.where(columns["arm"], 1.08, 0.92)
+    found = judge(everywhere(Gamma(cell(4), cell(4)), 2000), y, columns=columns)
+    off = codes(found)["segment_biased"]
+    arm = int(off["where"].removeprefix("'arm' is "))
+    assert (off["actual"], off["predicted"]) == pytest.approx((y[arm::2].mean(), 4))
+    assert off["where"] in found.headline
+    assert found.trust == {"rows": "holds", "totals": "doubtful"}
+
+
+def test_an_interaction_that_no_single_column_shows_is_found_in_a_pair():
+    columns = {name: values for name, values in in_arms(2000).items() if name in ("arm", "x0")}
+    y = evenly(stats.norm(), 2000) + 0.3 * np.sign(columns["x0"]) * (2 * columns["arm"] - 1)
+    off = codes(judge(normal(0, 1.05, 2000), y, columns=columns))["segment_biased"]
+    assert (set(off["columns"]), " and " in off["where"]) == ({"arm", "x0"}, True)
+
+
+def test_an_arm_that_raises_only_the_largest_costs_is_nearly_always_named():
+    rng, columns = np.random.default_rng(0), {"arm": 1.0 * (np.arange(3000) % 2)}
+    pooled = [Gamma(cell(mean), cell(4)) for mean in (50, 1000, 1500)]
+
+    def source(rows):
+        return [law.map(lambda v: np.repeat(v, rows.stop - rows.start, axis=-2)) for law in pooled]
+
+    pred, named = Predictive(source, 3000, [0.92, 0.04, 0.04]), 0
+    for _ in range(20):
+        y = rng.gamma(4, np.where(rng.random(3000) < 0.08, 250 * (1 + columns["arm"] / 2), 12.5))
+        found = replace(measurements.gather(pred, y), columns=columns, on="training")
+        # The parts are not uncertainty about the mean here, but noise.
+        named += bool(totals.check_segments(replace(found, noise=found.noise + found.epistemic)))
+    assert named >= 15
+
+
+@pytest.mark.parametrize("shape", [0.3, 5])
+def test_many_looks_at_a_right_fit_seldom_raise_an_alarm(shape):
+    rng, columns = np.random.default_rng(0), in_arms(400)
+    pred, alarms = everywhere(Gamma(cell(1), cell(shape)), 400), 0
+    for _ in range(100):
+        found = measurements.gather(pred, rng.gamma(shape, 1 / shape, 400))
+        alarms += bool(totals.check_segments(replace(found, columns=columns)))
+    assert alarms <= stats.binom.ppf(0.99, 100, 0.02)
+
+
+def test_large_numbers_name_segments_in_full():
+    labels = segments.of_column(np.linspace(0, 9_293_524, 101), 4)
+    assert next(iter(labels)) == "under 2,323,381"
+
+
+def test_four_groups_are_too_few_to_tell():
+    y, cluster = evenly(stats.norm(), 400), np.arange(400) % 4
+    found = judge(normal(0, 1, 400), y, on="groups", by="site", cluster=cluster)
+    assert found.trust["groups"] == "untested"
+    assert "'site' has only 4 groups here, too few to tell" in found.headline
+
+
+def test_a_row_with_no_density_is_named():
+    y, law = evenly(stats.gamma(4), 100), Gamma(cell(4), cell(4))
+    y[17] = -0.5
+    pred = transform(everywhere(law, 100), lambda parts, _: parts, index=np.arange(100) + 1000)
+    assert "first in row 1017, where it is -0.5" in judge(pred, y).headline
+    with pytest.warns(po.PosterityWarning, match="first in row 1017"):
+        po.scores.log_density(pred, y)
+
+
+def test_a_gap_marks_a_mistyped_value_and_a_long_tail_seldom_does():
+    rng = np.random.default_rng(0)
+    for usual in (rng.normal(size=300), rng.uniform(0, 10, 300)):
+        assert np.flatnonzero(table.far_values(np.r_[usual, np.nan, 30])).tolist() == [301]
+    assert sum(table.far_values(z).any() for z in rng.lognormal(0, 1.5, (200, 300))) <= 4
 
 
 def test_a_posterior_is_judged_in_segments_of_its_numbered_columns():

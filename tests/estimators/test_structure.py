@@ -33,7 +33,7 @@ def test_five_year_survival_is_that_of_kaplan_and_meier():
     censored = trial["status"] == 0
     pred = po.BayesianRegressor().fit(X, days, right_censored=censored).predict_dist(X)
     classical = stats.ecdf(stats.CensoredData.right_censored(days, censored)).sf.evaluate(1826)
-    assert 1 - pred.cdf(np.full(len(X), 1826)).mean() == pytest.approx(classical, abs=0.05)
+    assert 1 - pred.cdf(1826).mean() == pytest.approx(classical, abs=0.05)
 
 
 def test_a_new_subject_has_the_spread_of_the_mixed_model():
@@ -58,7 +58,7 @@ def test_the_means_of_unseen_schools_are_covered():
     assert actual.between(totals["lower"], totals["upper"]).sum() >= stats.binom.ppf(0.05, 25, 0.9)
 
 
-def test_later_days_are_covered_or_the_fit_fails():
+def test_later_days_are_covered():
     days = data("fpp2", "elecdaily")
     X = days[["WorkDay", "Temperature"]].assign(date=pd.date_range("2014-01-01", periods=365))
     y, coverages = days["Demand"], []
@@ -66,7 +66,6 @@ def test_later_days_are_covered_or_the_fit_fails():
         regressor = po.BayesianRegressor(time="date").fit(X[:origin], y[:origin])
         diagnosis, later = regressor.diagnose(), slice(origin, origin + 45)
         assert diagnosis.trust["future"] != "untested"
-        if diagnosis.verdict != "failed":
-            coverages.append(po.scores.coverage(regressor.predict_dist(X[later]), y[later]))
-    assert coverages
-    assert np.mean(coverages) >= 0.8
+        assert "beside_naive" in [finding.code for finding in diagnosis.findings]
+        coverages.append(po.scores.coverage(regressor.predict_dist(X[later]), y[later]))
+    assert np.mean(coverages) >= 0.8, coverages

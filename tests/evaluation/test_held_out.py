@@ -11,7 +11,7 @@ from posterity._checks.folds import cross_predict
 from posterity._checks.measurements import gather_held_out
 from posterity._errors import PosterityError
 from posterity._estimators.labelled import Labelled
-from posterity._evaluation import held_out, scorecard
+from posterity._evaluation import baselines, scorecard
 from posterity._predictive import Categorical, Normal, Predictive
 
 
@@ -156,7 +156,7 @@ def test_the_constant_knows_only_the_training_rows():
             Labelled(pd.DataFrame({"x": y}), pd.DataFrame({"y": y}), classes is not None)
             for y in (train, test)
         ]
-        return scorecard.scores(measured(held_out._constant(classes, *tables), test))
+        return scorecard.scores(measured(baselines.constant(classes, *tables), test))
 
     found = constant([1, 3], [5])
     assert (found["rmse"], found["coverage"]) == (3, 0)

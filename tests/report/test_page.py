@@ -27,6 +27,7 @@ CURVE = {"stated": [0.5, 0.9], "observed": [0.4, 0.9], "lower": [0.4, 0.8], "upp
 BAND = {"class": None, "mean": [1.0, 2.0], "lower": [0.5, 1.5], "upper": [1.5, 2.5]}
 SCORES = {"rmse": 1234.5, "mae": 987.6, "coverage": 0.88, "width": 4000.0, "log_density": -8.5}
 SEGMENT = {"rows": 25, "coverage": 0.6, "expected": 0.9, "low": True}
+TOTAL = {"of": MATHS, "rows": 25, "actual": 3e6, "predicted": 2e6, "error": 1e5, "off": True}
 TESTED = pd.DataFrame(
     {"actual": [1.5, 9, -4], "censored": [0, 1, 0], "surprise": [0.5, 8, 5], "target": MATHS}
 ).assign(predicted=1.0, lower=0.0, upper=2.0)
@@ -54,6 +55,7 @@ def fit_summary(**changes):
         "scores": [{"model": "network", "target": name, **SCORES} for name in HOSTILE[2:]],
         "gain": {"linear": {"difference": -0.5, "difference_se": 0.1, "standing": "worse"}},
         "calibration": {"network": CURVE},
+        "totals": [{"column": HOSTILE[0], "segment": text, **TOTAL} for text in HOSTILE],
         "binned": [{"target": MATHS, "predicted": [1, 2], "actual": [1, 2], **BAND}],
         "segments": [{"column": HOSTILE[0], "segment": text, **SEGMENT} for text in HOSTILE],
     }
@@ -115,7 +117,7 @@ def pages():
 
 
 def test_the_verdict_comes_first_and_the_data_last(pages):
-    first = ["verdict", "predicted", "misses", "segments", "accuracy", "calibration"]
+    first = ["verdict", "predicted", "misses", "segments", "totals", "accuracy", "calibration"]
     last = ["importance", "effects", "appendix", "diagnostics", "data"]
     assert Page(pages["fit"]).values("id") == first + last
     top = Page(pages["fit"].partition('id="predicted"')[0]).text
@@ -133,7 +135,9 @@ def test_a_failed_fit_of_format_1_gives_its_reason_at_the_top():
     summary = fit_summary(verdict="failed", reasons=["Chains are stuck."], explanations=[])
     del summary["findings"], summary["trust"]
     del summary["held_out"]["binned"], summary["held_out"]["segments"]
-    top = _report.fit_page(with_findings(summary) | {"unexplained": ""}).partition('id="accuracy"')[0]
+    top = _report.fit_page(with_findings(summary) | {"unexplained": ""}).partition('id="accuracy"')[
+        0
+    ]
     assert "Do not rely on this fit" in top
     assert "Chains are stuck." in top
 
@@ -222,3 +226,22 @@ def test_hostile_names_stay_text_in_a_browser(pages, kind, tmp_path):
 )
 def test_numbers_are_readable_at_any_scale(value, text):
     assert wording.number(value) == text
+
+
+def test_the_network_is_said_to_be_better_in_what_it_is_and_worse_in_the_rest():
+    by_score = {"rmse": "worse", "mae": "level", "log_density": "better"}
+    gain = {"linear": {"standing": "better", "by_score": by_score}}
+    assert wording.against_baselines({"gain": gain}) == [
+        "The network is better than a linear model in log density, but worse in RMSE; in MAE "
+        "there is no clear difference."
+    ]
+
+
+def test_a_long_tailed_target_gets_logarithmic_axes_with_plain_numbers():
+    values = [0, 20, 50, 90, 300, 2_000, 2_323_381]
+    rows = pd.DataFrame({"actual": values, "predicted": values, "censored": 0})
+    bins = {"target": "cost"} | {
+        key: [60, 900] for key in ("actual", "predicted", "lower", "upper")
+    }
+    texts = texts_in(figures.against_actual(bins, rows))
+    assert {"100", "1,000", "1M", "actual cost (logarithmic)"} <= set(texts)

@@ -1,4 +1,4 @@
-"""Do intervals, probabilities and totals hold on observed rows?
+"""Do intervals and probabilities hold on observed rows?
 
 A fault must be both beyond chance and large: on many rows, every model is measurably wrong.
 """
@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from posterity._checks import totals
 from posterity._checks.measurements import LEVEL, Measurements
 from posterity._findings import Finding, Severity, fault_if
 from posterity._findings.rows import (
-    Bias,
-    Biased,
     Coverage,
     CoverageLow,
     ErrorRate,
+    FewGroups,
     FewRows,
     ImpossibleValues,
     OnRows,
@@ -28,9 +28,6 @@ from posterity._findings.rows import (
     TailMissed,
     TailUnseen,
     TooWide,
-    Total,
-    TotalInDoubt,
-    TotalUnclear,
     Underconfident,
     WildRows,
 )
@@ -40,12 +37,10 @@ PLAIN_COVERAGE = 0.8
 _NOTABLE_COVERAGE = 0.86
 _NOTABLE_TAIL = 0.1
 _PLAIN_SURPRISE = 0.5
-_NOTABLE_BIAS = 0.1
-_PLAIN_BIAS = 0.2
-# One large value alone can put a total a whole standard error off.
-_EXCUSED_ERRORS = 1.5
 _LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 _ROUGH_BELOW_ROWS = 50
+# One new group in ten is meant to be missed, so fewer cannot show whether that holds.
+_LEAST_GROUPS = 10
 # A Gaussian's log density falls this far at ten sds.
 _RULED_OUT = 50.0
 # In coverage, beyond the whole width of the range of chance.
@@ -58,31 +53,20 @@ def too_many(share: np.ndarray | float, rows: np.ndarray | float, expected: floa
     return special.betainc(count, rows - count + 1, expected) < CHANCE / np.size(share)
 
 
-def independent_rows(found: Measurements, hits: np.ndarray) -> np.ndarray:
-    """How many independent rows would measure the share of `hits` as well as these do."""
-    share, most = found.average(hits), np.full(hits.shape[1:], found.effective_rows)
-    if found.cluster is None:
-        return most
-    with np.errstate(divide="ignore", invalid="ignore"):
-        rows = share * (1 - share) / found.error(hits) ** 2
-    return np.minimum(most, np.where(np.isnan(rows), found.units, rows))
-
-
 def check(found: Measurements) -> list[OnRows]:
     training = found.on == "training"
     findings = list((_of_classes if found.pit is None else _of_intervals)(found, training))
     if not any(finding.severity == "fault" for finding in findings):
         findings += _of_density(found)
-    if count := int(np.isneginf(found.log_density).sum()):
-        findings.append(ImpossibleValues(count=count))
-    findings += _of_totals(found, training)
+    if len(ruled_out := np.flatnonzero(np.isneginf(found.log_density))):
+        first = ruled_out[0]
+        row = str(first if found.index is None else found.index[first])
+        value = None if found.pit is None else found.y[first].tolist()
+        findings.append(ImpossibleValues(count=len(ruled_out), row=row, value=value))
+    findings += totals.overall(found)
     if not training:
         findings += _cautions(found, doubted=any(one.severity != "note" for one in findings))
     return [replace(one, **found.place) for one in findings]
-
-
-def is_training_total(finding: Finding) -> bool:
-    return isinstance(finding, Bias) and finding.on == "training"
 
 
 def _of_intervals(found: Measurements, training: bool) -> Iterator[OnRows]:
@@ -95,7 +79,7 @@ def _of_intervals(found: Measurements, training: bool) -> Iterator[OnRows]:
         "level": LEVEL,
         "coverage": float(coverage[worst]),
     }
-    low = too_many(1 - coverage, independent_rows(found, found.covered), 1 - LEVEL)[worst]
+    low = too_many(1 - coverage, found.independent_rows(found.covered), 1 - LEVEL)[worst]
     if low and coverage[worst] < _NOTABLE_COVERAGE:
         yield Overconfident(
             severity=fault_if(coverage[worst] < PLAIN_COVERAGE, Severity.WARNING), **values
@@ -110,7 +94,7 @@ def _of_intervals(found: Measurements, training: bool) -> Iterator[OnRows]:
     tail = (1 - LEVEL) / 2
     for side, beyond in (("below", found.pit < tail), ("above", found.pit > 1 - tail)):
         share = found.average(beyond)
-        heavy = too_many(share, independent_rows(found, beyond), tail) & (share > _NOTABLE_TAIL)
+        heavy = too_many(share, found.independent_rows(beyond), tail) & (share > _NOTABLE_TAIL)
         if heavy.any():
             at = share.argmax()
             values = {"target": found.named(at), "share": float(share[at]), "expected": tail}
@@ -118,7 +102,7 @@ def _of_intervals(found: Measurements, training: bool) -> Iterator[OnRows]:
     # Training residuals are smaller than new ones, so they must be more extreme to count.
     near = np.abs(found.pit - 0.5) <= 0.25
     central = found.average(near)
-    wide = too_many(central, independent_rows(found, near), 0.5)
+    wide = too_many(central, found.independent_rows(near), 0.5)
     if (wide & (central > (0.95 if training else 0.8))).any():
         yield TooWide(target=found.named(central.argmax()), share=float(central.max()))
 
@@ -126,7 +110,7 @@ def _of_intervals(found: Measurements, training: bool) -> Iterator[OnRows]:
 def _of_classes(found: Measurements, training: bool) -> Iterator[OnRows]:
     expected = float(np.clip(1 - found.average(found.mean.max(axis=1)), 1e-9, 1))
     wrong = float(1 - found.average(found.correct))
-    rows = independent_rows(found, found.correct)
+    rows = found.independent_rows(found.correct)
     values: dict[str, Any] = {"wrong": wrong, "expected": expected}
     # The floor keeps a confident classifier from failing on one or two mistakes.
     if wrong > expected + 0.03 and too_many(wrong, rows, max(expected, 0.01)):
@@ -148,48 +132,6 @@ def _of_density(found: Measurements) -> Iterator[OnRows]:
         yield OverconfidentDensity(shortfall=surprise)
 
 
-def _of_totals(found: Measurements, training: bool) -> Iterator[OnRows]:
-    """The mean's bias: a share of the total of an amount, or of the sd of a signed target."""
-    if len(found) < 2 or (found.censored is not None and found.censored.any()):
-        return
-    actual, predicted = found.average(found.y), found.average(found.mean)
-    amount = (found.y >= 0).all(axis=0) & (actual > 0)
-    unit = np.where(amount, actual, np.sqrt(found.average((found.y - actual) ** 2)))
-    with np.errstate(all="ignore"):
-        bias = np.where(unit > 0, (predicted - actual) / unit, 0)
-        error = found.error(found.y - found.mean)
-        suspect = np.abs(predicted - actual) > (0 if training else _EXCUSED_ERRORS) * error
-        # A fit's own noise counts too: few rows often lack the rare large values of a long tail.
-        variance = found.mean * (1 - found.mean) if found.pit is None else found.noise
-        if variance is not None:
-            own = np.sqrt(found.average(variance) / found.effective_rows)
-            error = np.where(bias > 0, np.fmax(error, np.fmin(own, 3 * error)), error)
-        score = np.nan_to_num(np.abs(predicted - actual) / error)
-    sure = score > -special.stdtrit(max(found.units - 1, 1), CHANCE / 2 / len(bias))
-    size = np.abs(np.nan_to_num(bias, nan=np.inf)) / np.where(amount, 1, 2)
-    if found.pit is None:  # A rare class is easily off by a large share of its own few rows.
-        size = np.where(sure & (np.abs(predicted - actual) > 0.02), size, 0)
-    at = int(np.argmax(np.where(sure & (size > _NOTABLE_BIAS), np.inf, 0) + size))
-    if found.pit is None and not size[at]:
-        at = int(np.argmax(np.abs(predicted - actual) - 1e-9 * actual))
-    values: dict[str, Any] = {
-        "target": found.named(at),
-        "classes": found.pit is None,
-        "label": found.classes[at] if found.classes else None,
-        "amount": bool(amount[at]),
-        "bias": float(bias[at]),
-        "error": float(error[at] / unit[at]) if unit[at] else 0.0,
-    }
-    if sure[at] and size[at] > _NOTABLE_BIAS:
-        plain = size[at] > _PLAIN_BIAS and amount[at] and found.pit is not None
-        yield Biased(severity=fault_if(plain, Severity.WARNING), **values)
-    # Less is forgiven on training rows, whose total the fit was shown.
-    elif size[at] > (0.15 if training else _PLAIN_BIAS) and suspect[at]:
-        yield TotalInDoubt(**values)
-    elif not training:
-        yield (Total if size[at] <= _NOTABLE_BIAS else TotalUnclear)(**values)
-
-
 def unseen_tail(y: np.ndarray, censoring: np.ndarray | None) -> Iterator[Finding]:
     """Where most of the largest values are only lower bounds, no row shows what the mean is."""
     if censoring is not None:
@@ -199,6 +141,8 @@ def unseen_tail(y: np.ndarray, censoring: np.ndarray | None) -> Iterator[Finding
 
 
 def _cautions(found: Measurements, *, doubted: bool) -> Iterator[OnRows]:
+    if found.on == "groups" and found.units < _LEAST_GROUPS:
+        yield FewGroups(groups=found.units)
     if len(found) < _ROUGH_BELOW_ROWS:
         yield FewRows()
     wild = int(np.sum(found.log_density < np.median(found.log_density) - _RULED_OUT))
@@ -226,7 +170,7 @@ def curve(found: Measurements) -> dict[str, list[float]]:
     else:
         stated, hits = _LEVELS, np.abs(found.pit[..., None] - 0.5) <= _LEVELS / 2
         observed = found.average(hits).mean(axis=0)
-        rows = float(np.median(independent_rows(found, hits)))
+        rows = float(np.median(found.independent_rows(hits)))
     trials = max(1, round(rows))
     below = special.bdtr(np.arange(trials)[:, None], trials, stated.clip(0, 1))
     lower, upper = (np.sum(below < tail, axis=0) / trials for tail in (0.05, 0.95))

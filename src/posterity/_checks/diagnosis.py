@@ -26,7 +26,7 @@ class Diagnosis:
 
     Attributes:
         verdict: `converged`, `inconclusive`, `ensemble`, `approximate` or `failed`.
-        reasons: A sentence for each finding, with its remedy.
+        reasons: A sentence for each finding, with its remedy. What is usual is left to `details`.
         rhat: The worst R-hat of the predictions; NaN for a method without chains.
         ess: The smallest bulk effective sample size of the predictions; NaN likewise.
         divergences: Sampler moves after warm-up that broke down numerically and were discarded.
@@ -53,6 +53,11 @@ class Diagnosis:
     def headline(self) -> str:
         """What may be trusted, in a line or two that hold every fault and warning."""
         return headline(self.findings)
+
+    @property
+    def details(self) -> tuple[str, ...]:
+        """The sampler's figures that are usual in a sound fit, such as R-hat, in sentences."""
+        return tuple(one.sentence(Reader(self._reader)) for one in self.findings if one.routine)
 
     @property
     def trust(self) -> dict[Use, Status]:
@@ -92,7 +97,8 @@ class Diagnosis:
     def __str__(self) -> str:
         lines = [f"- {reason}" for reason in self.reasons]
         if self.findings:
-            lines = [self.headline, *lines, f"Backend: {self.backend}"]
+            backend = f"Backend: {self.backend}."
+            lines = [self.headline, *lines, " ".join(["Details:", *self.details, backend])]
         return "\n".join([f"Verdict: {self.verdict}", *lines])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
@@ -112,13 +118,14 @@ def judged(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:
         if finding.verdict is None and finding not in kept:
             kept.append(finding)
 
-    def rank(finding: Finding) -> tuple[int, bool]:
+    def rank(finding: Finding) -> tuple[int, bool, bool, bool]:
         # What was measured on rows comes before what the method says of itself.
         of_method = finding.severity is Severity.NOTE and not isinstance(finding, OnRows)
-        return -list(Severity).index(finding.severity), of_method
+        return -list(Severity).index(finding.severity), of_method, finding.routine, not finding.gist
 
     kept.sort(key=rank)
-    reasons = tuple(finding.sentence(Reader(diagnosis._reader)) for finding in kept)
+    reader = Reader(diagnosis._reader)
+    reasons = tuple(filter(None, (f.gist if f.routine else f.sentence(reader) for f in kept)))
     return replace(diagnosis, verdict=verdict, reasons=reasons, findings=tuple(kept))
 
 

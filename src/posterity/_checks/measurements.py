@@ -16,6 +16,7 @@ from posterity._predictive import (
     covered,
     first_components,
     observed,
+    row_labels,
     scores,
 )
 from posterity._predictive.marginals import Marginals
@@ -80,6 +81,8 @@ class Measurements:
     """The column whose groups were held out."""
     cluster: np.ndarray | None = None
     """(rows,): a number shared by rows whose errors go together, such as one group's."""
+    index: np.ndarray | None = None
+    """(rows,): what the user calls each row."""
     X: np.ndarray | None = None
     """The inputs, as the network takes them."""
     levels: Sequence[int] = ()
@@ -136,6 +139,15 @@ class Measurements:
             parts = sums
         count = len(parts)
         return np.sqrt(np.sum(parts**2, axis=0) * (count / (count - 1) if count > 1 else np.nan))
+
+    def independent_rows(self, hits: np.ndarray) -> np.ndarray:
+        """How many independent rows would measure the share of `hits` as well as these do."""
+        share, most = self.average(hits), np.full(hits.shape[1:], self.effective_rows)
+        if self.cluster is None:
+            return most
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rows = share * (1 - share) / self.error(hits) ** 2
+        return np.minimum(most, np.where(np.isnan(rows), self.units, rows))
 
     def scores(self) -> dict[str, float]:
         result = {"log_density": float(self.average(self.log_density))}
@@ -232,7 +244,7 @@ def gather_held_out(
     if censoring is not None:  # The chance of a bound is no match for the density of a value.
         surprise[censoring.any(axis=1)] = 0
     most = _MOST_SURPRISE * found.targets  # One wild row should not decide the verdict.
-    found = replace(found, surprise=surprise.clip(-most, most))
+    found = replace(found, surprise=surprise.clip(-most, most), index=row_labels(pred))
     if found.pit is None:
         return found
     if pred._conformal is not None:

@@ -19,6 +19,8 @@ _ROWS_A_TERM = 5
 _EXACT, _LEAST_TERM = 0.015, 0.03
 # A handful of stores or sites are usually all that there are.
 _FEW_LEVELS, _SOME_LEVELS, _MANY_LEVELS = 5, 10, 20
+# As multiples of a value's distance from the median: the median distance, or the next largest.
+_LONG_TAIL, _FAR, _FAR_IN_A_TAIL = 8, 4, 20
 _TIMES = re.compile(r"year|date|timestamp", re.I)
 _UNITS = re.compile(
     r"(subject|patient|participant|person|user|customer|household|school|store|site|firm)s?", re.I
@@ -94,6 +96,20 @@ def _roughness(codes: np.ndarray, y: np.ndarray, *, levels: bool, classifies: bo
     shares = np.unique(y, return_counts=True)[1] / len(y)
     changes = np.count_nonzero(np.diff(y[order])[pairs]) - (0 if levels else len(shares) - 1)
     return float(changes / pairs.sum() / (1 - np.sum(shares**2)))
+
+
+def far_values(values: np.ndarray) -> np.ndarray:
+    """Marks the few numbers that a wide gap parts from all the others, as a typing error would."""
+    far, known = np.zeros(len(values), bool), ~np.isnan(values)
+    if known.sum() < _LEAST_ROWS:
+        return far
+    distances = np.abs(values[known] - np.median(values[known]))
+    last = np.sort(distances)[-max(3, len(distances) // 500) :]
+    # In a long tail, each value may well be several times the one before.
+    long_tailed = last[:-1] > _LONG_TAIL * np.median(distances)
+    gaps = (last[:-1] > 0) & (last[1:] > np.where(long_tailed, _FAR_IN_A_TAIL, _FAR) * last[:-1])
+    far[known] = distances >= last[1:][gaps].min(initial=np.inf)
+    return far
 
 
 def without_roles(

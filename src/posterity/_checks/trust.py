@@ -35,6 +35,8 @@ def _status(findings: list[Finding]) -> tuple[Status, Finding | None]:
     for finding in findings:
         if finding.severity is not Severity.NOTE and not isinstance(finding, WithoutRole):
             return "fails" if finding.severity is Severity.FAULT else "doubtful", finding
+    if weak := [finding for finding in findings if finding.inconclusive]:
+        return "untested", weak[0]
     if passed := [finding for finding in findings if finding.passes]:
         return "holds", passed[0]
     return "untested", next(iter(findings), None)
@@ -53,4 +55,5 @@ def headline(findings: Sequence[Finding]) -> str:
     if list(statuses.values()) == [("untested", None)] * 2:
         uses_said = "It has not been tested on new rows."
     opening = _OPENINGS[grave[0].severity if grave else Severity.NOTE]
-    return " ".join([opening, uses_said, *(finding.sentence() for finding in grave)])
+    weak = [why for _, why in statuses.values() if why is not None and why.inconclusive]
+    return " ".join([opening, uses_said, *(finding.sentence() for finding in (*grave, *weak))])

@@ -8,7 +8,15 @@ import numpy as np
 
 from posterity._beliefs.base import Belief
 from posterity._beliefs.draws import Draws
-from posterity._checks import calibration, chains, convergence, measurements, segments, signal
+from posterity._checks import (
+    calibration,
+    chains,
+    convergence,
+    measurements,
+    segments,
+    signal,
+    totals,
+)
 from posterity._checks.diagnosis import Diagnosis, judged
 from posterity._checks.measurements import Breakdown, Measurements
 from posterity._checks.run import Run
@@ -19,7 +27,14 @@ from posterity._errors import PosterityError, warn
 from posterity._families import LocationScale
 from posterity._findings import Finding, Interface, Reader, Severity
 from posterity._findings.chains import ChainsDiffer, ModesUntested, NotFinite
-from posterity._findings.rows import Memorised, NoiseCollapsed, OnRows, TrainingRows
+from posterity._findings.rows import (
+    Biased,
+    Memorised,
+    NoiseCollapsed,
+    OnRows,
+    TotalInDoubt,
+    TrainingRows,
+)
 from posterity._findings.tables import WeightScale
 from posterity._predictive import Predictive
 
@@ -47,9 +62,9 @@ def announce(diagnosis: Diagnosis) -> None:
     """Warn of a failed fit, and of data that will mislead any fit."""
     if diagnosis.verdict == "failed":
         warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
-    for finding, reason in zip(diagnosis.findings, diagnosis.reasons, strict=True):
+    for finding in diagnosis.findings:
         if finding.announced and finding.severity is Severity.WARNING:
-            warn(reason)
+            warn(finding.sentence(Reader(diagnosis._reader)))
 
 
 def announce_cautions(findings: Iterable[Finding]) -> None:
@@ -167,6 +182,8 @@ def of_rows(found: Measurements) -> list[Finding]:
     findings: list[Finding] = list(calibration.check(found))
     if not any(one.code.startswith("overconfident") for one in findings):
         findings += segments.check(found)
+    if not any(isinstance(one, Biased | TotalInDoubt) for one in findings):
+        findings += totals.check_segments(found)
     if found.on == "held_out" and (rows := signal.sample(found)) is not None:
         findings += signal.of_fit(signal.References(some := found.take(rows)), some)
     return findings

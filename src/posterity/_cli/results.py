@@ -31,10 +31,12 @@ def conclude(
 
 
 def _show(summary: Tree, scored: bool) -> None:
+    """What `score` found on the new rows comes first, and what is known from the fit after it."""
+    first = summary["on_these_rows"] if scored else summary
     show()
-    show(summary["headline"])
+    show("On these rows: " * scored + first["headline"])
     show()
-    uses = [[wording.USES[entry["use"]], entry["status"]] for entry in summary["trust"]]
+    uses = [[wording.USES[entry["use"]], entry["status"]] for entry in first["trust"]]
     show_table(uses, text_columns=2)
     show()
     if held_out := summary["held_out"]:
@@ -46,10 +48,18 @@ def _show(summary: Tree, scored: bool) -> None:
             show(" ".join(remarks))
     else:
         show(summary["untested"])
+    earlier = [reason for reason in summary["reasons"] if reason not in first["reasons"]]
     if scored:
         show()
         show(" ".join(wording.drift(summary)))
     show()
     show(f"Verdict: {summary['verdict']}")
-    for reason in summary["reasons"]:
+    for reason in first["reasons"]:
         show(f"- {reason}")
+    if earlier:
+        show("From the fit:")
+        for reason in earlier:
+            show(f"- {reason}")
+    if summary["details"]:
+        show()
+        show(" ".join(["Details:", *summary["details"]]))

@@ -10,6 +10,7 @@ import pandas as pd
 from posterity._checks import measurements, splits, verdict
 from posterity._checks import table as table_checks
 from posterity._checks.diagnosis import Diagnosis
+from posterity._checks.extent import Extent
 from posterity._checks.measurements import Breakdown, Columns, Measurements
 from posterity._encoding.encoder import Encoder
 from posterity._errors import held_warnings
@@ -19,11 +20,12 @@ from posterity._estimators.roles import plain_values
 from posterity._estimators.single import SingleFit
 from posterity._findings import Finding
 from posterity._findings.rows import Bias
-from posterity._findings.tables import WithoutRole
-from posterity._io.tables.cells import CellTyper, by_label
+from posterity._findings.tables import FarInputs, WithoutRole
+from posterity._io.tables.cells import CellTyper, by_label, typed_column
 from posterity._posterior.facades import posterior_of
 
 _MOST_ROWS, _ROWS_A_RUN = 5000, 50
+_MOST_FAR_COLUMNS = 3
 # The draws in all, for everything but the mean. Few rows need more, as they average out less.
 _LEAST_DRAWS, _MOST_DRAWS, _DRAWN_ROWS = 16, 64, 32_000
 
@@ -45,6 +47,7 @@ def with_training(fitted: SingleFit, table: Labelled) -> SingleFit:
     members = [one and replace(one, **known) for one in members]
     diagnosis = verdict.with_training(posterior.diagnose(), belief, run, members, len(table))
     totals = [finding for finding in diagnosis.findings if isinstance(finding, Bias)]
+    fitted = _without_far_inputs(fitted, table)
     return replace(
         fitted,
         posterior=posterior_of(belief, run, diagnosis, posterior._training),
@@ -54,6 +57,45 @@ def with_training(fitted: SingleFit, table: Labelled) -> SingleFit:
             *_of_table(fitted, some, known["columns"], len(table)),
         ),
     )
+
+
+def _without_far_inputs(fitted: SingleFit, table: Labelled) -> SingleFit:
+    """Names values that look mistyped. They vouch for nothing, so the extent leaves them out."""
+    findings, far_rows, encoder = [], np.zeros(len(table), bool), fitted.encoder
+    for name, at in encoder._positions(table.X).items():
+        if encoder.kinds[name] != "number":
+            continue
+        with held_warnings():  # Fitting them has said it.
+            values = plain_values(typed_column(table.X.iloc[:, at], "number", encoder.conventions))
+        if (far := table_checks.far_values(values)).any():
+            first, others = int(far.argmax()), values[~far]
+            findings.append(
+                FarInputs(
+                    column=name,
+                    row=str(table.X.index[first]),
+                    value=float(values[first]),
+                    count=int(far.sum()),
+                    low=float(np.nanmin(others)),
+                    high=float(np.nanmax(others)),
+                )
+            )
+            far_rows |= far
+    if not findings or far_rows.mean() > 0.5:
+        return fitted
+    with held_warnings():
+        extent = extent_of(encoder, fitted.features(table.X[~far_rows]))
+    findings = findings[:_MOST_FAR_COLUMNS]
+    return replace(
+        fitted,
+        support=extent,
+        findings=(*fitted.findings, *findings),
+        notes=(*fitted.notes, *(one.sentence() for one in findings)),
+    )
+
+
+def extent_of(encoder: Encoder, features: np.ndarray) -> Extent:
+    times = (name for name, kind in encoder.kinds.items() if kind == "date" or name == encoder.time)
+    return Extent.of(features, encoder.levels, [encoder.groups[name] for name in times])
 
 
 def _of_table(fitted: Fitted, some: Labelled, columns: Columns, rows: int) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from posterity._checks import calibration, verdict
+from posterity._checks import totals, verdict
 from posterity._checks.diagnosis import Diagnosis, judged
 from posterity._checks.extent import Extent
 from posterity._codec import to_tree
@@ -104,7 +104,7 @@ class Fitted(ABC):
     def diagnose(self) -> Diagnosis:
         diagnosis = self.posterior.diagnose()
         # The table's findings judge the total on more rows, and in the target's own units.
-        kept = [f for f in diagnosis.findings if not calibration.is_training_total(f)]
+        kept = [f for f in diagnosis.findings if not totals.is_of_training(f)]
         diagnosis = judged(diagnosis, [*kept, *self.findings])
         return verdict.for_reader(diagnosis, "estimator")
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from posterity._checks import verdict
-from posterity._checks.extent import Extent
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.rows import Dataset, Rows, float_dtype, numeric
 from posterity._encoding.targets import check_classes
@@ -133,7 +132,7 @@ def _fit(
         settings=settings,
         roles=roles,
         encoder=encoder,
-        support=Extent.of(rows.X, encoder.levels, _time_features(encoder)),
+        support=checking.extent_of(encoder, rows.X),
         posterior=posterior,
         plan=plan,
         classes=classes,
@@ -148,8 +147,3 @@ def _fit(
     return replace(
         fitted, conformal_scores=conformal_scores(fitted.predict(unseen.X), unseen.target)
     )
-
-
-def _time_features(encoder: Encoder) -> list[list[int]]:
-    times = (name for name, kind in encoder.kinds.items() if kind == "date" or name == encoder.time)
-    return [encoder.groups[name] for name in times]

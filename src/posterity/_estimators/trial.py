@@ -12,6 +12,7 @@ from posterity._estimators import checking, splitting
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import refit
 from posterity._estimators.labelled import Labelled
+from posterity._estimators.naive import Naive
 from posterity._findings import Finding
 from posterity._findings.rows import RefitFailed, Untested
 from posterity._predictive import Predictive
@@ -53,6 +54,8 @@ def run(
     found = cross_predict(table, split, predict, level=level)
     found = replace(found, **checking.inputs_of(fitted.encoder, table.X.iloc[split.tested]))
     findings = verdict.of_rows(found)
+    if naive := Naive.of(fitted, table, split):
+        findings += naive.findings(found)
     if faults and fitted.diagnose().verdict != "failed":
         findings.append(RefitFailed(reason=faults[0].sentence()))
     return found, findings

@@ -2,28 +2,25 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from posterity._checks import calibration, segments
-from posterity._checks.folds import cross_predict
+from posterity._checks import calibration, segments, totals
 from posterity._checks.measurements import LEVEL, Measurements
 from posterity._checks.splits import Split
-from posterity._errors import PosterityError
-from posterity._estimators import plan, trial
+from posterity._estimators import trial
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.labelled import Labelled
-from posterity._evaluation.scorecard import Tree, against, scores
+from posterity._evaluation import baselines
+from posterity._evaluation.scorecard import Tree, against, scores, standings
 from posterity._findings import Finding, Reader
-from posterity._predictive import Categorical, Component, Normal, Predictive
 
 _CAUTIONS = ("few_rows", "wild_rows", "other_levels")
 _ROWS_A_BIN, _MOST_BINS = 10, 10
 _MOST_CLASSES_CONFUSED = 30
+_MOST_TOTALLED = 6
 
 Announce = Callable[[str], None]
 """Shows a line of progress."""
@@ -35,22 +32,10 @@ def against_baselines(
     """The scores of refits beside a linear model's and a constant's; findings; the tested rows."""
     announce(f"Testing on {split.how}.")
     found, findings = trial.run(fitted, table, split, executor, LEVEL)
-    tested, notes, rivals = table.take(split.tested), list(split.notes), {}
-    announce("Fitting a linear model to the same rows, for comparison.")
-    try:
-        # The same likelihood, or the log densities might not compare.
-        settings, own = plan.linear(fitted.settings), fitted.plan
-        own = own and replace(own, layers=0, method=plan.method_for(settings, own.rows))
-        linear = replace(fitted, settings=settings, plan=own)
-        rivals["linear"] = trial.run(linear, table, split, executor, LEVEL)[0]
-    except PosterityError as error:
-        notes.append(f"The linear model could not be scored. {error}")
-    constant = cross_predict(table, split, partial(_constant, fitted.classes), level=LEVEL)
-    if found.steps:  # A density is no match for the chance of a count.
-        constant = replace(constant, log_density=np.full(len(constant), np.nan))
-    tree = described(
-        fitted, tested, found, rivals | {"constant": constant}, findings, split.how, notes
-    )
+    announce("Fitting simpler models to the same rows, for comparison.")
+    rivals, notes = baselines.rivals(fitted, table, split, found, executor)
+    tested = table.take(split.tested)
+    tree = described(fitted, tested, found, rivals, findings, split.how, [*split.notes, *notes])
     return tree, findings, by_row(fitted, tested, found)
 
 
@@ -84,11 +69,17 @@ def described(
             for index, target in enumerate(targets)
             for name, one in models.items()
         ],
-        "gain": {name: against(found, one) for name, one in rivals.items()},
+        "gain": {
+            name: against(found, one) | {"by_score": standings(found, one)}
+            for name, one in rivals.items()
+        },
         "calibration": {
-            name: calibration.curve(one) for name, one in models.items() if name != "constant"
+            name: calibration.curve(one)
+            for name, one in models.items()
+            if name in ("network", "linear")
         },
         "segments": [segment._asdict() for segment in segments.by_segment(found)],
+        "totals": _totals(found, targets),
         "binned": [],
         "confusion": None,
     }
@@ -133,6 +124,30 @@ def by_row(fitted: Fitted, table: Labelled, found: Measurements) -> pd.DataFrame
     )
 
 
+def _totals(found: Measurements, targets: list[str]) -> list[Tree]:
+    """Means by segment, of the target or class that is most off; or else of the first or last."""
+    parts = [one for one in totals.by_segment(found) if len(one.columns) == 1 or one.off.any()]
+    if not parts:
+        return []
+    off = np.max([one.off for one in parts], axis=0)
+    at = int(off.argmax()) if off.any() else -1 if found.classes else 0
+    flagged = [one.columns for one in parts if one.off[at]]
+    shown = list(dict.fromkeys([*flagged, *(one.columns for one in parts)]))[:_MOST_TOTALLED]
+    return [
+        {
+            "column": " and ".join(one.columns),
+            "segment": ", ".join(one.labels),
+            "of": (found.classes or targets)[at],
+            "rows": one.rows,
+            **{name: float(values[at]) for name, values in one.gap._asdict().items()},
+            "off": bool(one.off[at]),
+        }
+        for columns in shown
+        for one in parts
+        if one.columns == columns
+    ]
+
+
 def _binned(found: Measurements, target: int) -> dict[str, list[float]]:
     """Means in bins of the prediction, with the range in which chance puts the actual one."""
     order = np.argsort(found.mean[:, target], kind="stable")
@@ -144,23 +159,3 @@ def _binned(found: Measurements, target: int) -> dict[str, list[float]]:
     return dict(
         zip(("predicted", "actual", "lower", "upper"), np.transpose(lines).tolist(), strict=True)
     )
-
-
-def _constant(classes: np.ndarray | None, train: Labelled, test: Labelled) -> Predictive:
-    """The shares of the classes, or a Gaussian with the training mean and sd, for every row."""
-    law: Component
-    if classes is not None:
-        seen = train.y.to_numpy() == classes
-        law = Categorical(
-            np.log(np.average(seen, axis=0, weights=train.weights).clip(1e-300))[None, None]
-        )
-    else:
-        seen = train.y.to_numpy(float)
-        mean = np.average(seen, axis=0, weights=train.weights)
-        sd = np.sqrt(np.average((seen - mean) ** 2, axis=0, weights=train.weights))
-        law = Normal(mean[None, None], np.maximum(sd, 1e-150)[None, None])
-
-    def source(rows: slice) -> list[Component]:
-        return [law.map(lambda values: np.repeat(values, rows.stop - rows.start, axis=-2))]
-
-    return Predictive(source, len(test), [1.0], classes=classes)

@@ -97,11 +97,32 @@ def scores(found: Measurements, target: int | slice = slice(None)) -> dict[str, 
 
 def against(found: Measurements | None, other: Measurements | None) -> Tree:
     """The gain in log density a row, its paired standard error, and whether that is clear."""
-    difference = error = np.nan
-    if found is not None and other is not None:
-        with np.errstate(invalid="ignore"):  # A log density may be -inf.
-            gains = found.log_density - other.log_density
-            difference, error = float(found.average(gains)), float(found.error(gains))
+    if found is None or other is None:
+        return {"difference": np.nan, "difference_se": np.nan, "standing": None}
+    with np.errstate(invalid="ignore"):  # A log density may be -inf.
+        return _paired(found, found.log_density - other.log_density)
+
+
+def standings(found: Measurements, other: Measurements) -> dict[str, str]:
+    """ "better", "worse" or "level", in each score that both have."""
+    if found.pit is None:
+        gains = {"accuracy": 1.0 * found.correct - other.correct}
+        result = {"log_loss": against(found, other)["standing"]}
+    else:
+        # Each target counts in its own sds, and a censored value has no error.
+        scale = (1 if found.censored is None else ~found.censored) / found.y.std(axis=0).clip(
+            1e-150
+        )
+        own, others = (scale * np.abs(one.y - one.mean) for one in (found, other))
+        gains = {"rmse": (others**2 - own**2).sum(axis=1), "mae": (others - own).sum(axis=1)}
+        result = {"log_density": against(found, other)["standing"]}
+    result = {name: _paired(found, gain)["standing"] for name, gain in gains.items()} | result
+    return {name: standing for name, standing in result.items() if standing}
+
+
+@np.errstate(invalid="ignore")
+def _paired(found: Measurements, gains: np.ndarray) -> Tree:
+    difference, error = float(found.average(gains)), float(found.error(gains))
     standing = None if np.isnan(difference + error) else "level"
     if np.isinf(difference) or abs(difference) > 2 * error:
         standing = "better" if difference > 0 else "worse"

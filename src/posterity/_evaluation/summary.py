@@ -22,7 +22,7 @@ from posterity._estimators.labelled import Labelled
 from posterity._evaluation import held_out, survival
 from posterity._evaluation.explanations import explanations
 from posterity._evaluation.scorecard import Tree
-from posterity._findings import Finding
+from posterity._findings import Finding, Reader
 from posterity._findings.rows import Untested
 from posterity._findings.tables import Drift
 from posterity._io.tables.names import counted
@@ -30,6 +30,7 @@ from posterity._posterior.posterior import Posterior
 
 # In sds of a number, or as a share of the rows.
 _NOTABLE_SHIFT, _NOTABLE_SHARE = 0.5, 0.2
+_CLI = Reader("cli")
 _SURVIVAL_ROWS, _SURVIVAL_DRAWS = 3000, 40
 
 
@@ -113,13 +114,14 @@ def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.Dat
     if moved := [line["column"] for line in drift if line["notable"]]:
         findings.append(Drift(columns=moved, outside=outside))
     how = f"the {counted(len(table), 'row')} given"
-    tree = described(fitted) | _diagnosed(judged(saved, [*kept, *findings]))
+    tree = described(fitted) | _diagnosed(judged(saved, [*findings, *kept]))
     return tree | {
         "targets": list(map(str, table.y.columns)),
         "rows": (fitted.summary or {}).get("rows"),
         "held_out": held_out.described(fitted, table, found, {}, findings, how, []),
         "untested": None,
         "survival": _survival(fitted, table),
+        "on_these_rows": said(judged(saved, findings)),
         "drift": drift,
         "outside": outside,
     }, held_out.by_row(fitted, table, found)
@@ -128,7 +130,6 @@ def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.Dat
 def said(diagnosis: Diagnosis) -> Tree:
     """The verdict and its words, for a reader at the command line."""
     diagnosis = verdict.for_reader(diagnosis, "cli")
-    pairs = zip(diagnosis.findings, diagnosis.reasons, strict=True)
     return {
         "verdict": diagnosis.verdict,
         "headline": diagnosis.headline,
@@ -137,7 +138,8 @@ def said(diagnosis: Diagnosis) -> Tree:
             for use, (status, why) in trust(diagnosis.findings).items()
         ],
         "reasons": list(diagnosis.reasons),
-        "findings": [finding.as_dict() | {"text": text} for finding, text in pairs],
+        "details": list(diagnosis.details),
+        "findings": [one.as_dict() | {"text": one.sentence(_CLI)} for one in diagnosis.findings],
     }
 
 

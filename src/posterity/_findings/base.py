@@ -47,10 +47,14 @@ class Finding(_Record):
     _code: ClassVar[str]
     passes: ClassVar[bool] = False
     """Whether it reports a test that its uses have passed."""
+    inconclusive: ClassVar[bool] = False
+    """Whether it says that a test which its uses passed was too weak to count."""
     announced: ClassVar[bool] = False
     """Whether `fit` interrupts with a warning, as it does for a failed fit."""
     routine: ClassVar[bool] = False
     """Whether it is usual in a sound fit, and so is shown under details."""
+    gist: ClassVar[str] = ""
+    """For a routine finding that gives the verdict: the reason, without the figures."""
     answered_by: ClassVar[tuple[str, ...]] = ()
     """It is dropped once the fit has been tested on rows of any of these kinds."""
 
@@ -73,7 +77,8 @@ class Finding(_Record):
     def fact(self) -> str:
         """What was found. Like the remedy, it is a template that names fields and properties.
 
-        The format `n` writes a number as people do, and `q` quotes and joins a list of names.
+        The format `n` writes a number as people do, `r` rounds it to four figures first, and `q`
+        quotes and joins a list of names.
         """
         raise NotImplementedError
 
@@ -136,6 +141,8 @@ class _Words(string.Formatter):
         return getattr(args[0], str(key))
 
     def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec == "r":
+            return readable(float(f"{value:.4g}"))
         if format_spec == "n":
             return ", ".join(map(readable, value if isinstance(value, list) else [value]))
         return ", ".join(map(repr, value)) if format_spec == "q" else format(value, format_spec)

@@ -20,11 +20,13 @@ class _Mixing(Finding):
 
 class ChainsAgree(_Mixing, code="chains_agree"):
     verdict, routine = "converged", True
+    gist = "Independent runs agree on the predictions."
     fact = "The chains agree on predictions ({mixing})."
 
 
 class ChainsDiffer(_Mixing, code="chains_differ"):
     verdict, routine = "ensemble", True
+    gist = "Predictions average over several independent runs, each of which fits the data."
     fact = (
         "Each chain found its own good explanation of the data ({mixing}), and predictions "
         "average over them. That is usual for a network on a real table."
@@ -34,6 +36,7 @@ class ChainsDiffer(_Mixing, code="chains_differ"):
 class ChainsClose(_Mixing, code="chains_close"):
     error: float
     verdict, routine = "ensemble", True
+    gist = "Predictions average over several independent runs, which nearly agree."
     fact = (
         "The chains are close enough to average (at worst, {mixing}). More draws would move a "
         "typical predicted mean by about {error:.0%} of its uncertainty."

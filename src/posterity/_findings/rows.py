@@ -3,8 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from posterity._findings.advice import RESCALE, USE_SAMPLER, Advice, Remedy, for_own, only, option
-from posterity._findings.base import Caution, Fault, Finding, Use
+from posterity._findings.advice import (
+    RESCALE,
+    USE_SAMPLER,
+    Advice,
+    Remedy,
+    for_own,
+    for_python,
+    only,
+    option,
+)
+from posterity._findings.base import Caution, Fault, Finding, Severity, Use
 
 _ROWS = {
     "training": "training rows",
@@ -196,8 +205,16 @@ class Underconfident(Caution, _Errors, code="underconfident"):
 
 class ImpossibleValues(Fault, OnRows, code="impossible_values"):
     count: int
-    fact = "The fit rules out the observed y in {count} of {these}."
-    remedy = "Use a likelihood that allows those values."
+    row: str | None = None
+    """The first of them, as the user's index or file numbers it."""
+    value: list[float] | None = None
+    remedy = "Correct those rows, or use a likelihood that allows their values."
+
+    @property
+    def fact(self) -> str:
+        first = ", first in row {row}" * (self.row is not None)
+        first += ", where it is {value:n}" * (self.value is not None)
+        return "The fit rules out the observed y in {count} of {these}" + first + "."
 
 
 class WildRows(OnRows, code="wild_rows"):
@@ -210,6 +227,40 @@ class WildRows(OnRows, code="wild_rows"):
 
 class FewRows(OnRows, code="few_rows"):
     fact = "These figures rest on only {rows} rows, so they are rough."
+
+
+class FewGroups(OnRows, code="few_groups"):
+    groups: int
+    uses, inconclusive = ("groups",), True
+    fact = "{by!r} has only {groups} groups here, too few to tell whether it holds for new ones."
+
+
+class BesideNaive(OnRows, _OfTarget, code="beside_naive"):
+    """Mean absolute errors of a forecast, and of those that need no model."""
+
+    error: float
+    last_value: float
+    last_season: float | None
+    season: int | None
+    """In steps of time."""
+
+    @property
+    def uses(self) -> Sequence[Use]:
+        return () if self.severity is Severity.NOTE else ("future",)
+
+    @property
+    def fact(self) -> str:
+        text = "On {these}, its average error{which} is {error:r}, against {last_value:r} for the "
+        text += "last value"
+        rivals = {"The last value": self.last_value}
+        if self.last_season is not None:
+            text += " and {last_season:r} for the last season's, {season} steps earlier"
+            rivals["The last season's value"] = self.last_season
+        best = min(rivals, key=rivals.__getitem__)
+        if rivals[best] >= self.error:
+            return text + "."
+        unclear = ", though not clearly" * (self.severity is Severity.NOTE)
+        return f"{text}. {best} does better{unclear}."
 
 
 class Bias(OnRows, _OfTarget):
@@ -258,6 +309,32 @@ class Biased(Fault, Bias, code="biased"):
             "Do not add up its means, and look for mistyped targets.",
             only('For amounts, try the likelihood "gamma", or "hurdle" if some are zero.', "model"),
             _DEFAULT_LIKELIHOOD,
+        )
+
+
+class SegmentBiased(Caution, OnRows, _OfTarget, code="segment_biased"):
+    where: str
+    columns: list[str]
+    """All those in whose segments a total is off, the worst first."""
+    label: str | None
+    """The class, if the means are shares of one."""
+    actual: float
+    predicted: float
+    tests = "totals"
+
+    @property
+    def fact(self) -> str:
+        what = "the mean{which} is {actual:r}, and {predicted:r} was predicted"
+        if self.label is not None:
+            what = "{actual:.0%} are of class {label!r}, and {predicted:.0%} were predicted"
+        return "Totals are off where {where}: in those {these}, " + what + "."
+
+    @property
+    def remedy(self) -> Remedy:
+        return (
+            "Do not add up or compare its predictions there.",
+            for_python("For an effect, pass y to contrast, which corrects for this."),
+            only("For an effect, posterity contrast corrects for this.", "cli"),
         )
 
 

@@ -68,6 +68,26 @@ class FarTargets(Caution, code="far_targets"):
         return "The target lies between {low:n} and {high:n}, but for " + far + ": {examples:n}."
 
 
+class FarInputs(Caution, code="far_inputs"):
+    column: str
+    row: str
+    value: float
+    count: int
+    low: float
+    high: float
+    uses = ()
+    remedy = "Check for a typing error or a code for missing. Rows out there count as outside."
+
+    @property
+    def fact(self) -> str:
+        more = f", and {self.count - 1:,} more as far" * (self.count > 1)
+        return (
+            "{column!r} lies between {low:n} and {high:n}, but for {value:n} in row {row}"
+            + more
+            + "."
+        )
+
+
 class SharesAtEnds(Finding, code="shares_at_ends"):
     count: int
     step: float

@@ -23,6 +23,7 @@ from posterity._predictive.operations import (
     mix,
     observed,
     pit,
+    row_labels,
     target_names,
     transform,
 )
@@ -64,6 +65,7 @@ __all__ = [
     "mix",
     "observed",
     "pit",
+    "row_labels",
     "stacking_weights",
     "target_names",
     "total_of",

@@ -114,6 +114,11 @@ def log_prob_by_draw(pred: Predictive, y: ArrayLike, censoring: Array | None = N
     return np.concatenate(list(pred._by_draw(y, censoring)), axis=1)
 
 
+def row_labels(pred: Predictive) -> Array:
+    """The index of the frame that was predicted, or else positions."""
+    return np.arange(len(pred)) if pred._index is None else np.asarray(pred._index)
+
+
 def target_names(pred: Predictive) -> list[Any] | None:
     return pred._target_names
 

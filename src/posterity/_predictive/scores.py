@@ -34,10 +34,11 @@ def log_density(
     A censored row scores the log probability of lying above (right) or below (left) its y.
     """
     values = operations.log_prob(pred, y, _censoring(pred, y, right_censored, left_censored))
-    if count := int(np.isneginf(values).sum()):
+    if len(ruled_out := np.flatnonzero(np.isneginf(values))):
         warn(
-            f"The prediction rules out y in {count} of {len(values)} rows, so the log density is "
-            "-inf. Check that the likelihood suits the target."
+            f"The prediction rules out y in {len(ruled_out)} of {len(values)} rows, first in row "
+            f"{operations.row_labels(pred)[ruled_out[0]]}, so the log density is -inf. Correct "
+            "those rows, or fit with a likelihood that allows their values."
         )
     return _reduce(values, pointwise)
 

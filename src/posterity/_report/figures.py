@@ -10,6 +10,7 @@ from typing import Any
 
 import matplotlib
 import matplotlib.style
+import numpy as np
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
@@ -17,6 +18,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from posterity import plots
+from posterity._findings.base import readable
 from posterity._io import storage
 from posterity._report.levels import natural_order
 from posterity._report.wording import Tree
@@ -35,6 +37,7 @@ _STYLE: dict[Any, Any] = {
 }
 _MOST_POINTS = 800
 _MOST_TICKS = 6
+_LONG_TAIL = 12
 _MARKERS: dict[Any, str] = {0: "o", 1: "^", -1: "v"}
 _LONGEST_LEVEL = 18
 _LONGEST_AXIS_LABEL = 26
@@ -77,16 +80,33 @@ def _legend_above(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
         text.set_text(_style.plain(label))
 
 
-def _readable(axis: Axis) -> None:
-    """A few round ticks, written in full or as 2.5M, and no easily missed 1e6 in a corner."""
-    size = max(map(abs, axis.get_view_interval()))
-    unit, letter = (1e9, "bn") if size >= 1e9 else (1e6, "M") if size >= 1e6 else (1, "")
-    commas = "," * bool(size >= 1e4)  # Years have none.
+def _readable(axis: Axis, knee: float | None = None) -> None:
+    """A few round ticks, written in full or as 2.5M, and no easily missed 1e6 in a corner.
+
+    Beyond a `knee` the axis is logarithmic.
+    """
+    low, high = axis.get_view_interval()
+    size = max(abs(low), abs(high))
     axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    if 1e-3 < size < 1e13:
-        axis.set_major_formatter(
-            lambda value, _: f"{round(value / unit, 12):{commas}.10g}{letter}" if value else "0"
-        )
+    if knee:
+        powers = 10.0 ** np.arange(np.floor(np.log10(knee)), np.log10(size) + 1)
+        for multiples in ([1], [1, 3], [1, 2, 5]):
+            ticks = [t for t in np.outer(powers, multiples).ravel() if t >= knee]
+            ticks = [t for t in (*np.negative(ticks), 0, *ticks) if low <= t <= high]
+            if len(ticks) >= 4:
+                break
+        if len(ticks) >= 3:
+            axis.set_major_locator(ticker.FixedLocator(sorted(ticks), nbins=7))
+        axis.set_minor_locator(ticker.NullLocator())
+
+    def written(value: float, _: object) -> str:
+        scale = abs(value) if knee else size
+        unit, letter = (1e9, "bn") if scale >= 1e9 else (1e6, "M") if scale >= 1e6 else (1, "")
+        commas = "," * bool(size >= 1e4)  # Years have none.
+        return f"{round(value / unit, 12):{commas}.10g}{letter}" if value else "0"
+
+    if knee or 1e-3 < size < 1e13:
+        axis.set_major_formatter(written)
 
 
 def against_actual(bins: Tree, rows: pd.DataFrame | None) -> str:
@@ -99,13 +119,30 @@ def against_actual(bins: Tree, rows: pd.DataFrame | None) -> str:
                 ax.plot(part["predicted"], part["actual"], ls="", color=_style.GREY, **style)
         ax.vlines(bins["predicted"], bins["lower"], bins["upper"], _style.BLUE, lw=1.5, zorder=3)
         ax.plot(bins["predicted"], bins["actual"], "o", color=_style.BLUE, ms=5, zorder=3)
-        middle = sum(ax.get_xlim()) / 2
-        ax.axline((middle, middle), slope=1, color=_style.DARK, linestyle="--", linewidth=1)
+        shown = [bins["actual"], bins["predicted"], *([] if rows is None else [rows["actual"]])]
+        knee = _knee_of_long_tail(np.concatenate(shown))
+        if knee:
+            ax.set_xscale("asinh", linear_width=knee)
+            ax.set_yscale("asinh", linear_width=knee)
+        ends = ax.get_xlim()
+        ax.plot(
+            ends, ends, color=_style.DARK, linestyle="--", linewidth=1, scalex=False, scaley=False
+        )
         name = _style.plain(_label(bins["target"]))
-        ax.set(xlabel=f"predicted {name}", ylabel=f"actual {name}")
-        _readable(ax.xaxis)
-        _readable(ax.yaxis)
+        scale = " (logarithmic)" if knee else ""
+        ax.set(xlabel=f"predicted {name}{scale}", ylabel=f"actual {name}{scale}")
+        for axis in (ax.xaxis, ax.yaxis):
+            _readable(axis, knee)
         return _address(ax)
+
+
+def _knee_of_long_tail(values: np.ndarray) -> float | None:
+    """If a few values would squeeze the rest into a corner: the size below which an axis stays
+    linear, so that it can show zeros and negative values too."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    if not len(sizes) or sizes.max() < _LONG_TAIL * np.median(sizes):
+        return None
+    return float(np.quantile(sizes, 0.05))
 
 
 def calibration(curves: Mapping[str, Tree], classifies: bool) -> str:
@@ -158,7 +195,7 @@ def _effect(record: Tree, target: str, limits: tuple[float, float]) -> str:
     if record["kind"] == "date":
         grid = pd.to_datetime(grid, format="ISO8601")
     elif record["kind"] == "number" and not curved:
-        grid = [f"{value:g}" for value in grid]
+        grid = list(map(readable, grid))
     elif not curved:
         grid = [_label(level, _LONGEST_LEVEL) for level in grid]
     frames = {

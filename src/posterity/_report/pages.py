@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _MOST_BARS = 15
 _MOST_MISSES = 8
 _MOST_SEGMENTED = 6
+_REACH = 1.645  # standard errors, for a 90% range
 _CHAIN_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "chain": ("chain", str),
     "member": ("member", str),
@@ -64,6 +65,7 @@ def fit_page(summary: Tree, tested: "pd.DataFrame | None" = None, *, scored: boo
         confusion=_confusion_table(held_out.get("confusion")),
         misses=None if tested is None else _misses_table(tested, summary),
         segments=_by_column(held_out.get("segments", [])),
+        totals=_by_column(_placed(held_out.get("totals", []))),
         calibration=figures.calibration(held_out["calibration"], classifies) if held_out else None,
         explanations=[
             {
@@ -125,6 +127,27 @@ def _by_column(segments: Sequence[Tree]) -> dict[str, list[Tree]]:
         order = natural_order([part["segment"] for part in parts])
         columns[column] = parts if order is None else [parts[i] for i in order]
     return columns
+
+
+def _placed(totals: Sequence[Tree]) -> list[Tree]:
+    """With `at`, the percentages along one axis that all the segments share."""
+    marks = []
+    for part in totals:
+        reach = _REACH * part["error"] if math.isfinite(part["error"]) else 0
+        ends = {"lower": part["actual"] - reach, "upper": part["actual"] + reach}
+        marks.append(ends | {key: part[key] for key in ("actual", "predicted")})
+    values = [value for mark in marks for value in mark.values() if math.isfinite(value)]
+    low, high = min(values, default=0), max(values, default=0)
+    return [
+        {
+            **part,
+            "at": {
+                k: round(2 + 96 * (min(v, high) - low) / (high - low or 1), 1)
+                for k, v in mark.items()
+            },
+        }
+        for part, mark in zip(totals, marks, strict=True)
+    ]
 
 
 def _bars(records: Sequence[Tree]) -> list[dict[str, Any]]:

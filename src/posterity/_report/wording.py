@@ -23,12 +23,14 @@ TITLES = {
 }
 USES = {"rows": "Single rows", "totals": "Totals", "groups": "New groups", "future": "The future"}
 _MOST_DRIFTED = 8
-_BASELINES = {"linear": "a linear model", "constant": "a constant"}
-_STANDINGS = {
-    "better": "The network predicts better than",
-    "worse": "The network predicts worse than",
-    "level": "These rows cannot tell the network from",
+_BASELINES = {
+    "linear": "a linear model",
+    "GLM": "the GLM",
+    "last value": "the last value",
+    "last season": "the last season’s value",
+    "constant": "a constant",
 }
+_SCORE_NAMES = {"rmse": "RMSE", "mae": "MAE", "log_density": "log density", "log_loss": "log loss"}
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -95,14 +97,35 @@ def difference(entry: Tree) -> str:
     return f"{round(entry['difference'], places) + 0.0:+.{places}f} ± {decimals(sizes[1], places)}"
 
 
-def against_baselines(held_out: Tree, *, figures: bool = True) -> list[str]:
-    """The linear model is always named; the constant only if the network does not beat it."""
-    rivals: dict[str, list[str]] = {}
+def against_baselines(held_out: Tree) -> list[str]:
+    """In what the network is better, and in what not. A constant that it beats goes unsaid."""
+    sentences = []
     for name, gain in held_out["gain"].items():
-        if gain["standing"] and (name, gain["standing"]) != ("constant", "better"):
-            detail = f" (log density a row: {difference(gain)})" if figures else ""
-            rivals.setdefault(gain["standing"], []).append(_BASELINES[name] + detail)
-    return [f"{_STANDINGS[standing]} {' or '.join(names)}." for standing, names in rivals.items()]
+        # An older model file knows only the log density's standing.
+        by_score = gain.get("by_score", {"log_density": gain["standing"]})
+        better, worse, level = (
+            _joined(
+                [_SCORE_NAMES.get(score, score) for score in by_score if by_score[score] == one]
+            )
+            for one in ("better", "worse", "level")
+        )
+        rival = _BASELINES.get(name, name)
+        if name == "constant" and not (worse or level):
+            continue
+        if better or worse:
+            way = "better" if better else "worse"
+            text = f"The network is {way} than {rival} in {better or worse}"
+            text += f", but worse in {worse}" if better and worse else ""
+            sentences.append(
+                text + (f"; in {level} there is no clear difference." if level else ".")
+            )
+        elif level:
+            sentences.append(f"These rows cannot tell the network from {rival}.")
+    return sentences
+
+
+def _joined(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def drift(summary: Tree) -> list[str]:
