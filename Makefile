@@ -57,11 +57,12 @@ dist: .venv/.dev  ## Build the sdist, and the wheel from it, into dist/.
 check-install: dist  ## Install in every way, outside the checkout, and fit. Needs uv.
 	.ci/check-install
 
-studies: .venv/.dev  ## Rewrite the studies' tables and figures in docs/studies.
+studies: .venv/.torch  ## Rewrite the studies' tables and figures in docs/studies.
 	$(BIN)/python examples/motorcycle.py
 	$(BIN)/python examples/concrete.py
 	$(BIN)/python examples/sine_laplace.py
 	$(BIN)/python examples/digits_laplace.py
+	$(BIN)/python examples/unet_laplace.py
 
 sbc: bench-sbc  ## Simulation-based calibration of the samplers.
 
@@ -81,7 +82,7 @@ $(BIN)/python:
 	touch $@ .venv/.runtime
 
 .venv/.torch: .venv/.dev
-	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/python -m pip install --quiet torch==2.13.0 transformers accelerate
 	touch $@
 
 .venv/.bench: .venv/.dev

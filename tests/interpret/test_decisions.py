@@ -113,3 +113,30 @@ def test_an_uncertain_candidate_beats_a_slightly_better_known_one():
 def test_impossible_suggestions_are_refused(weights, options, message):
     with pytest.raises(po.PosterityError, match=message):
         po.suggest(linear(weights), NEW, **options)
+
+
+def test_a_box_is_searched_to_its_best_point():
+    def bowl(x, w):
+        return w[0] * x[2] - w[1] * (x[0] - 37) ** 2 / 100 + w[2] * x[1]
+
+    rows = np.random.default_rng(0).uniform([20, 0, 0], [80, 1, 2], (30, 3))
+    options = {"params": np.ones(3), "noise_sd": 0.01, "prior_precision": 1.0}
+    post = po.laplace(bowl, rows, bowl(rows.T, np.ones(3)), **options)
+    found = po.suggest(post, {"temp": (20, 80), "dose": (0, 1), "kind": [0, 1, 2]}, 3)
+    assert found.temp[0] == pytest.approx(37, abs=0.3)
+    assert (found.dose[0], found.kind[0]) == (1, 2)
+    assert found.temp.between(20, 80).all()
+    assert not found.duplicated().any()
+    with pytest.raises(po.PosterityError, match="for 'temp'"):
+        po.suggest(post, {"temp": (80, 20), "dose": 0.5, "kind": [0, 1]})
+
+
+def test_a_repeat_of_a_past_run_or_of_a_suggestion_is_said(recwarn):
+    options = {"params": {"w": MEAN}, "prior_precision": 1.0, "noise_sd": 0.5}
+    post = po.laplace(lambda x, params: x @ params["w"], X, Y, **options)
+    po.suggest(post, NEW, 3)
+    assert not [one for one in recwarn if "repeats" in str(one.message)]
+    with pytest.warns(po.PosterityWarning, match="Suggestion 1 repeats a row that the model"):
+        po.suggest(post, np.stack([NEW[0], X[4]]), 2)
+    with pytest.warns(po.PosterityWarning, match="repeats an earlier suggestion"):
+        po.suggest(post, NEW[[0, 0]], 2)

@@ -1,68 +1,24 @@
-"""Choose the next experiments among candidate rows."""
+"""Choose the next experiments, among candidates or within a box."""
 
-from typing import Any, Literal, Protocol
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from posterity._decisions.subject import Subject, chosen_outputs
-from posterity._errors import PosterityError, warn
+from posterity._checks.seen import row_hashes
+from posterity._decisions import acquisition, examples
+from posterity._decisions.box import Box, is_box
+from posterity._decisions.subject import Subject
+from posterity._errors import PosterityError, held_warnings, warn
+from posterity._posterior.posterior import Posterior
 from posterity._predictive import checks, draw_means
 from posterity._specs import check_count, choose
 
 _DRAWS = 512
 _SIGNS = {"max": 1, "min": -1, "learn": 0}
-# Rows closer than this share of the typical distance between candidates are near-copies.
-_NEAR = 0.1
-# In sds. On few rows a network is so unsure at the edges that a whole sd sends every run there.
-_OPTIMISM = 0.4
-
-
-class _Batch(Protocol):
-    def gains(self) -> np.ndarray:
-        """What each candidate would add."""
-
-    def add(self, row: int) -> None: ...
-
-
-class _Best:
-    """The expected best of the batch, by an optimistic value: a row's mean plus part of its sd.
-
-    This is the parallel upper confidence bound. It needs no best past result, which a model does
-    not hold, and it averages over all draws where Thompson sampling would rest on one.
-    """
-
-    def __init__(self, draws: np.ndarray) -> None:
-        mean = draws.mean(axis=0)
-        # The cap keeps one stray draw from making a candidate.
-        capped = np.minimum(draws, np.quantile(draws, 0.98, axis=0))
-        self.values = mean + _OPTIMISM * np.sqrt(2 * np.pi) * np.maximum(capped - mean, 0)
-        self.best = self.values.min(axis=1, keepdims=True)
-
-    def gains(self) -> np.ndarray:
-        # Once no draw can be bettered, the second term ranks rows on their own.
-        return (np.maximum(self.values, self.best) + 1e-3 * self.values).mean(axis=0)
-
-    def add(self, row: int) -> None:
-        self.best = np.maximum(self.best, self.values[:, [row]])
-
-
-class _Information:
-    """What the batch's results would tell about the function, were the draws Gaussian."""
-
-    def __init__(self, draws: np.ndarray, noise: np.ndarray) -> None:
-        # A root of the covariance between rows, in units of the noise.
-        self.root = (draws - draws.mean(axis=0)) / np.maximum(noise, 1e-12) / len(draws) ** 0.5
-
-    def gains(self) -> np.ndarray:
-        return np.log1p(np.einsum("drt,drt->rt", self.root, self.root)).sum(axis=1)
-
-    def add(self, row: int) -> None:
-        for output in range(self.root.shape[2]):
-            seen = self.root[:, row, output].copy()
-            ratio = np.sqrt(1 + seen @ seen)
-            shared = np.tensordot(seen, self.root, 1) / (ratio * (1 + ratio))
-            self.root -= np.multiply.outer(seen, shared)
+_ZOOMS = 0.1, 0.03
+"""A box is searched again within these shares of each range from the rows chosen so far."""
 
 
 def suggest(
@@ -79,11 +35,14 @@ def suggest(
 
     Each is chosen for what it adds to those before it, and is no near-copy of one while other
     candidates remain. The columns after the candidates' own are those of `Predictive.to_frame`;
-    if a name is taken, they all begin `predicted_`.
+    if a name is taken, they all begin `predicted_`. It warns of a row that was tried before.
 
     Args:
         fitted: A `Posterior` or a fitted estimator.
-        candidates: Rows that could be tried. Leave out past runs that you would not repeat.
+        candidates: Rows that could be tried; or a box, such as `{"temp": (20, 80), "solvent":
+            ["a", "b"]}`, where a tuple is a range and a list holds choices. A Laplace posterior
+            also takes whatever its `predict` does, and the result then holds predictions alone,
+            averaged over any positions and indexed by the examples' places.
         n: The size of the batch.
         goal: `"max"` or `"min"` seeks the best E[y], giving uncertain rows the benefit of the
             doubt. `"learn"` seeks the rows whose results would teach the model most.
@@ -93,51 +52,76 @@ def suggest(
     """
     check_count("n", n)
     sign, level = choose("goal", goal, _SIGNS), checks.probability(level, "level")
-    subject = Subject.of(fitted, candidates, "candidates")
-    frame = subject.frame
-    if n > len(frame):
-        raise PosterityError(
-            f"{n} suggestions need as many candidates, and there are {len(frame)}. "
-            "Ask for fewer, or add candidates."
-        )
-    features = subject.features(frame)
-    pred = subject.with_draws(_DRAWS, np.random.default_rng(seed)).predict(frame, features)
-    draws, classes = draw_means(pred), pred.classes
-    outputs = chosen_outputs(pred, draws.shape[2], target)
-    kept = list(outputs.values())
-    if len(draws) == 1:
-        if not sign:
-            raise PosterityError("A point estimate has nothing to learn. Fit with a sampler.")
-        warn("A point estimate has no uncertainty, so the candidates are ranked by their means.")
-
-    batch: _Batch
-    if not sign:
-        noise = pred.aleatoric_std.reshape(len(frame), -1) if classes is None else pred.probs**0.5
-        batch = _Information(draws[..., kept], noise[:, kept])
-    elif len(kept) == 1 or (classes is not None and len(classes) == 2):
-        batch = _Best(sign * draws[..., kept[-1]])
-    else:
-        raise PosterityError(f"Say which to {goal}imise: pass target=, one of {list(outputs)}.")
-    rows = _greedy(batch, n, features, np.array(subject.levels) > 0)
-
-    chosen = frame.iloc[rows]
-    found = subject.predict(chosen, features[rows]).to_frame(level).set_axis(chosen.index)
+    if (tiled := _as_examples(fitted, candidates)) is not None:
+        _check_enough(n, sum(map(len, tiled.wanted)))
+        return examples.choose(fitted._belief, tiled, n, sign, target, level, seed)
+    box = Box(candidates, seed) if is_box(candidates) else None
+    subject = Subject.of(fitted, box.filled() if box else candidates, "candidates")
+    drawn, frame = subject.with_draws(_DRAWS, np.random.default_rng(seed)), subject.frame
+    _check_enough(n, len(frame))
+    chosen = _chosen(drawn, frame, n, sign, target)
+    if box:
+        with held_warnings():  # They were given in the first search.
+            for share in _ZOOMS:
+                frame = pd.concat([box.around(chosen, share), subject.frame])
+                chosen = _chosen(drawn, frame.drop_duplicates(), n, sign, target)
+        chosen = chosen.reset_index(drop=True)
+    with held_warnings():
+        features = subject.features(chosen)
+    _report_repeats(subject, features, chosen.index)
+    found = subject.predict(chosen, features).to_frame(level).set_axis(chosen.index)
     taken = not set(found).isdisjoint(chosen)
     return pd.concat([chosen, found.add_prefix("predicted_" * taken)], axis=1)
 
 
-def _greedy(batch: _Batch, n: int, features: np.ndarray, is_level: np.ndarray) -> list[int]:
-    spread = features.std(axis=0, dtype=float)
-    numbers = (features / np.where(spread > 0, spread, 1))[:, ~is_level]
-    radius = _NEAR * np.sqrt(2 * np.count_nonzero(spread))
-    rows: list[int] = []
-    nearest = np.full(len(features), np.inf)
-    for _ in range(n):
-        allowed = nearest >= min(radius, nearest.max() / 2)
-        rows.append(row := int(np.argmax(np.where(allowed, batch.gains(), -np.inf))))
-        batch.add(row)
-        other_levels = (features[:, is_level] != features[row, is_level]).sum(axis=1)
-        squares = ((numbers - numbers[row]) ** 2).sum(axis=1) + 2 * other_levels
-        nearest = np.minimum(nearest, np.sqrt(squares))
-        nearest[row] = -1
-    return rows
+def _as_examples(fitted: Any, candidates: Any) -> Any:
+    """A Laplace posterior's candidates in tiles; None if they are a table of one-row examples."""
+    if not (isinstance(fitted, Posterior) and fitted._belief.kind == "gaussian"):
+        return None
+    belief: Any = fitted._belief
+    form = belief.point.form
+    columns = isinstance(form.example, np.ndarray) and form.example.ndim <= 2 and not form.ragged
+    if columns and (isinstance(candidates, Mapping) or hasattr(candidates, "columns")):
+        return None
+    tiled = belief.tiled(candidates)
+    plain = form.is_table and all(wanted.shape[1] == 1 for wanted in tiled.wanted)
+    rows = isinstance(candidates, np.ndarray | list | tuple) or hasattr(candidates, "iloc")
+    return None if plain and rows and not form.is_loader(candidates) else tiled
+
+
+def _check_enough(n: int, candidates: int) -> None:
+    if n > candidates:
+        raise PosterityError(
+            f"{n} suggestions need as many candidates, and there are {candidates}. "
+            "Ask for fewer, or add candidates."
+        )
+
+
+def _chosen(drawn: Subject, frame: pd.DataFrame, n: int, sign: int, target: Any) -> pd.DataFrame:
+    features = drawn.features(frame)
+    draws = draw_means(pred := drawn.predict(frame, features))
+    kept = acquisition.wanted_outputs(pred, draws.shape[2], target, sign)
+    if len(draws) == 1:
+        if not sign:
+            raise PosterityError("A point estimate has nothing to learn. Fit with a sampler.")
+        warn("A point estimate has no uncertainty, so the candidates are ranked by their means.")
+    batch: acquisition.Batch
+    if sign:
+        batch = acquisition.Best(sign * draws[..., kept[0]])
+    else:
+        batch = acquisition.Information(draws[..., kept], acquisition.noise_of(pred)[:, kept])
+    return frame.iloc[acquisition.greedy(batch, n, features, np.array(drawn.levels) > 0)]
+
+
+def _report_repeats(subject: Subject, features: np.ndarray, labels: pd.Index) -> None:
+    hashes = row_hashes(features)
+    past = [rows.smallest for rows in subject.diagnosis._seen.training_inputs]
+    for repeats, what in (
+        (np.isin(hashes, np.concatenate([hashes[:0], *past])), "a row that the model was fitted on"),
+        (pd.Index(hashes).duplicated(), "an earlier suggestion"),
+    ):
+        if repeats.any():
+            warn(
+                f"Suggestion {', '.join(map(str, labels[repeats]))} repeats {what}. A repeat "
+                "measures the noise again; to avoid it, leave that row out of the candidates."
+            )

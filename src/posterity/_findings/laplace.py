@@ -200,3 +200,88 @@ class CalibratedOnTrainingRows(Caution, code="calibrated_on_training_rows"):
 
 class CheckedBefore(Finding, code="checked_before"):
     fact = "The training rows were checked before calibration only."
+
+
+class AxisGuessed(Caution, code="axis_guessed"):
+    shape: list[int]
+    axis: int
+    options: list[int]
+    fact = (
+        "An example's outputs are shaped {shape}, and any of the axes {options} could hold their "
+        "channels. Axis {axis} was taken, counting the examples' as 0."
+    )
+    remedy = "Say which with channel_axis=."
+
+
+class LabelsShifted(Finding, code="labels_shifted"):
+    loss: float
+    fact = (
+        "Each position predicts the next one's label, as in the model's own loss, which ours "
+        "equals on the first examples: {loss:.4g}."
+    )
+
+
+class LossDiffers(Caution, code="loss_differs"):
+    ours: float
+    own: float
+    fact = (
+        "On the first examples the module's own loss is {own:.4g} and this likelihood's is "
+        "{ours:.4g}, so its weights may have been trained for something else."
+    )
+    remedy = "Check the likelihood, and that each label stands at the position that predicts it."
+
+
+class TargetsMasked(Finding, code="targets_masked"):
+    missing: int
+    ignored: int
+    doubtful: bool
+    """Whether `ignore_index` lies near the real targets."""
+    fact = "{missing:,} target(s) are NaN and {ignored:,} equal ignore_index. They were left out."
+
+    @property
+    def announced(self) -> bool:  # type: ignore[override]
+        return self.doubtful
+
+    @property
+    def remedy(self) -> str:
+        return "If those are real values, pass ignore_index=None." * self.doubtful
+
+
+class NoiseRescaled(Finding, code="noise_rescaled"):
+    factors: list[float]
+    fact = "Held-out rows multiplied each target's noise sd by a factor: {listed}."
+
+    @property
+    def listed(self) -> str:
+        more = ", ..." * (len(self.factors) > 6)
+        return ", ".join(f"{factor:.3g}" for factor in self.factors[:6]) + more
+
+
+class ModeWouldMove(Caution, code="mode_would_move"):
+    distance: float
+    usual: float
+    fact = (
+        "The new rows would move the mode by {distance:.3g} posterior sds, where rows that the "
+        "network fits would move it by about {usual:.3g}. The weights stayed where they were, so "
+        "intervals near those rows are narrower but not better centred."
+    )
+    remedy = "Train on them, with penalty(module) or the earlier rows, and call laplace again."
+
+
+class PositionsBiased(Caution, code="positions_biased"):
+    on: str
+    target: int | None
+    classes: bool
+    bias: float
+    amount: bool
+    """Whether `bias` is a share of the mean. If not, it is in sds of y."""
+    uses = ("rows",)
+    remedy = "Train the network further, on examples like these."
+
+    @property
+    def fact(self) -> str:
+        what = "one class's probability" if self.classes else "the prediction"
+        which = "" if self.target is None else " for target {target}"
+        size = f"{abs(self.bias):.0%}" if self.amount else f"{abs(self.bias):.2f} sds of y"
+        way, rows = "high" if self.bias > 0 else "low", self.on.replace("_", "-")
+        return f"Over the positions of the {rows} examples, {what}{which} is {size} too {way}."

@@ -2,15 +2,19 @@
 
 import hashlib
 import math
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from posterity._encoding.rows import Dataset, Rows, numeric, row_weights
 from posterity._errors import PosterityError
+from posterity._families import Family, LocationScale
+from posterity._families.bernoulli import BernoulliFamily
+from posterity._families.categorical import CategoricalFamily
 from posterity._laplace.inputs import (
     Form,
     Tree,
@@ -23,10 +27,13 @@ from posterity._laplace.inputs import (
     take,
     to_numpy,
 )
+from posterity._laplace.layout import Layout
 
 IGNORED = -100
 """The label that PyTorch and Hugging Face give a position that has none."""
 _MOST_KEPT_BYTES = 2**27
+# This many pixels or tokens measure a 90% interval's coverage to a third of a point.
+_MOST_POSITIONS = 8192
 
 
 class Pair(NamedTuple):
@@ -38,13 +45,23 @@ class Pair(NamedTuple):
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None, *, in_batch: bool = False) -> "Pair":
-        X, y = as_tree(X, in_batch=in_batch), numeric("y", to_numpy(y), float)
+        X, y = as_tree(X, in_batch=in_batch), _targets(to_numpy(y))
         if count(X) != len(y):
             raise PosterityError(
                 f"X has {count(X)} rows but y has {len(y)}. Give one target a row."
             )
-        numeric("y", y)
         return cls(X, y, row_weights(to_numpy(sample_weight), len(y)))
+
+
+def _targets(y: Any) -> np.ndarray:
+    """In float64. They may be NaN, where there is none."""
+    try:
+        missing = np.isnan(array := np.asarray(y))
+    except (TypeError, ValueError):
+        return numeric("y", y, float)
+    checked = numeric("y", np.where(missing, 0, array) if missing.any() else array, float)
+    numeric("y", checked)  # They must be finite in the working precision too.
+    return np.where(missing, np.nan, checked) if missing.any() else checked
 
 
 def _from_loader(batch: Any) -> Pair:
@@ -76,6 +93,7 @@ class GivenData(NamedTuple):
     examples: int
     ragged_inputs: bool = False
     ragged_targets: bool = False
+    from_loader: bool = False
 
     @classmethod
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None) -> "GivenData":
@@ -99,15 +117,16 @@ class GivenData(NamedTuple):
             raise PosterityError(
                 "The loader gave no batches. If it was read before, create it again."
             )
-        ragged = (len(set(side)) > 1 for side in zip(*shapes, strict=True))
-        return cls(kept if room > 0 else loader, kept[0], examples, *ragged)
+        inputs, targets = (len(set(side)) > 1 for side in zip(*shapes, strict=True))
+        return cls(kept if room > 0 else loader, kept[0], examples, inputs, targets, True)
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     inputs: Tree
     rows: Rows
-    """One for each position of each example, with weight zero where it has no label."""
+    """One for each position of each example, with weight zero where it has no label. Its y is NaN
+    where only some targets are missing, and has a column for each class if labels are soft."""
 
     def __len__(self) -> int:
         return count(self.inputs)
@@ -115,6 +134,11 @@ class Batch:
     @property
     def positions(self) -> int:
         return len(self.rows) // len(self)
+
+    @property
+    def complete(self) -> np.ndarray:
+        """Marks the rows that have all their targets, and so can be scored."""
+        return (self.rows.weight > 0) & ~np.isnan(self.rows.y).any(axis=1)
 
     def take(self, examples: slice | np.ndarray) -> "Batch":
         rows = np.arange(len(self))[examples, None] * self.positions + np.arange(self.positions)
@@ -135,32 +159,81 @@ class Labelling:
     form: Form
     positions: Callable[[Tree], int]
     targets: int
-    classifies: bool
-    ignore_index: int
+    likelihood: Family
+    ignore_index: int | None
+    layout: Layout
 
     def batch(self, pair: Pair) -> Batch:
-        inputs = self.form.conform(pair.inputs)
-        positions, y = self.positions(inputs), pair.y
-        weight = np.repeat(pair.weight, positions)
-        if y[0].size % positions or not (self.classifies or y[0].size == positions * self.targets):
+        inputs, y, classifies = pair.inputs, pair.y, self.likelihood.classifies
+        if self.form.takes_labels and isinstance(inputs, dict):
+            inputs = {"labels": y} | inputs
+        inputs = self.form.conform(inputs)
+        positions = self.positions(inputs)
+        if y[0].size % positions or not (classifies or y[0].size == positions * self.targets):
             raise PosterityError(
                 f"y has shape {y.shape}, but the network's outputs are for {positions} "
                 f"position(s) of {self.targets} target(s) in each example. Give a value for each."
             )
+        axis = self.layout.target_axis
+        if axis is not None and axis < y.ndim and y.shape[axis] * positions == y[0].size:
+            y = np.moveaxis(y, axis, -1)
+        weight = np.repeat(pair.weight, positions)
         y = y.reshape(len(weight), -1)
-        if self.classifies and y.shape[1] > 1:
-            if not (np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()):
-                raise PosterityError(
-                    f"y has {y.shape[1]} columns, but its rows are not one-hot. Pass one label "
-                    'for each set of logits; for several yes/no labels, likelihood="bernoulli".'
-                )
-            y = y.argmax(axis=1)[:, None].astype(float)
-        elif self.classifies:
-            known = y != self.ignore_index
-            y, weight = y * known, weight * known[:, 0]
+        if self.layout.shifted:  # The last position has nothing left to predict.
+            y, weight = np.roll(y, -1, axis=0), weight * (np.arange(1, len(y) + 1) % positions > 0)
+        y, known = self._classes(y) if classifies else self._numbers(y)
+        weight = weight * known
         batch = Batch(inputs, Rows(np.empty((len(y), 0)), y, weight))
         counted = weight.reshape(-1, positions).any(axis=1)
         return batch if counted.all() else batch.take(np.flatnonzero(counted))
+
+    def _classes(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The labels, and which rows have one."""
+        known = (numeric("y", y, float) != self.ignore_index).any(axis=1)
+        if y.shape[1] == 1:
+            return y * known[:, None], known
+        y = np.where(known[:, None], y, np.eye(1, y.shape[1]))
+        if (y < 0).any() or not np.allclose(y.sum(axis=1), 1, atol=0.01):
+            raise PosterityError(
+                f"y has {y.shape[1]} columns, but its rows are not one-hot, nor probabilities "
+                "that sum to 1. Pass one label for each set of logits; for several yes/no labels, "
+                'likelihood="bernoulli".'
+            )
+        y = y / y.sum(axis=1, keepdims=True)
+        if isinstance(self.likelihood, CategoricalFamily) and y.shape[1] == self.likelihood.classes:
+            return y, known
+        if isinstance(self.likelihood, BernoulliFamily) and y.shape[1] == 2:
+            return y[:, 1:], known
+        if not np.isin(y, (0, 1)).all():
+            raise PosterityError("Soft labels need a probability for each of the network's logits.")
+        return y.argmax(axis=1)[:, None].astype(float), known
+
+    def _numbers(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The targets, and which rows have any."""
+        missing = np.isnan(y) | (y == self.ignore_index)
+        known = ~missing.all(axis=1)
+        if not (missing.any() and known.any()):
+            return y, known
+        if missing[known].any() and not isinstance(self.likelihood, LocationScale):
+            raise PosterityError(
+                f"Some positions lack only part of their targets, which the {self.likelihood.name} "
+                "likelihood cannot take. Mask all targets there, or none."
+            )
+        # Rows without weight get a value that was seen, which keeps their terms finite.
+        return np.where(known[:, None], np.where(missing, np.nan, y), y[~missing][0]), known
+
+    def hard(self, rows: Rows) -> Rows:
+        """With a label drawn from each soft one, so that scores are right on average."""
+        y = rows.y
+        if isinstance(self.likelihood, BernoulliFamily) and ((y >= 0) & (y <= 1)).all():
+            y = np.hstack([1 - y, y])
+        if not self.likelihood.classifies or y.shape[1] == 1:
+            return rows
+        labels, soft = y.argmax(axis=1), np.flatnonzero(y.max(axis=1, initial=0) < 1)
+        # The draw depends on the row alone, so that a row is recognised when it is seen again.
+        uniform = np.array([zlib.crc32(rows.X[row].tobytes()) for row in soft]) / 2**32
+        labels[soft] = (y[soft, :-1].cumsum(axis=1) <= uniform[:, None]).sum(axis=1)
+        return replace(rows, y=labels[:, None].astype(float))
 
 
 @dataclass(frozen=True)
@@ -170,20 +243,29 @@ class Batches(Dataset):
     examples: int = 0
     plain: bool = True
     """Whether the inputs are an array of one shape, with one row of targets for each."""
+    labelling: Labelling | None = None
 
     @classmethod
     def labelled(cls, given: GivenData, labelling: Labelling) -> "Batches":
         source: Iterable[Batch] = _Mapped(labelling.batch, given.pairs)
         source = list(source) if isinstance(given.pairs, list) else source
-        rows, examples, like = 0, 0, labelling.form.example
+        rows, examples, complete, like = 0, 0, False, labelling.form.example
         plain = isinstance(like, np.ndarray) and not labelling.form.ragged
         for batch in filter(len, source):
             rows, examples = rows + int(np.count_nonzero(batch.rows.weight)), examples + len(batch)
+            complete = complete or bool(batch.complete.any())
             plain = plain and batch.positions == 1 and batch.inputs.shape[1:] == like.shape[1:]
         if not rows:
-            raise PosterityError(f"Every label is {labelling.ignore_index}, and so is ignored.")
+            raise PosterityError(
+                f"Every label is {labelling.ignore_index} or NaN, and so is ignored."
+            )
+        if not complete:
+            raise PosterityError(
+                "No position has all of its targets, so the fit could not be checked. Fit each "
+                "target on its own."
+            )
         shape = leaves(like)[0].shape[1:]
-        return cls(source, int(rows), shape, labelling.targets, examples, plain)
+        return cls(source, int(rows), shape, labelling.targets, examples, plain, labelling)
 
     @classmethod
     def viewing(cls, dataset: Dataset) -> "Batches":
@@ -210,7 +292,7 @@ class Batches(Dataset):
 
     def regrouped(self, size_for: Callable[[Tree], int]) -> Iterator[Batch]:
         """One pass, in batches as near to the size asked for as their shapes allow."""
-        for _, run in groupby(self, lambda batch: signature(batch.inputs)):
+        for _, run in groupby(self, lambda batch: (signature(batch.inputs), batch.rows.y.shape[1])):
             pending: list[Batch] = []
             for batch in run:
                 pending.append(batch)
@@ -222,26 +304,58 @@ class Batches(Dataset):
                 yield Batch.join(pending)
 
     def some(self, most: int) -> "Batches":
-        """About `most` labels, in whole examples, and always the same ones."""
+        """About `most` labels, from at least 32 examples, and always the same ones."""
         wanted = max(32, most * self.examples // self.rows)
         if self.examples <= wanted:
-            return self
+            return self.thinned()
         chosen = np.zeros(self.examples, bool)
         chosen[np.random.default_rng(0).choice(self.examples, wanted, replace=False)] = True
         parts, start = [], 0
         for batch in self:
             parts.append(batch.take(chosen[start : (start := start + len(batch))]))
-        rows = sum(np.count_nonzero(part.rows.weight) for part in parts)
-        return replace(self, source=parts, rows=int(rows), examples=wanted)
+        return self._holding(parts).thinned()
+
+    def thinned(self) -> "Batches":
+        """Every example, but only a random share of the positions if those are very many."""
+        if self.rows <= max(_MOST_POSITIONS, self.examples):
+            return self
+        rng, share, parts = np.random.default_rng(0), _MOST_POSITIONS / self.rows, []
+        for batch in self:
+            weight = batch.rows.weight * (rng.random(len(batch.rows)) < share)
+            parts.append(Batch(batch.inputs, replace(batch.rows, weight=weight)))
+        return self._holding(parts)
+
+    def followed_by(self, other: "Batches") -> "Batches":
+        source: Iterable[Batch] = _Chained((self, other))
+        return replace(
+            other,
+            source=source if self.streamed or other.streamed else list(source),
+            rows=self.rows + other.rows,
+            examples=self.examples + other.examples,
+            plain=self.plain and other.plain,
+        )
+
+    def _holding(self, parts: list[Batch]) -> "Batches":
+        rows = sum(int(np.count_nonzero(part.rows.weight)) for part in parts)
+        return replace(self, source=parts, rows=rows, examples=sum(map(len, parts)))
 
     def keyed(self, batch: Batch) -> Rows:
-        """The rows that have labels. Their X is the input, or else a hash that stands for it."""
+        """The rows that can be scored. Their X is the input, or else a hash that stands for it."""
         X = batch.inputs if self.plain else _digests(batch)
-        rows = replace(batch.rows, X=X)
-        return rows if rows.weight.all() else rows.take(rows.weight > 0)
+        rows, complete = replace(batch.rows, X=X), batch.complete
+        rows = rows if complete.all() else rows.take(complete)
+        return self.labelling.hard(rows) if self.labelling else rows
 
     def pieces(self) -> Iterator[Rows]:
-        return map(self.keyed, self)
+        return filter(len, map(self.keyed, self))
+
+
+@dataclass(frozen=True)
+class _Chained:
+    sources: tuple[Iterable[Batch], ...]
+
+    def __iter__(self) -> Iterator[Batch]:
+        return chain(*self.sources)
 
 
 @dataclass(frozen=True)

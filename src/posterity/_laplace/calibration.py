@@ -8,18 +8,20 @@ import numpy as np
 from scipy import optimize
 
 from posterity._errors import PosterityError
+from posterity._families import LocationScale
 from posterity._findings import Finding
 from posterity._findings.laplace import (
     AtEdge,
     CurvatureUnresolved,
     FarFromMode,
     FittedWeightsOvercounted,
+    NoiseRescaled,
     Validation,
 )
 from posterity._laplace import classes
 from posterity._laplace.evidence import DECADES, Array
 from posterity._laplace.gaussian import LaplaceBelief
-from posterity._laplace.held_out import Loss, Scored, anchor, loss_of
+from posterity._laplace.held_out import Loss, Scored, anchor, loss_of, predictive
 from posterity._laplace.structure import RESOLUTION
 from posterity._laplace.subset import Subset
 from posterity._laplace.sweep import Sweep
@@ -32,6 +34,8 @@ _NOISE_SPAN = np.log(1e-3), np.log(1e6)
 _NOISE_POINTS = np.log([1e-3, 1e-2, 0.1, 0.3, 0.6, 1, 1.6, 3, 10, 1e2, 1e3, 1e4, 1e5, 1e6])
 _STEP = 1e-5
 _NOISE_ROUNDS = 10
+# The sds of the logarithms of factors on the noise. A tuned noise is nearly right already.
+_NARROW_FACTORS, _WIDE_FACTORS = 0.25, 2.0
 _MOST_MISFIT = 1.25
 _MOST_FITTED = 0.25
 
@@ -104,10 +108,14 @@ def by_default(
         start, found = by_evidence(belief, prior_precision, None, training)
         if held_out is None:
             return start, found
-        nll, rows = loss_of("nll", start, held_out, start.link()), len(held_out.rows)
         grid = np.array([start.precision]) if held else None
-        belief, found = _search(start, lambda one: nll(one) + anchor(start, one, rows), grid)
-        return belief, [*found, *_unless_evidence(belief)]
+
+        def tuned(first: LaplaceBelief) -> Tuned:
+            nll, rows = loss_of("nll", first, held_out, first.link()), len(held_out.rows)
+            belief, found = _search(first, lambda one: nll(one) + anchor(first, one, rows), grid)
+            return belief, [*found, *_unless_evidence(belief)]
+
+        return with_sd_factors(start, held_out, tuned)
     if prior_precision is None:  # The guard mostly decides, so the mode is not worth a search.
         belief, found = minimised(belief, lambda trial: -trial.log_evidence, None, None)
     else:
@@ -122,6 +130,37 @@ def by_default(
     belief = classes.tempered(belief, held_out, hold_precision=held)
     scores = classes.beside_baselines(belief, held_out)
     return belief, [Validation(rows=len(held_out.rows), **scores), *cautions(belief)]
+
+
+def with_sd_factors(
+    belief: LaplaceBelief, held_out: Scored, tune: Callable[[LaplaceBelief], Tuned]
+) -> Tuned:
+    """`tune`, and a factor on each target's noise sd where one for all targets is not enough."""
+    seen = belief.base
+    from_network = isinstance(seen.likelihood, LocationScale) and seen.likelihood.noise_varies
+    if from_network:  # It comes first too, or the precision would be bent to make up for the sd.
+        belief = _with_best_factors(belief, held_out, _WIDE_FACTORS)
+    belief, found = tune(belief)
+    if from_network or (_tunes_noise(belief) and seen.targets > 1):
+        prior_sd = _WIDE_FACTORS if from_network else _NARROW_FACTORS
+        belief = _with_best_factors(belief, held_out, prior_sd)
+        found = [*found, NoiseRescaled(factors=np.asarray(belief.sd_factors).tolist())]
+    return belief, found
+
+
+def _with_best_factors(belief: LaplaceBelief, held_out: Scored, prior_sd: float) -> LaplaceBelief:
+    """By the held-out log loss, under a normal prior on the factors' logarithms."""
+    link, rows = belief.link(), len(held_out.rows)
+    mean, spread = link.summary(*held_out.moments(belief))
+
+    def loss(logs: Array) -> float:
+        seen = replace(belief, sd_factors=np.exp(logs)).observation
+        pred = predictive(replace(link, observation=seen), mean, spread)
+        return float(logs @ logs / (2 * prior_sd**2 * rows) - pred.log_prob(held_out.rows.y).mean())
+
+    start = np.zeros(belief.base.targets)
+    best = optimize.minimize(loss, start, method="L-BFGS-B", bounds=[(-10, 10)] * len(start))
+    return replace(belief, sd_factors=np.exp(best.x))
 
 
 def by_evidence(
@@ -290,16 +329,14 @@ def _noise_by_target(belief: LaplaceBelief, sweep: Sweep) -> Array:
     """MacKay's update: squared residuals at the mode, over the rows that the fit leaves free."""
     whitened, seen = belief.whitened, belief.observation
     move = (whitened.mode(belief.precision, belief.noise) - whitened.offset) * whitened.unit
-    squares, used, count = *np.zeros((2, belief.base.targets)), 0.0
+    squares, used, count = np.zeros((3, belief.base.targets))
     for batch, outputs, jacobian in sweep.tiles():
-        rows, covariance = (
-            batch.rows,
-            belief.covariance.moments(belief.covariance.rotate(outputs, jacobian))[1],
-        )
-        residuals = seen.on_output_scale(rows.y) - outputs - jacobian.push(move[None])[..., 0]
-        squares += rows.weight @ residuals**2
-        used += rows.weight @ np.diagonal(covariance, axis1=1, axis2=2) / seen.noise_sd**2
-        count += rows.weight.sum(dtype=float)
+        covariance = belief.covariance.of(outputs, jacobian)
+        y, known = batch.rows.y, batch.rows.weight[:, None] * np.isfinite(batch.rows.y)
+        residuals = seen.on_output_scale(y) - outputs - jacobian.push(move[None])[..., 0]
+        squares += np.nansum(known * residuals**2, axis=0)
+        used += (known * np.diagonal(covariance, axis1=1, axis2=2)).sum(axis=0) / seen.noise_sd**2
+        count += known.sum(axis=0, dtype=float)
     # Approximate curvature can count more fitted weights than there are rows.
     updated = np.sqrt(squares / np.maximum(count - used, 0.05 * count))
     return np.maximum(np.maximum(updated, seen.noise_sd / 10), seen.floor)

@@ -12,6 +12,8 @@ from posterity._laplace.jacobian import Jacobian
 from posterity._laplace.linearised import Linearised
 from posterity._laplace.tiled import Tiled
 
+_NUMBERS_A_STEP = 2**17
+
 
 class Rotated(NamedTuple):
     """Some rows, ready for any precision and noise."""
@@ -58,17 +60,31 @@ class Covariance:
 
     def at(self, inputs: Tree) -> tuple[Array, Array]:
         """The `moments` of a tile."""
-        return self.moments(self.rotate(*self.point.jacobian(inputs)))
+        outputs, jacobian = self.point.jacobian(inputs)
+        return outputs, self.of(outputs, jacobian)
 
-    def shifts(self, count: int, rng: np.random.Generator) -> Array:
-        """(count, size): draws of the weights, less their trained values."""
-        normal = rng.normal(size=(count, self.point.subset.size))
+    def of(self, outputs: Array, jacobian: Jacobian) -> Array:
+        """J Σ Jᵀ for each row."""
+        rows, width, size = jacobian.shape
+        # An image has too many rows to rotate at once, and small parts stay in the cache.
+        step, found = max(512, _NUMBERS_A_STEP // (width * size)), np.empty((rows, width, width))
+        for part in (slice(start, start + step) for start in range(0, rows, step)):
+            found[part] = self.moments(self.rotate(outputs[part], jacobian.take(part)))[1]
+        return found
+
+    def shifts(self, draws: int, rng: np.random.Generator) -> Array:
+        """(draws, size): draws of the weights, less their trained values."""
+        normal = rng.normal(size=(draws, self.point.subset.size))
         shaped = self.whitened.apply(normal, np.sqrt(self.variances), self.precision**-0.5)
         return shaped * self.whitened.unit
 
     def times(self, vectors: Array) -> Array:
         unit = self.whitened.unit
         return self.whitened.apply(vectors * unit, self.variances, 1 / self.precision) * unit
+
+    def inverse_times(self, vectors: Array) -> Array:
+        unit = self.whitened.unit
+        return self.whitened.apply(vectors / unit, 1 / self.variances, self.precision) / unit
 
     def kernel(self, a: Tiled, b: Tiled) -> Array:
         """J_a Σ J_bᵀ, shaped (rows of a, outputs, rows of b, outputs)."""

@@ -49,6 +49,8 @@ class Expansion:
     """The rise of the log likelihood at each of them."""
     exact: bool = False
     """Whether the structure is the whole curvature."""
+    rows: float = 0.0
+    """The sum of the rows' weights; zero in files that did not record it."""
 
 
 @saved_as("laplace.Whitened")

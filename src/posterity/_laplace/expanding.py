@@ -40,26 +40,35 @@ class Recipe:
 
 def expand(recipe: Recipe, operator: Operator, offset: Array) -> Expansion:
     structure, exact = registry.decompose(operator, recipe.curvature, recipe.rank)
-    seen, log_likelihood, squares, count = operator._observation, 0.0, 0.0, 0.0
+    seen, log_likelihood, squares, count, total = operator._observation, 0.0, 0.0, 0.0, 0.0
     for batch, outputs in operator._sweep.outputs():
         terms, weight = seen.terms(outputs, batch.rows), batch.rows.weight.astype(float)
         log_likelihood += float(weight @ terms.log_prob)
+        total += float(weight.sum())
         if seen.quadratic:
             squares += float(weight @ ((terms.score * seen.noise_sd) ** 2).sum(axis=1))
-            count += float(weight.sum() * seen.targets)
+            count += float(weight @ np.isfinite(batch.rows.y).sum(axis=1))
     check_finite(np.array(log_likelihood))
     power = KINDS[operator.kind]
-    return Expansion(structure, offset, log_likelihood, None, squares, count, power, exact=exact)
+    return Expansion(
+        structure, offset, log_likelihood, None, squares, count, power, exact=exact, rows=total
+    )
+
+
+def score_sum(operator: Operator) -> Array:
+    """The gradient of the rows' log likelihood in the weights."""
+    gradient = np.zeros(operator.size)
+    for tile in operator._sweep.tiles():
+        score = operator._observation.terms(tile.outputs, tile.rows).score
+        gradient += tile.jacobian.pull(score * tile.rows.weight[:, None])
+    check_finite(gradient)
+    return gradient
 
 
 def with_modes(whitened: Whitened, operator: Operator, precision: float) -> Whitened:
     """Able to give the linearised model's mode at any precision, and best at this one."""
-    seen, exact, gradient = operator._observation, whitened.expansion.exact, np.zeros(operator.size)
-    for tile in operator._sweep.tiles():
-        score = seen.terms(tile.outputs, tile.rows).score
-        gradient += tile.jacobian.pull(score * tile.rows.weight[:, None])
-    check_finite(gradient)
-    whitened = whitened.expanded(gradient=gradient)
+    seen, exact = operator._observation, whitened.expansion.exact
+    whitened = whitened.expanded(gradient=score_sum(operator))
     if exact and seen.quadratic and operator.kind == "ggn":
         return whitened
     # A Newton step with approximate curvature can promise any gain, and one on a classifier's
@@ -112,7 +121,7 @@ def _modes(
         (replace(tile.rows, X=tile.outputs), tile.jacobian.push(basis))
         for tile in operator._sweep.tiles()
     ]
-    rows = Rows.join(part for part, _ in parts)
+    rows = Rows.join(operator._observation.alike([part for part, _ in parts]))
     outputs, weight = rows.X, rows.weight
     slopes, weight = np.concatenate([part for _, part in parts]), weight.astype(float)
     flat, scaled = slopes.reshape(-1, len(basis)), basis / whitened.unit

@@ -9,6 +9,7 @@ import numpy as np
 
 from posterity._beliefs.base import Belief
 from posterity._codec import OwnCode, Tagged, fields_of, loads, saved_as
+from posterity._errors import PosterityError
 from posterity._families import LocationScale, as_family
 from posterity._families.base import saved_likelihood
 from posterity._findings import Finding
@@ -26,14 +27,16 @@ from posterity._laplace.tiled import Tiled
 from posterity._predictive import Predictive
 
 
-def labelled(point: Linearised, seen: Observation, ignore_index: int, X: Any, y: Any) -> Batches:
+def labelled(
+    point: Linearised, seen: Observation, ignore_index: int | None, X: Any, y: Any
+) -> Batches:
     """Held-out arrays or batches, read as the training rows were."""
     each = partial(positions, point, point.heads.width)
-    how = Labelling(point.form, each, seen.targets, seen.classifies, ignore_index)
+    how = Labelling(point.form, each, seen.targets, seen.likelihood, ignore_index, point.layout)
     batches = Batches.labelled(GivenData.of(X, y), how)
     for batch in batches:
         point.check(batch.inputs)
-        seen.likelihood.check_rows(batch.rows)
+        seen.likelihood.check_rows(batches.keyed(batch))
     return batches
 
 
@@ -57,7 +60,9 @@ class LaplaceBelief(Belief):
     """Divides a classifier's logits in predictions."""
     least_precision: float | None = None
     """Below it, a classifier is much less sure than the trained network. None until measured."""
-    ignore_index: int = IGNORED
+    ignore_index: int | None = IGNORED
+    sd_factors: Array | None = None
+    """For each target, a further factor on its noise sd in predictions, from held-out rows."""
 
     @classmethod
     def of(
@@ -86,7 +91,11 @@ class LaplaceBelief(Belief):
         """Ready for the linearised evidence, which takes further passes over the training rows."""
         if self.whitened.expansion.gradient is not None:
             return self
-        assert sweep is not None  # A posterior finds them before it gives up its rows.
+        if sweep is None:
+            raise PosterityError(
+                "The linearised evidence needs the training rows, which this posterior no longer "
+                "has. Use log_evidence, or calibrate(X, y) on held-out rows."
+            )
         operator = self.recipe.operator_on(sweep, self.base)
         return replace(self, whitened=with_modes(self.whitened, operator, self.precision))
 
@@ -111,7 +120,12 @@ class LaplaceBelief(Belief):
     @property
     def observation(self) -> Observation:
         base = self.base
-        return base if self.noise == 1 else base.with_noise(base.noise_sd * self.noise)
+        if not base.quadratic:
+            return base if self.sd_factors is None else replace(base, sd_factors=self.sd_factors)
+        if self.noise == 1 and self.sd_factors is None:
+            return base
+        factors = 1.0 if self.sd_factors is None else self.sd_factors
+        return base.with_noise(base.noise_sd * self.noise * factors)
 
     @property
     def covariance(self) -> Covariance:
@@ -120,7 +134,8 @@ class LaplaceBelief(Belief):
 
     @property
     def unknowns_beside_fitted_noise(self) -> int:
-        fitted = self.noise == 1 and not self.noise_known  # Tuning it allows for the overfitting.
+        # Tuning it allows for the overfitting.
+        fitted = self.noise == 1 and self.sd_factors is None and not self.noise_known
         if not (fitted and isinstance(self.base.likelihood, LocationScale)):
             return 0
         return sum(weight.size for weight in self.point.weights.values())
@@ -146,9 +161,11 @@ class LaplaceBelief(Belief):
     def function(self, seed: int) -> Callable[[Any], Any]:
         seen, params = self.observation, self.observation.narrowed()
         shift = self.covariance.shifts(1, np.random.default_rng(seed))[0]
-        return self.point.function(
-            shift, lambda outputs: seen.likelihood.mean(outputs.T / self.temperature, params).T
-        )
+
+        def mean(outputs: Any) -> Any:
+            return seen.likelihood.mean(seen.rescaled(outputs).T / self.temperature, params).T
+
+        return self.point.function(shift, mean)
 
     def _saved_form(self) -> Tagged:
         likelihood = saved_likelihood(self.base.likelihood, self.base.targets)
@@ -158,4 +175,6 @@ class LaplaceBelief(Belief):
 @loads("laplace.Belief")
 def _load(own: OwnCode, point: Any, base: Observation, **fields: Any) -> LaplaceBelief:
     base = replace(base, likelihood=as_family(base.likelihood))
-    return LaplaceBelief(replace(point, heads=base.heads), base, **fields)
+    return LaplaceBelief(
+        replace(point, heads=base.heads, memory_gb=fields["recipe"].memory_gb), base, **fields
+    )

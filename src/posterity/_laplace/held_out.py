@@ -16,7 +16,7 @@ from posterity._laplace.gaussian import LaplaceBelief
 from posterity._laplace.linearised import Linearised
 from posterity._laplace.links import Pushforward
 from posterity._laplace.structure import Structure
-from posterity._laplace.sweep import exposed
+from posterity._laplace.sweep import check_outputs
 from posterity._laplace.tiled import Tiled
 from posterity._predictive import Component, Predictive, scores
 from posterity._specs import choose
@@ -44,7 +44,8 @@ class Scored:
 
     @cached_property
     def parts(self) -> list[Batch]:
-        return list(self.batches.regrouped(lambda inputs: self.point.cost(inputs).tile))
+        parts = self.batches.regrouped(lambda inputs: self.point.cost(inputs).tile)
+        return [part for part in parts if part.complete.any()]
 
     @cached_property
     def rows(self) -> Rows:
@@ -52,29 +53,28 @@ class Scored:
 
     @cached_property
     def tiled(self) -> Tiled:
-        wanted = [part.rows.weight.reshape(len(part), -1) > 0 for part in self.parts]
-        return Tiled([part.inputs for part in self.parts], wanted)
+        wanted = [part.complete.reshape(len(part), -1) for part in self.parts]
+        return Tiled([part.inputs for part in self.parts], wanted, self.point)
 
     def moments(self, belief: LaplaceBelief) -> tuple[Array, Array]:
         """The outputs of the rows with labels, and their covariances."""
-        means, covariances = [], []
-        for tile, part in zip(self._tiles(belief), self.parts, strict=True):
-            mean, covariance = belief.covariance.moments(tile)
-            known = slice(None) if part.rows.weight.all() else part.rows.weight > 0
-            means.append(exposed(self.point, part, mean)[known])
-            covariances.append(covariance[known])
-        return np.concatenate(means), np.concatenate(covariances)
+        means, covariances = zip(*map(belief.covariance.moments, self._tiles(belief)), strict=True)
+        mean, offset = np.concatenate(means), self.rows.offset
+        if offset is not None:
+            mean = mean + offset[:, None] * self.point.heads.exposed
+        return mean, np.concatenate(covariances)
 
     def outputs(self) -> Array:
         """The trained network's, at the rows with labels."""
-        tiles = [tile.outputs for tile in self._rotated[1]] if self._rotated else None
+        if self._rotated:
+            return np.concatenate([tile.outputs for tile in self._rotated[1]])
         still = np.zeros((1, self.point.subset.size))
-        tiles = tiles or [self.point.outputs(part.inputs, still)[0] for part in self.parts]
-        return np.concatenate(tiles)[np.concatenate(self.tiled.wanted, axis=None)]
+        return np.concatenate(
+            [self.point.outputs(p.inputs, still)[0][p.complete] for p in self.parts]
+        )
 
     def predict(self, belief: LaplaceBelief, link: Pushforward) -> Predictive:
-        source = partial(_components, link, *link.summary(*self.moments(belief)))
-        return Predictive(source, len(self.rows), link.weights)
+        return predictive(link, *link.summary(*self.moments(belief)))
 
     def _tiles(self, belief: LaplaceBelief) -> Iterable[Rotated]:
         if self._rotated and self._rotated[0] is belief.whitened.structure:
@@ -82,12 +82,21 @@ class Scored:
             return
         self._rotated, kept, stored = None, [], 0
         for part in self.parts:
-            yield (tile := belief.covariance.rotate(*self.point.jacobian(part.inputs)))
+            outputs, jacobian = self.point.jacobian(part.inputs)
+            check_outputs(outputs)
+            if len(known := np.flatnonzero(part.complete)) < len(outputs):
+                outputs, jacobian = outputs[known], jacobian.take(known)
+            yield (tile := belief.covariance.rotate(outputs, jacobian))
             stored += tile.coordinates.stored
             if memory.gigabytes(stored) <= belief.recipe.memory_gb / 2:
                 kept.append(tile)
         if len(kept) == len(self.parts):
             self._rotated = belief.whitened.structure, kept
+
+
+def predictive(link: Pushforward, mean: Array, spread: Array) -> Predictive:
+    """From the link's `summary` of some rows."""
+    return Predictive(partial(_components, link, mean, spread), len(mean), link.weights)
 
 
 def _components(link: Pushforward, mean: Array, spread: Array, rows: slice) -> list[Component]:

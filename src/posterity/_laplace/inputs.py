@@ -157,13 +157,15 @@ class Form:
         """New inputs, or a loader's batches of them, with or without labels."""
         if isinstance(self.example, tuple) and isinstance(X, list):
             X = tuple(X) if all(hasattr(item, "shape") for item in X) else X
-        if not self._is_loader(X):
+        if not self.is_loader(X):
+            if isinstance(X, Mapping) and _outline(dict(X)) != _outline(self.example):
+                X = self._unlabelled(X)
             return [self.conform(as_tree(X))]
         if found := [self.conform(self._unlabelled(batch)) for batch in X]:
             return found
         raise PosterityError("The loader gave no batches. If it was read before, create it again.")
 
-    def _is_loader(self, X: Any) -> bool:
+    def is_loader(self, X: Any) -> bool:
         if not isinstance(X, list):
             rows = isinstance(X, Mapping | tuple | range | str) or hasattr(X, "shape")
             return isinstance(X, Iterable) and not rows
@@ -179,7 +181,7 @@ class Form:
         if isinstance(batch, tuple | list):
             spread = isinstance(self.example, tuple) and hasattr(batch[0], "shape")
             batch = tuple(batch[: len(self.example)]) if spread else batch[0]
-        elif pair := split_labels(batch):
+        elif not self.takes_labels and (pair := split_labels(batch)):
             batch = pair[0]
         return as_tree(batch, in_batch=True)
 
@@ -194,8 +196,17 @@ class Form:
             return X.reshape(-1, *self.input_shape), one
         one = given.ndim == like.ndim - 1
         X = each(lambda leaf: leaf[None], X) if one else X
-        self.conform(each(lambda leaf: np.zeros((1, *leaf.shape[1:])), X))
+        self.blank(X)
         return X, one
+
+    def blank(self, X: Tree) -> Tree:
+        """One checked example of zeros, shaped like those of X, which may be traced."""
+        return self.conform(each(lambda leaf: np.zeros((1, *leaf.shape[1:])), X))
+
+    @property
+    def takes_labels(self) -> bool:
+        """Whether the labels are an input too, as they are for a decoder that is fed them."""
+        return isinstance(self.example, dict) and "labels" in self.example
 
 
 def _converted(like: np.ndarray, leaf: np.ndarray) -> np.ndarray:

@@ -14,7 +14,6 @@ import numpy as np
 
 from posterity._laplace.memory import WORKING_NUMBERS
 from posterity._laplace.roots import Root
-from posterity._laplace.subset import Subset
 
 Array = np.ndarray
 
@@ -25,6 +24,18 @@ class JacobianBlock:
 
     gradients: Array
     """(rows, outputs, size), in float64"""
+
+    @staticmethod
+    def holding(gradients: Array) -> "JacobianBlock":
+        if _is_identity(gradients):  # as for the last layer, which need not keep a copy a row
+            return JacobianBlock(np.broadcast_to(np.eye(gradients.shape[1]), gradients.shape))
+        return JacobianBlock(np.ascontiguousarray(gradients, float))
+
+    def take(self, rows: slice | Array) -> "JacobianBlock":
+        if not self.shared or isinstance(rows, slice):
+            return replace(self, gradients=self.gradients[rows])
+        shape = len(rows), *self.gradients.shape[1:]
+        return replace(self, gradients=np.broadcast_to(self.gradients[0], shape))
 
     @property
     def size(self) -> int:
@@ -63,6 +74,9 @@ class JacobianBlock:
         return JacobianBlock(self.dense() * scale)
 
     def push(self, vectors: Array) -> Array:
+        if self.shared and self.gradients.ndim == 3:
+            once = self.gradients[0] @ vectors.T
+            return np.broadcast_to(once, (len(self.gradients), *once.shape))
         return np.concatenate([np.tensordot(part, vectors, (2, 1)) for part in self.pieces()])
 
     def pull(self, cotangents: Array) -> Array:
@@ -75,6 +89,11 @@ class JacobianBlock:
         if self.gradients.shape[1] == 1:
             return (self._squared @ variances)[:, None, None]
         g = self.gradients[:1] if self.shared else self.gradients
+        if g.shape[1] <= 3:  # A product of matrices this small is mostly overhead.
+            found = np.empty((len(g), g.shape[1], g.shape[1]))
+            for i, j in combinations_with_replacement(range(g.shape[1]), 2):
+                found[:, i, j] = found[:, j, i] = (g[:, i] * g[:, j]) @ variances
+            return found
         return (g * variances) @ g.swapaxes(1, 2)
 
     def norms(self) -> Array:
@@ -126,13 +145,19 @@ class Layer(JacobianBlock):
 class Outer(Layer):
     """Applied to one vector a row: `gradients` (rows, outputs, its outputs), `inputs` (rows, n)."""
 
+    def take(self, rows: slice | Array) -> JacobianBlock:
+        return replace(self, gradients=super().take(rows).gradients, inputs=self.inputs[rows])
+
     def dense(self, rows: slice = slice(None)) -> Array:
         g, a = self.gradients[rows, :, :, None], self.inputs[rows, None, None, :]
         product = g * a if self.input_axis else a.swapaxes(2, 3) * g.swapaxes(2, 3)
         return product.reshape(*product.shape[:2], -1)
 
     def push(self, vectors: Array) -> Array:
-        rows, _, width = self.gradients.shape
+        rows, outputs, width = self.gradients.shape
+        if self.shared:  # The gradients fold into the vectors, which leaves one large product.
+            folded = np.tensordot(self.gradients[0], self.matrix(vectors), (1, 1))
+            return (self.inputs @ folded.reshape(-1, self.sides[1]).T).reshape(rows, outputs, -1)
         step, parts = max(1, WORKING_NUMBERS // (rows * width)), []
         for start in range(0, len(vectors), step):
             moves = self.inputs @ self.matrix(vectors[start : start + step]).swapaxes(1, 2)
@@ -178,7 +203,10 @@ class Summed(Layer):
     padded: bool = False
     """Whether a place without gradient is padding, whose input says nothing about the layer."""
 
-    def _by_row(self, rows: slice) -> Array:
+    def take(self, rows: slice | Array) -> JacobianBlock:
+        return replace(self, gradients=self.gradients[rows], inputs=self._by_row(rows))
+
+    def _by_row(self, rows: slice | Array) -> Array:
         each = len(self.gradients) // len(self.inputs)
         return self.inputs[rows if each == 1 else np.arange(len(self.gradients))[rows] // each]
 
@@ -311,14 +339,12 @@ class Factors(NamedTuple):
         if inputs is not None and places > 1:
             return Summed(gradients, inputs, self.input_axis, padded=self.kind == "product")
         summed = gradients[:, :, 0] if places == 1 else gradients.sum(axis=2)
-        if _is_identity(summed):  # as for the last layer, which need not keep a copy for each row
-            summed = np.broadcast_to(np.eye(width), summed.shape)
-        summed = summed.astype(float, copy=False)
+        plain = JacobianBlock.holding(summed)
         if inputs is None:
-            return JacobianBlock(summed)
+            return plain
         inputs = inputs[:, 0].astype(float)
         inputs = inputs if rows == examples else np.repeat(inputs, rows // examples, axis=0)
-        return Outer(summed, inputs, self.input_axis)
+        return Outer(plain.gradients, inputs, self.input_axis)
 
 
 def _is_identity(matrices: Array) -> bool:
@@ -354,12 +380,6 @@ class Jacobian:
 
     blocks: tuple[JacobianBlock, ...]
 
-    @classmethod
-    def of(cls, blocks: list[JacobianBlock], subset: Subset) -> "Jacobian":
-        """From the block of each whole array that the subset has a part of."""
-        chosen = zip(blocks, map(subset.indices.get, subset.shapes), strict=True)
-        return cls(tuple(block if at is None else block.columns(at) for block, at in chosen))
-
     @property
     def shape(self) -> tuple[int, int, int]:
         rows, outputs = self.blocks[0].gradients.shape[:2]
@@ -368,6 +388,10 @@ class Jacobian:
     @property
     def stored(self) -> int:
         return sum(block.stored for block in self.blocks)
+
+    def take(self, rows: slice | Array) -> "Jacobian":
+        """The rows in a slice, or at some indices."""
+        return Jacobian(tuple(block.take(rows) for block in self.blocks))
 
     def beside(self, flat: Array) -> Iterator[tuple[JacobianBlock, Array]]:
         """Each block with its part of the last axis."""

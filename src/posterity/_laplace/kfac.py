@@ -135,6 +135,29 @@ def _rescaled(part: Structure, scale: Array) -> Structure:
     return _factor(part.dense() * np.outer(scale, scale))
 
 
+def summed(first: Structure, second: Structure, share: float) -> Structure:
+    """The factors of two sets of rows together, where the second set is this share of all."""
+
+    def mixed(one: Structure, other: Structure, weights: tuple[float, float]) -> Structure:
+        if isinstance(one, Diagonal) and isinstance(other, Diagonal):
+            return Diagonal(weights[0] * one.eigenvalues + weights[1] * other.eigenvalues)
+        return _factor(weights[0] * one.dense() + weights[1] * other.dense())
+
+    if type(first) is not type(second):
+        raise PosterityError(
+            "The new rows give a layer other Kronecker factors than the earlier rows did. Use "
+            "examples of the same size, or another curvature."
+        )
+    if isinstance(first, Blocks) and isinstance(second, Blocks):
+        pairs = zip(first.parts, second.parts, strict=True)
+        return Blocks(tuple(summed(*pair, share) for pair in pairs))
+    if isinstance(first, Kronecker) and isinstance(second, Kronecker):
+        outputs = mixed(first.outputs, second.outputs, (1, 1))._low_rank()
+        inputs = mixed(first.inputs, second.inputs, (1 - share, share))
+        return Kronecker(outputs, inputs, first.input_axis)
+    return mixed(first, second, (1, 1))
+
+
 def _sides(operator: Operator) -> dict[str, tuple[int, ...]]:
     """The sides of each array's square factors: none if it gets a diagonal."""
     subset, sides = operator._sweep.point.subset, {}
@@ -169,7 +192,14 @@ def build(operator: Operator, rank: int | None) -> Structure:
     sides = _sides(operator)
     totals: dict[str, list[Array]] = {}
     for tile, root in operator._rooted():
-        for path, block in zip(sides, tile.jacobian.blocks, strict=True):
+        for path, block, first in zip(
+            sides, tile.jacobian.blocks, operator._sweep.blocks, strict=True
+        ):
+            if isinstance(block, Layer) != isinstance(first, Layer):
+                raise PosterityError(
+                    f"Some batches have too many outputs to give {path} Kronecker factors. Use "
+                    'batches of one size, or curvature="full" or "diagonal".'
+                )
             sums = _sums(block, bool(sides[path]), root, tile.rows.weight)
             totals[path] = totals.get(path) or [np.zeros(np.shape(term)) for term in sums]
             for total, term in zip(totals[path], sums, strict=True):

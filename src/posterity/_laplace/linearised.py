@@ -4,15 +4,17 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from posterity._errors import PosterityError
 from posterity._families import Heads
+from posterity._laplace import dense, memory
 from posterity._laplace.batches import Batches
-from posterity._laplace.inputs import Form, Tree, signature
-from posterity._laplace.jacobian import Factors, Jacobian
+from posterity._laplace.inputs import Form, Tree, count, signature, take
+from posterity._laplace.jacobian import Factors, Jacobian, JacobianBlock
+from posterity._laplace.layout import LastLayer, Layout
 from posterity._laplace.subset import Subset
 
 Array = np.ndarray
@@ -23,6 +25,8 @@ class Cost(NamedTuple):
     """The memory that differentiating one example takes."""
     tile: int
     """Examples at once."""
+    routes: dense.Routes | None = None
+    """For a network with many positions."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,32 +39,53 @@ class Linearised(ABC):
     form: Form
     heads: Heads = field(default_factory=Heads)
     subset: Subset = field(default_factory=lambda: Subset({}, {}))
-    channels_first: bool = False
-    """Whether the network puts the positions after the outputs at each."""
+    layout: Layout = field(default_factory=Layout)
+    memory_gb: float = memory.DEFAULT_GB
+    saves_frozen: bool = True
+    """Whether a model file is to hold the weights that have no posterior."""
     _costs: dict[Any, Cost] = field(default_factory=dict, init=False, repr=False)
 
     xp: ClassVar[Any]
     """The framework's array functions."""
-    if TYPE_CHECKING:
-
-        @property
-        def weights(self) -> Mapping[str, Array]:
-            """All that could get a posterior."""
 
     def cost(self, inputs: Tree) -> Cost:
         if (key := signature(inputs)) not in self._costs:
-            outputs = self.heads.width * positions(self, self.heads.width, inputs)
-            numbers = self._footprint(inputs, list(self.subset.shapes), outputs)
-            self._costs[key] = Cost(numbers, self._tile(numbers))
+            width, routes = self.heads.width, None
+            if (each := positions(self, width, inputs)) == 1:
+                numbers = self.footprint(inputs, list(self.subset.shapes), width)
+            else:
+                routes, numbers = dense.plan(self, take(inputs, slice(1)), each)
+            self._costs[key] = Cost(numbers, self._tile(numbers), routes)
         return self._costs[key]
+
+    def check_memory(self, numbers: int) -> None:
+        """Refuse to differentiate an example that takes this many numbers."""
+        width, alternative = self.heads.width, 'Use subset="last_layer" or smaller examples'
+        what = f"The covariance of {width:,} outputs at one position"
+        fewer = "Wrap the network to return only the outputs that matter, such as some tokens' logits"
+        memory.check(what, 3 * width**2, self.memory_gb, fewer)
+        memory.check("One row's Jacobian", 3 * numbers, self.memory_gb, alternative)
 
     def jacobian(self, inputs: Tree) -> tuple[Array, Jacobian]:
         """The outputs (rows, width) and their Jacobian."""
-        width, shapes = self.heads.width, self.subset.shapes
-        seeds = np.eye(width * positions(self, width, inputs), dtype=np.float32)
-        outputs, found = self.factors(inputs, list(shapes), seeds, self.cost(inputs).tile)
-        blocks = [found[path].block(width, math.prod(shape)) for path, shape in shapes.items()]
-        return outputs, Jacobian.of(blocks, self.subset)
+        cost, paths = self.cost(inputs), list(self.subset.shapes)
+        self.check_memory(cost.numbers)
+        if cost.routes is None:
+            outputs, blocks = self.backward(inputs, paths, self.heads.width, cost.tile)
+        else:
+            outputs, blocks = dense.blocks(self, inputs, cost.routes, cost.tile)
+        return outputs, Jacobian(tuple(blocks[path] for path in paths))
+
+    def backward(
+        self, inputs: Tree, paths: Sequence[str], outputs: int, tile: int
+    ) -> tuple[Array, dict[str, JacobianBlock]]:
+        """The Jacobian's blocks, by one backward pass for each of an example's outputs."""
+        values, found = self.factors(inputs, paths, np.eye(outputs, dtype=np.float32), tile)
+        return values, {path: self.block(path, found[path]) for path in paths}
+
+    def block(self, path: str, factors: Factors) -> JacobianBlock:
+        whole = factors.block(self.heads.width, math.prod(self.subset.shapes[path]))
+        return whole.columns(self.subset.indices[path]) if path in self.subset.indices else whole
 
     def function(self, shift: Array, mean: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """`mean(f + J shift)` in the network's own framework. `mean` is a JAX function."""
@@ -68,7 +93,7 @@ class Linearised(ABC):
 
         def drawn(X: Any) -> Any:
             X, one = self.form.as_rows(X, self._own_array)
-            outputs, tangents = self._tangents(X, moves)
+            outputs, tangents = self._own_tangents(X, moves)
             return _squeezed(self._through_jax(mean, outputs + tangents[0]), one)
 
         return drawn
@@ -76,31 +101,58 @@ class Linearised(ABC):
     def mean_and_variance(self, X: Any, times: Callable[[Array], Array]) -> tuple[Any, Any]:
         """f and diag(J Σ Jᵀ) in the network's own framework, where `times` multiplies by Σ."""
         X, one = self.form.as_rows(X, self._own_array)
-        mean, gradients = self._gradients(X)
-        rows = self._side_by_side(gradients, math.prod(mean.shape))
-        return _squeezed(mean, one), _squeezed(
-            self._quadratic(rows, times).reshape(mean.shape), one
-        )
+        like = self.form.blank(X)
+        width, size = self.heads.width, self.subset.size
+        outputs = width * positions(self, width, like)
+        numbers = 4 * count(X) * outputs * size + min(outputs, size) ** 2
+        what = f"Differentiating {count(X) * outputs:,} outputs in {size:,} weights"
+        memory.check(what, numbers, self.memory_gb, "Use fewer rows at once, or predict")
+        if outputs > max(width, size):  # one pass for each weight is then the cheaper way
+            mean, tangents = self._own_tangents(X, self.subset.unflatten(np.eye(size)))
+            rows = tangents.reshape(size, -1).T
+        else:
+            mean, gradients = self._gradients(X)
+            rows = self._side_by_side(gradients, math.prod(mean.shape))
+        variance = self._quadratic(rows, times).reshape(mean.shape)
+        return _squeezed(mean, one), _squeezed(variance, one)
+
+    def penalty(self, network: Any, times: Callable[[Array], Array]) -> Any:
+        """½ dᵀ M d for the move d from these weights to the network's, in its own framework."""
+        given = self._own_weights(network)
+        for path, shape in self.subset.shapes.items():
+            if tuple(getattr(given.get(path), "shape", [None])) != shape:
+                raise PosterityError(
+                    f"The penalty needs the weight {path}, shaped {shape}. Pass the module that "
+                    "you are training, or the params of a function."
+                )
+        moves = {path: self._less(given[path], self.weights[path]) for path in self.subset.shapes}
+        return self._quadratic(self._side_by_side(moves, 1), times)[0] / 2
 
     def _side_by_side(self, arrays: Mapping[str, Any], rows: int) -> Any:
         """`subset.flatten` for each of some rows, in the network's own framework."""
         chosen = ((p, self.subset.indices.get(p, slice(None))) for p in self.subset.shapes)
         return self.xp.hstack([arrays[path].reshape(rows, -1)[:, at] for path, at in chosen])
 
-    def _by_position(self, outputs: Any) -> Any:
-        """(examples, *the shape of one's outputs) as (rows, width), in any framework."""
-        if self.channels_first:
-            outputs = outputs.reshape(len(outputs), self.heads.width, -1).swapaxes(1, 2)
-        return outputs.reshape(-1, self.heads.width)
-
     # What each framework provides for NumPy arrays.
+
+    @property
+    @abstractmethod
+    def weights(self) -> Mapping[str, Array]:
+        """All that could get a posterior."""
+
+    @abstractmethod
+    def last_layer(self, inputs: Tree) -> LastLayer: ...
+
+    def own_loss(self, inputs: Tree, y: Array) -> float | None:
+        """The loss that the network returns when it is given labels, if it does."""
+        return None
 
     @abstractmethod
     def output_shape(self, inputs: Tree) -> tuple[int, ...] | None:
         """Of one example; None if the network shapes its outputs to the heads."""
 
     @abstractmethod
-    def reading(self, heads: Heads, channels_first: bool, subset: Any, batches: Batches) -> Self:
+    def reading(self, heads: Heads, layout: Layout, subset: Any, batches: Batches) -> Self:
         """With the meaning of its outputs settled, and the weights that get a posterior."""
 
     @abstractmethod
@@ -121,11 +173,16 @@ class Linearised(ABC):
         """
 
     @abstractmethod
+    def tangents(self, inputs: Tree, moves: Mapping[str, Array], tile: int) -> tuple[Array, Array]:
+        """The outputs, and J v (count, rows, width) in the network's precision, for `moves`
+        shaped (count, *a weight's shape)."""
+
+    @abstractmethod
     def product(self, inputs: Tree, vectors: Array, middle: Array, slope: Array | None) -> Array:
         """Σ Jᵀ M J v over the rows, plus Σ slope · ∇²f v. M is shaped (rows, width, width)."""
 
     @abstractmethod
-    def _footprint(self, inputs: Tree, paths: Sequence[str], seeds: int) -> int:
+    def footprint(self, inputs: Tree, paths: Sequence[str], seeds: int) -> int:
         """The numbers that `factors` works with, for one example."""
 
     @abstractmethod
@@ -139,8 +196,16 @@ class Linearised(ABC):
         """In the network's float type, if `like` holds floats."""
 
     @abstractmethod
-    def _tangents(self, X: Tree, moves: Mapping[str, Array]) -> tuple[Any, Any]:
-        """The outputs, and J v (count, rows, width) for `moves` shaped (count, *a weight's)."""
+    def _own_weights(self, network: Any) -> Mapping[str, Any]:
+        """By path, the live weights of a network like this one."""
+
+    @abstractmethod
+    def _less(self, weight: Any, other: Array) -> Any:
+        """The difference, on the weight's device and in at least single precision."""
+
+    @abstractmethod
+    def _own_tangents(self, X: Tree, moves: Mapping[str, Array]) -> tuple[Any, Any]:
+        """As `tangents`."""
 
     @abstractmethod
     def _gradients(self, X: Tree) -> tuple[Any, Mapping[str, Any]]:

@@ -136,6 +136,7 @@ class Operator:
         if self.kind == "mc_fisher":
             rng = np.random.default_rng([self._seed, index])
             root = self._observation.simulated_root(outputs, rng, _SIMULATIONS)
+            root = self._observation.masked(root, rows.y)
         else:
             terms = self._observation.terms(outputs, rows)
             root = Root(terms.score[..., None]) if self.kind == "empirical_fisher" else terms.root

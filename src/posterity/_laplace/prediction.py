@@ -23,7 +23,7 @@ _MOST_STRAY = 2.0
 def linearised(covariance: Covariance, link: Pushforward, tiled: Tiled) -> Predictive:
     """Each row's own law; joint draws come from the same Jacobians when they are asked for."""
     source, joint = _Marginals(covariance, link, tiled), partial(_jointly, covariance, link, tiled)
-    return Predictive(source, len(tiled), link.weights, index=tiled.index(), joint=joint)
+    return Predictive(source, len(tiled), link.weights, joint=joint, **tiled.labels())
 
 
 def _jointly(
@@ -56,7 +56,9 @@ class _Marginals:
     """Chunks are often smaller than a tile, and each statistic reads them again."""
 
     def __call__(self, rows: slice) -> list[Component]:
-        parts = [[array[at] for array in self._of(tile)] for tile, at in self.tiled.parts(rows)]
+        parts = [
+            [array.take(at, 0) for array in self._of(tile)] for tile, at in self.tiled.parts(rows)
+        ]
         return [self.link.component(*map(np.concatenate, zip(*parts, strict=True)))]
 
     def _of(self, tile: int) -> tuple[Array, Array]:
@@ -88,9 +90,7 @@ class Drawn(Belief):
 
     def at(self, tiled: Tiled) -> Predictive:
         weights = np.full(self.count, 1 / self.count)
-        return Predictive(
-            partial(self._components, tiled), len(tiled), weights, index=tiled.index()
-        )
+        return Predictive(partial(self._components, tiled), len(tiled), weights, **tiled.labels())
 
     def outputs(self, inputs: Tree) -> Array:
         """(draws, rows, outputs)"""

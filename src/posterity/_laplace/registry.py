@@ -67,6 +67,12 @@ def check_choice(name: str, rank: int | None) -> None:
             raise PosterityError(f'curvature="{name}" has no rank. Leave it out, or use "lanczos".')
 
 
+def most_kept(name: str, rank: int | None) -> int | None:
+    """The rank that this choice truncates to, if it does."""
+    truncates = name in _STRUCTURES and _STRUCTURES[name].truncates
+    return rank or (DEFAULT_RANK if truncates else None)
+
+
 def _automatic(operator: Operator) -> str:
     def fits(name: str) -> bool:
         return memory.gigabytes(_STRUCTURES[name].numbers(operator)) <= operator._memory_gb

@@ -37,6 +37,9 @@ class Subset:
     def size(self) -> int:
         return max(part.stop for part in self.slices.values())
 
+    def only(self, paths: list[str]) -> "Subset":
+        return Subset({path: self.shapes[path] for path in paths}, self.indices)
+
     def layers(self) -> dict[str, np.ndarray]:
         """Positions by layer. A layer's arrays have one path, up to the last dot."""
         parts: dict[str, list[np.ndarray]] = {}

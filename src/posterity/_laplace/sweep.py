@@ -77,20 +77,21 @@ class Sweep:
         return self.batches.regrouped(lambda inputs: self.point.cost(inputs).tile)
 
     def _tile(self, batch: Batch) -> Tile:
-        numbers = 3 * max(self.point.cost(batch.inputs).numbers, self.point.heads.width**2)
-        alternative = 'Use subset="last_layer" or fewer outputs'
-        memory.check("One row's Jacobian", numbers, self.memory_gb, alternative)
         self.point.check(batch.inputs)
         outputs, jacobian = self.point.jacobian(batch.inputs)
         return Tile(batch, exposed(self.point, batch, outputs), jacobian)
 
 
-def exposed(point: Linearised, batch: Batch, outputs: np.ndarray) -> np.ndarray:
-    """The outputs, checked, at the rows' exposure."""
+def check_outputs(outputs: np.ndarray) -> None:
     if not np.isfinite(outputs).all():
         raise PosterityError(
             "The network gives NaN or infinite outputs on these rows. Check its weights, that "
             "X is scaled as it was in training, and that no id is beyond its embedding."
         )
+
+
+def exposed(point: Linearised, batch: Batch, outputs: np.ndarray) -> np.ndarray:
+    """The outputs, checked, at the rows' exposure."""
+    check_outputs(outputs)
     offset = batch.rows.offset
     return outputs if offset is None else outputs + offset[:, None] * point.heads.exposed

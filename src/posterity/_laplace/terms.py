@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy import special
@@ -12,7 +13,8 @@ from scipy import special
 from posterity._codec import saved_as
 from posterity._compile import compiled
 from posterity._encoding.rows import Rows, float_dtype, pad_rows
-from posterity._families import Family, Heads, Link, Role
+from posterity._families import Family, Heads, Link, LocationScale, Role
+from posterity._families.bernoulli import BernoulliFamily
 from posterity._laplace.roots import Root, SoftmaxRoot
 from posterity._predictive import Component
 from posterity._priors import LOG_ROOT_2PI
@@ -31,6 +33,12 @@ class Terms(NamedTuple):
 
 def _log_prob(likelihood: Family, params: Any) -> Callable[..., Array]:
     def one(outputs: Array, y: Array, censoring: Array | None) -> Array:
+        if censoring is None and isinstance(likelihood, LocationScale):  # NaN marks no target.
+            known = ~jnp.isnan(y)
+            terms = likelihood.log_density(
+                outputs[:, None], jnp.where(known, y, 1)[:, None], params
+            )
+            return jnp.where(known, terms[:, 0], 0).sum()
         sides = None if censoring is None else censoring[:, None]
         return likelihood.log_prob(outputs[:, None], y[:, None], params, censoring=sides)[0]
 
@@ -61,6 +69,8 @@ class Observation:
     targets: int
     censored: bool = False
     """Whether any training row was."""
+    sd_factors: np.ndarray | None = None
+    """For each target, a factor on the noise sd that the network gives. Only `law` applies it."""
 
     @property
     def heads(self) -> Heads:
@@ -104,26 +114,51 @@ class Observation:
     def law(self, outputs: np.ndarray) -> Component:
         """Of y, from draws of the outputs shaped (draws, rows, outputs)."""
         params = {name: value[None, None] for name, value in self.params.items()}
-        return self.likelihood.component(outputs, params)
+        return self.likelihood.component(self.rescaled(outputs), params)
+
+    def rescaled(self, outputs: Any) -> Any:
+        """The outputs (..., width) with `sd_factors` applied."""
+        if self.sd_factors is None:
+            return outputs
+        shift = np.zeros(self.heads.width)
+        shift[self.heads.of(Role.NOISE)] = np.log(self.sd_factors)
+        return outputs + shift
+
+    def alike(self, parts: list[Rows]) -> list[Rows]:
+        """Ready to be joined: if some hold soft labels, the others' become one-hot."""
+        if (width := max(part.y.shape[1] for part in parts)) == self.targets:
+            return parts
+        return [p if p.y.shape[1] > 1 else replace(p, y=1.0 * (p.y == range(width))) for p in parts]
+
+    def masked(self, root: Root, y: np.ndarray) -> Root:
+        """Without the outputs whose own target is missing."""
+        if not (missing := np.isnan(y)).any():
+            return root
+        return Root(root.array * np.tile(~missing, self.heads.width // self.targets)[..., None])
 
     def terms(self, outputs: np.ndarray, rows: Rows) -> Terms:
         if self.quadratic:
             return self._gaussian_terms(outputs, rows.y)
         if self.likelihood.link is Link.SOFTMAX:
-            log_probs, at = special.log_softmax(outputs, axis=1), rows.y == range(outputs.shape[1])
-            probs = np.exp(log_probs)
-            return Terms(log_probs[at], at - probs, SoftmaxRoot(probs, probs))
+            at = rows.y if rows.y.shape[1] > 1 else rows.y == range(outputs.shape[1])
+            probs = np.exp(log_probs := special.log_softmax(outputs, axis=1))
+            return Terms((at * log_probs).sum(axis=1), at - probs, SoftmaxRoot(probs, probs))
+        if type(self.likelihood) is BernoulliFamily:  # Written out, to take soft labels.
+            yes, no = special.log_expit(outputs), special.log_expit(-outputs)
+            log_prob = (rows.y * yes + (1 - rows.y) * no)[:, 0]
+            return Terms(log_prob, rows.y - np.exp(yes), Root(np.exp((yes + no) / 2)[..., None]))
         log_prob, score, root = self._by_jax(_terms, outputs, rows)
         if rows.censoring is not None and (censored := rows.censoring.any(axis=1)).any():
             # A bound tells less than a value would, so these rows bring their own curvature.
             values, vectors = np.linalg.eigh(self.hessian(outputs[censored], rows.take(censored)))
             root = np.pad(root, ((0, 0), (0, 0), (0, root.shape[1] - root.shape[2])))
             root[censored] = vectors * np.sqrt(np.maximum(values, 0))[:, None]
-        return Terms(log_prob, score, Root(root))
+        return Terms(log_prob, score, self.masked(Root(root), rows.y))
 
     def hessian(self, outputs: np.ndarray, rows: Rows) -> np.ndarray:
         """Of minus each row's log likelihood: (rows, outputs, outputs)."""
-        if self.quadratic or self.likelihood.link is Link.SOFTMAX:
+        canonical = self.likelihood.link is Link.SOFTMAX or type(self.likelihood) is BernoulliFamily
+        if self.quadratic or canonical:
             return self.terms(outputs, rows).root.squared()
         return self._by_jax(_hessians, outputs, rows)[0]
 
@@ -141,9 +176,11 @@ class Observation:
         sd, target = self.noise_sd, self.on_output_scale(y)
         z = (target - outputs) / sd
         stretch = target if self.likelihood.link is Link.LOG else 0
-        log_prob = -(z**2 / 2 + np.log(sd) + LOG_ROOT_2PI + stretch).sum(axis=1)
+        terms = z**2 / 2 + np.log(sd) + LOG_ROOT_2PI + stretch
         root = np.broadcast_to(np.diag(1 / sd), (len(y), len(sd), len(sd)))
-        return Terms(log_prob, z / sd, Root(root))
+        if (missing := np.isnan(y)).any():
+            terms[missing] = z[missing] = 0
+        return Terms(-terms.sum(axis=1), z / sd, self.masked(Root(root), y))
 
     def simulated_root(self, outputs: np.ndarray, rng: np.random.Generator, samples: int) -> Root:
         """Of the mean outer product of scores at simulated targets."""

@@ -11,10 +11,14 @@ import numpy as np
 from scipy import optimize
 
 from posterity._encoding.rows import Rows, float_dtype
-from posterity._errors import PosterityError
+from posterity._errors import PosterityError, warn
 from posterity._families import Family, Likelihood, LocationScale, as_family
 from posterity._families.categorical import CategoricalFamily
+from posterity._findings import Finding, Reader
+from posterity._findings.laplace import TargetsMasked
+from posterity._laplace import layout, self_check
 from posterity._laplace.batches import IGNORED, Batches, GivenData, Labelling
+from posterity._laplace.layout import Layout
 from posterity._laplace.linearised import Linearised, positions
 from posterity._laplace.memory import DEFAULT_GB
 from posterity._laplace.on_jax.linearised import OnJax
@@ -33,9 +37,11 @@ def bind(
     noise_sd: Any,
     subset: Any,
     memory_gb: float,
-    ignore_index: int,
-) -> tuple[Sweep, Observation]:
-    """The network on its rows, and the likelihood with each unknown at its typical value."""
+    ignore_index: int | None,
+    channel_axis: int | None,
+) -> tuple[Sweep, Observation, list[Finding]]:
+    """The network on its rows, the likelihood with each unknown at its typical value, and what the
+    user should know of how they were read."""
     likelihood = as_family(likelihood)
     if noise_sd is not None:
         if not isinstance(likelihood, LocationScale) or "noise_sd" not in likelihood.learned():
@@ -44,38 +50,93 @@ def bind(
                 "Leave it out."
             )
         likelihood = replace(likelihood, noise_sd=noise_sd)
-    backend: Any = OnJax
+    first = given.first
+    point: Linearised
     if is_torch(network):
-        from posterity._laplace.on_torch.linearised import OnTorch as backend
-    point: Linearised = backend.of(network, params, given.first.inputs, given.ragged_inputs)
-    shape = point.output_shape(point.form.conform(given.first.inputs))
-    targets, channels_first, labels = 1, False, given.first.y.shape[1:]
-    if not likelihood.classifies:
-        by_position = len(labels) > 1 or given.ragged_targets
-        targets = math.prod(labels[1:][-1:] if by_position else labels)
-    elif shape is not None and isinstance(likelihood, CategoricalFamily):
-        classes, channels_first = _classes(shape, labels)
-        likelihood = replace(likelihood, classes=likelihood.classes or classes)
+        from posterity._laplace.on_torch.linearised import OnTorch
+
+        point = OnTorch.of(network, params, first.inputs, given.ragged_inputs, first.y)
+    else:
+        point = OnJax.of(network, params, first.inputs, given.ragged_inputs)
+    inputs = {"labels": first.y} | first.inputs if point.form.takes_labels else first.inputs
+    inputs = point.form.conform(inputs)
+    (how, targets), findings = _read(point, inputs, given, likelihood, channel_axis)
+    shape = point.output_shape(inputs)
+    if likelihood.classifies:
+        if shape is not None and isinstance(likelihood, CategoricalFamily):
+            likelihood = replace(likelihood, classes=likelihood.classes or targets)
+        targets = 1
     width = 1 if shape is None else likelihood.heads(targets).width
-    if shape and len(labels) < 2 - likelihood.classifies and not given.ragged_targets:
+    flat = first.y.ndim < 3 - likelihood.classifies and not given.ragged_targets
+    if shape and flat and not how.axes:
         _check_width(math.prod(shape), likelihood, targets)
-    how = partial(positions, point, width), targets, likelihood.classifies, ignore_index
-    batches = Batches.labelled(given, Labelling(point.form, *how))
+    each = partial(positions, point, width)
+    labelling = Labelling(point.form, each, targets, likelihood, ignore_index, how)
+    batches = Batches.labelled(given, labelling)
     likelihood = likelihood.fitted_to(batches)
-    point = point.reading(likelihood.heads(targets), channels_first, subset, batches)
+    point = replace(point, memory_gb=memory_gb).reading(
+        likelihood.heads(targets), how, subset, batches
+    )
     if bad := [path for path, value in point.weights.items() if not np.isfinite(value).all()]:
         raise PosterityError(f"The weights {', '.join(bad)} are NaN or infinite. Train them again.")
+    shifted, of_loss = self_check.against_own_loss(point, likelihood, given, ignore_index)
+    if shifted:
+        point = replace(point, layout=replace(how, shifted=True))
+        batches = Batches.labelled(given, replace(labelling, layout=point.layout))
+    if not likelihood.classifies:
+        findings += _masked(given, ignore_index)
     known = likelihood.constants(targets) | likelihood.typical(targets)
-    return Sweep(point, batches, memory_gb), Observation(likelihood, known, targets)
+    seen = Observation(likelihood, known, targets)
+    return Sweep(point, batches, memory_gb), seen, [*findings, *of_loss]
 
 
-def _classes(outputs: tuple[int, ...], labels: tuple[int, ...]) -> tuple[int, bool]:
-    """Their number, and whether they come before the positions, as PyTorch's losses have them."""
-    first = len(outputs) > 1 and labels == outputs[1:] and labels not in (outputs[:-1], (1,))
-    classes = math.prod(outputs) if math.prod(labels) == 1 else outputs[0 if first else -1]
-    if classes == 1:
+def _read(
+    point: Linearised, inputs: Any, given: GivenData, likelihood: Family, channel_axis: Any
+) -> tuple[layout.Reading, list[Finding]]:
+    shape, y = point.output_shape(inputs) or (), given.first.y.shape[1:]
+    categorical = isinstance(likelihood, CategoricalFamily)
+    by_channel = categorical or not likelihood.classifies  # Each yes/no label is a position.
+    last = point.last_layer(inputs) if len(shape) > 1 else layout.LastLayer()
+    if last.paired and (likelihood.classifies or likelihood.heads(1).width != 2):
+        raise PosterityError(
+            "The module returns a tuple. If that is (mean, log_sd), pass likelihood="
+            'likelihoods.Gaussian(noise_sd="input"). Otherwise wrap it to return one tensor.'
+        )
+    if last.paired and sum(size > 1 for size in y) < 2 and math.prod(shape) == 2 * math.prod(y):
+        y = shape[1:]  # The means may be a column where y is a vector, or the reverse.
+    if by_channel and shape and (len(shape) > 1 or channel_axis is not None):
+        found, findings = layout.read(likelihood, shape, y, last, channel_axis)
+        if found:
+            return found, findings
+    if by_channel and channel_axis is not None:
+        raise PosterityError("The outputs have no axis for channels. Leave channel_axis out.")
+    grids = [[size for size in one if size > 1] for one in (shape, y)]
+    if last.paired or (grids[0] != grids[1] and sorted(grids[0]) == sorted(grids[1])):
+        raise PosterityError(
+            f"An example's outputs are shaped {shape[last.paired :]}, and its targets {y}. Give y "
+            "the outputs' order of axes."
+        )
+    if not categorical:
+        by_position = len(y) > 1 or given.ragged_targets
+        return layout.Reading(Layout(), math.prod(y[1:][-1:] if by_position else y)), []
+    classes = math.prod(shape if math.prod(y) == 1 else shape[-1:])
+    if classes == 1 and point.output_shape(inputs) is not None:
         raise PosterityError('The network gives one logit. Use likelihood="bernoulli".')
-    return classes, first
+    return layout.Reading(Layout(), classes), []
+
+
+def _masked(given: GivenData, ignore_index: int | None) -> list[Finding]:
+    missing = ignored = 0
+    least = np.inf
+    for pair in given.pairs:
+        marked = pair.y == ignore_index
+        missing, ignored = missing + int(np.isnan(pair.y).sum()), ignored + int(marked.sum())
+        least = np.fmin.reduce(pair.y, axis=None, where=~marked, initial=least)
+    if not missing + ignored:
+        return []
+    # Where other targets reach that low, the marker may be a real value.
+    doubtful = bool(ignored and ignore_index is not None and least < ignore_index / 2 < 0)
+    return [TargetsMasked(missing=missing, ignored=ignored, doubtful=doubtful)]
 
 
 def _check_width(size: int, likelihood: Family, targets: int) -> None:
@@ -92,7 +153,9 @@ def estimated(sweep: Sweep, seen: Observation) -> Observation:
         return seen
     if seen.quadratic:
         return seen.with_noise(np.maximum(_residual_sd(sweep, seen), seen.floor))
-    rows = Rows.join(replace(batch.rows, X=outputs) for batch, outputs in sweep.outputs())
+    rows = Rows.join(
+        replace(batch.rows, X=outputs).take(batch.complete) for batch, outputs in sweep.outputs()
+    )
     arrays = [array.astype(float_dtype()) for array in (rows.X, rows.y, rows.weight)]
     start = {name: seen.params[name] for name in learned}
     if "noise_sd" in start:
@@ -118,14 +181,12 @@ def estimated(sweep: Sweep, seen: Observation) -> Observation:
 
 def _residual_sd(sweep: Sweep, seen: Observation) -> np.ndarray:
     """Never below the outputs' rounding error, so that a perfect fit has a finite likelihood."""
-    sums, count = np.zeros((2, seen.targets)), 0.0
+    sums, count = np.zeros((2, seen.targets)), np.zeros(seen.targets)
     for batch, outputs in sweep.outputs():
         y, weight = seen.on_output_scale(batch.rows.y), batch.rows.weight
-        sums += (
-            weight
-            @ np.stack([y - outputs[:, : seen.targets], np.finfo(float_dtype()).eps * y]) ** 2
-        )
-        count += weight.sum(dtype=float)
+        errors = np.stack([y - outputs[:, : seen.targets], np.finfo(float_dtype()).eps * y])
+        sums += weight @ np.nan_to_num(errors) ** 2
+        count += weight.astype(float) @ np.isfinite(y)
     sd = np.sqrt(sums.max(axis=0) / count)
     return np.where(sd > 0, sd, 1.0)
 
@@ -143,7 +204,8 @@ def operator(
     sample_weight: Any = None,
     memory_gb: float = DEFAULT_GB,
     seed: int = 0,
-    ignore_index: int = IGNORED,
+    ignore_index: int | None = IGNORED,
+    channel_axis: int | None = None,
 ) -> Operator:
     """The curvature of a trained network, as a matrix-free operator. Arguments are as in `laplace`.
 
@@ -157,9 +219,12 @@ def operator(
     check_positive("memory_gb", memory_gb)
     check_count("seed", seed, least=0)
     given = GivenData.of(X, y, sample_weight)
-    sweep, seen = bind(
-        network, params, given, likelihood, noise_sd, subset, memory_gb, ignore_index
+    sweep, seen, findings = bind(
+        network, params, given, likelihood, noise_sd, subset, memory_gb, ignore_index, channel_axis
     )
+    for finding in findings:
+        if finding.announced or finding.severity == "warning":
+            warn(finding.sentence(Reader("network")))
     if not seen.quadratic:
         seen = estimated(sweep, seen)
     elif "noise_sd" in seen.likelihood.learned():

@@ -74,12 +74,13 @@ class Laplace(Method):
             {k: np.zeros(v) for k, v in shapes.items()},
             form=form,
             heads=density.heads,
+            memory_gb=self.memory_gb,
         )
         # A wrong subset is refused before the fit.
         point = point.choosing(self.subset, {k: v for k, v in shapes.items() if k not in positive})
         position, findings = self._mode(problem, execution)
         values, prior = jax.device_get(_conditioned(density, position))
-        point = replace(point, weights={path: values[path] for path in shapes})
+        point = replace(point, arrays={path: values[path] for path in shapes})
         params = {
             k: np.asarray(v, float) for k, v in density.params(values, bound.constants).items()
         }

@@ -143,13 +143,13 @@ def _laplace(tree: Tree) -> Tagged:
             shapes={path: tuple(shape) for path, shape, _ in tree["subset"]},
             indices={path: chosen for path, _, chosen in tree["subset"] if chosen is not None},
         ),
-        "channels_first": tree["channels_first"],
+        "layout": Tagged("laplace.Layout", axes=(1,) if tree["channels_first"] else ()),
     }
     if module := tree.get("module"):
         point = Tagged("torch.Point", **module | {"tensors": dict(module["tensors"])}, **reading)
     else:
         weights = dict(tree["weights"])
-        point = Tagged("laplace.OnJax", network=_network(model), weights=weights, **reading)
+        point = Tagged("laplace.OnJax", network=_network(model), arrays=weights, **reading)
     expansion = expansion | {"structure": _structure(expansion["structure"])}
     return Tagged(
         "laplace.Belief",

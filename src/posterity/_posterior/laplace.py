@@ -1,5 +1,6 @@
 """The posterior that `laplace` returns."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -12,13 +13,15 @@ from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.run import Run
 from posterity._checks.seen import labelled_hashes, overlap
-from posterity._codec import Tagged
+from posterity._codec import Tagged, to_tree
 from posterity._encoding.rows import numeric
 from posterity._errors import PosterityError
 from posterity._families.gaussian import GaussianFamily
 from posterity._findings import Finding
-from posterity._findings.laplace import CalibratedOnTrainingRows, CheckedBefore
-from posterity._laplace import calibration, classes, memory, prediction
+from posterity._findings.laplace import CalibratedOnTrainingRows, CheckedBefore, PositionsBiased
+from posterity._findings.rows import Bias, Biased
+from posterity._io import storage
+from posterity._laplace import calibration, classes, memory, prediction, updating
 from posterity._laplace.batches import Batches
 from posterity._laplace.gaussian import LaplaceBelief
 from posterity._laplace.held_out import Objective, Scored, loss_of
@@ -72,7 +75,7 @@ class LaplacePosterior(Posterior):
     @property
     def linearized_log_evidence(self) -> float:
         """The same at the linearised model's own mode. Rank models by it."""
-        return self._completed.linearized_log_evidence
+        return self._completed.with_modes(None).linearized_log_evidence
 
     def predict(
         self,
@@ -119,7 +122,10 @@ class LaplacePosterior(Posterior):
             return super().diagnose(X, y, **by_row)
         belief = self._belief
         return _tested(
-            self._diagnosis, belief, self._run, Scored(belief.point, belief.labelled(X, y))
+            self._diagnosis,
+            belief,
+            self._run,
+            Scored(belief.point, belief.labelled(X, y).thinned()),
         )
 
     def function(self, seed: int = 0) -> Callable[[Any], Any]:
@@ -200,7 +206,9 @@ class LaplacePosterior(Posterior):
         started, training = time.perf_counter(), self._passes()
         belief, grid = self._with_noise(noise_sd, training), calibration.checked_grid(grid)
         given = X is not None or y is not None
-        held_out = Scored(belief.point, belief.labelled(X, y)) if given else None
+        if given or belief.base.quadratic:  # The noise is about to be tuned or set anew.
+            belief = replace(belief, sd_factors=None)
+        held_out = Scored(belief.point, belief.labelled(X, y).thinned()) if given else None
         usual = objective is None and grid is None
         if usual and (held_out is None or (belief.base.classifies and link == "mc")):
             belief, found = calibration.by_default(belief, prior_precision, training, held_out)
@@ -208,6 +216,13 @@ class LaplacePosterior(Posterior):
             belief, found = calibration.by_evidence(belief, prior_precision, grid, training)
         elif held_out is None:
             raise PosterityError("This objective needs held-out rows. Pass X and y.")
+        elif objective is None and not belief.base.classifies:
+
+            def tuned(first: LaplaceBelief) -> calibration.Tuned:
+                loss = loss_of("nll", first, held_out, first.link(link))
+                return calibration.minimised(first, loss, prior_precision, grid)
+
+            belief, found = calibration.with_sd_factors(belief, held_out, tuned)
         else:
             loss = loss_of(objective or "nll", belief, held_out, belief.link(link))
             belief, found = calibration.minimised(belief, loss, prior_precision, grid)
@@ -219,6 +234,61 @@ class LaplacePosterior(Posterior):
         if held_out is not None:
             diagnosis = _tested(diagnosis, belief, run, held_out)
         return LaplacePosterior(belief, run, _after_tuning(diagnosis, run, held_out))
+
+    def update(self, X: Any, y: Any = None) -> "LaplacePosterior":
+        """A new posterior that has also seen these rows, given as arrays or as a loader.
+
+        Their curvature is added at the same weights, under the same prior, noise and temperature.
+        Predicted means therefore stay, and it warns if the rows would move the mode.
+        """
+        started, belief, earlier = time.perf_counter(), self._belief, self._passes()
+        new = Sweep(belief.point, belief.labelled(X, y), belief.recipe.memory_gb)
+        belief = updating.updated(belief, new)
+        verdict.announce_cautions(
+            f
+            for f in belief.findings
+            if f not in self._belief.findings or f.code == "mode_would_move"
+        )
+        if earlier is not None:
+            new = Sweep(new.point, earlier.sweep.batches.followed_by(new.batches), new.memory_gb)
+        found = [
+            f for f in self._run.findings if f.code in ("validation", "noise_rescaled", "narrowed")
+        ]
+        post = diagnosed(belief, self._run, found, TrainingRows(new), None, started - self.seconds)
+        now, before = post._diagnosis._seen, self._diagnosis._seen
+        seen = replace(
+            now,
+            training=(*now.training, *before.training[earlier is not None :]),
+            training_inputs=(*now.training_inputs, *before.training_inputs[earlier is not None :]),
+        )
+        diagnosis = replace(post._diagnosis, _seen=seen)
+        return LaplacePosterior(belief, post._run, diagnosis, new.batches if earlier else None)
+
+    def penalty(self, module: Any) -> Any:
+        """½ (θ − θ̂)ᵀ P (θ − θ̂), for the module's weights θ and this posterior's precision P.
+
+        Add it to the summed negative log likelihood of new rows, to train without forgetting the
+        earlier ones. It is a scalar of the module's own framework, which differentiates it. For a
+        JAX function or a Linen module, pass the params.
+        """
+        return self._belief.point.penalty(module, self._belief.covariance.inverse_times)
+
+    def save(self, path: str | os.PathLike[str], *, frozen: bool = True) -> None:
+        """Write one file, atomically, for `posterity.load`.
+
+        Args:
+            frozen: False leaves out the weights that have no posterior, such as an adapter's base
+                model. `load` then takes them from the network that it is given, and refuses any
+                others. Such a file also lacks what the linearised evidence would need.
+        """
+        if frozen:
+            return super().save(path)
+        belief, whitened = self._belief, self._belief.whitened
+        if whitened.expansion.basis is not None:  # It is up to 64 times the size of the weights.
+            unknown = dict.fromkeys(["gradient", "basis", "restricted", "moves", "gains"])
+            whitened = whitened.expanded(**unknown)
+        belief = replace(belief, point=replace(belief.point, saves_frozen=False), whitened=whitened)
+        return storage.write(path, to_tree(Posterior(belief, self._run, self._diagnosis)))
 
     def _passes(self) -> TrainingRows | None:
         if self._training is None:
@@ -274,7 +344,21 @@ def _after_tuning(diagnosis: Diagnosis, run: Run, held_out: Scored | None) -> Di
 def _tested(diagnosis: Diagnosis, belief: LaplaceBelief, run: Run, held_out: Scored) -> Diagnosis:
     pred = prediction.linearised(belief.covariance, belief.link(), held_out.tiled)
     diagnosis = verdict.on_held_out(diagnosis, belief, run, held_out.rows, pred)
+    diagnosis = _for_positions(diagnosis, held_out.batches)
     return verdict.with_findings(diagnosis, classes.harm(belief, held_out, pred, "held_out"))
+
+
+def _for_positions(diagnosis: Diagnosis, batches: Batches) -> Diagnosis:
+    """Where the rows are pixels or tokens, which nobody adds up, a wrong total is a bias."""
+    if batches.rows <= batches.examples:
+        return diagnosis
+    totals = [found for found in diagnosis.findings if isinstance(found, Bias)]
+    biases = [
+        PositionsBiased(on=f.on, target=f.target, classes=f.classes, bias=f.bias, amount=f.amount)
+        for f in totals
+        if isinstance(f, Biased)
+    ]
+    return verdict.with_findings(verdict.without(diagnosis, totals), biases)
 
 
 def diagnosed(
@@ -291,6 +375,8 @@ def diagnosed(
         found = [*found, *classes.harm(belief, sample, pred, "training")]
     run = _reported(belief, run, found)
     diagnosis = verdict.at_fit(belief, run, dataset, predicted=(sample.rows, pred))
+    if dataset.labelling:  # The rows came through `laplace`, whose user has no sampler.
+        diagnosis = _for_positions(verdict.for_reader(diagnosis, "network"), dataset)
     verdict.announce_cautions(reused := _of_reuse(diagnosis, held_out))
     verdict.announce(diagnosis := verdict.with_findings(diagnosis, reused))
     run = replace(run, findings=(*run.findings, *reused), seconds=time.perf_counter() - started)

@@ -162,6 +162,7 @@ def _labels(pred: Predictive) -> dict[str, Any]:
         "outside": pred._outside,
         "index": pred._index,
         "target_names": pred._target_names,
+        "unflatten": pred._unflatten,
     }
 
 

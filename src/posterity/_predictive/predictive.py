@@ -48,6 +48,7 @@ class Predictive:
         index: Any = None,
         target_names: Sequence[Any] | None = None,
         joint: Joint | None = None,
+        unflatten: Callable[[Array], Any] | None = None,
     ) -> None:
         if rows < 1:
             raise PosterityError("There are no rows to predict. Pass at least one.")
@@ -57,6 +58,7 @@ class Predictive:
         self._index = index
         self._target_names = None if target_names is None else list(target_names)
         self._joint = joint
+        self._unflatten = unflatten
         self._conformal: Array | None = None
         self._results: dict[Hashable, Array] = {}
 
@@ -236,6 +238,23 @@ class Predictive:
         if callable(self._outside):
             self._outside = self._outside()
         return None if self._outside is None else np.array(self._outside, dtype=bool)
+
+    def unflatten(self, values: ArrayLike) -> Any:
+        """Any result by row, such as `std` or `probs`, in the shape of the network's outputs.
+
+        Leading axes, such as those of `interval` and `sample`, stay in front. Examples that differ
+        in shape come as a list. A table's results are returned as they are.
+        """
+        array, rows = np.asarray(values), len(self)
+        by_column = array.shape[-2:] == (rows, self._chunks.width)
+        if not (by_column or array.shape[-1:] == (rows,)):
+            raise PosterityError(
+                f"values has shape {array.shape}. Pass a result of this prediction, which has "
+                f"{rows:,} rows."
+            )
+        if self._unflatten is None:
+            return array
+        return self._unflatten(array if by_column else array[..., None])
 
     def to_frame(self, level: float = 0.9) -> "pd.DataFrame":
         """One row for each prediction; ``level`` is that of ``lower`` and ``upper``."""

@@ -10,7 +10,7 @@ from posterity._checks.verdict import announce_cautions
 from posterity._errors import PosterityError
 from posterity._families import Likelihood
 from posterity._findings.laplace import FromTrainingErrors
-from posterity._laplace import calibration, classes, registry, trained
+from posterity._laplace import calibration, classes, registry, self_check, trained
 from posterity._laplace.batches import IGNORED, GivenData
 from posterity._laplace.expanding import Recipe
 from posterity._laplace.gaussian import LaplaceBelief, labelled
@@ -38,7 +38,8 @@ def laplace(
     memory_gb: float = DEFAULT_GB,
     seed: int = 0,
     validation: Any = None,
-    ignore_index: int = IGNORED,
+    ignore_index: int | None = IGNORED,
+    channel_axis: int | None = None,
 ) -> LaplacePosterior:
     """The Laplace approximation N(θ, (Σ JᵀΛJ + prior_precision)⁻¹) around trained weights θ.
 
@@ -47,7 +48,8 @@ def laplace(
             `fn(input, params)` of one example. It runs in inference mode and is left as it is.
         X: Training inputs: an array or tensor, or a tuple or dict of them. Without `y`, a loader
             of `(X, y)` pairs, of `{"input", "target"}`, or of dicts with `"labels"`.
-        y: Targets; for classes, labels from 0 or one-hot rows. There may be one for each position.
+        y: Targets; for classes, labels from 0, or rows of probabilities. There may be one for each
+            position. NaN marks a missing target.
         params: The weights of a function, a Linen module's variables, or an Equinox `State`.
         likelihood: An object from `posterity.likelihoods`, or its name.
         curvature: `"full"`, `"kfac"`, `"diagonal"`, `"lanczos"`, `"lobpcg"` or a registered name.
@@ -65,29 +67,27 @@ def laplace(
         seed: For the low-rank solvers and the Monte Carlo Fisher.
         validation: Held-out `(X, y)`, or a loader. They tune the precision, together with the
             noise or, for classes, a temperature.
-        ignore_index: The label of a position that has none.
+        ignore_index: The label of a position that has none, or of a missing target.
+        channel_axis: The axis of a batch's outputs that holds the targets or classes, such as 1
+            for PyTorch's images. By default it is read from the shapes and from the last layer.
     """
     started = time.perf_counter()
     registry.check_choice(curvature, rank)
-    recipe, given = (
-        Recipe(curvature, rank, operator, memory_gb, seed),
-        GivenData.of(X, y, sample_weight),
-    )
-    sweep, seen = trained.bind(
-        network, params, given, likelihood, noise_sd, subset, memory_gb, ignore_index
+    recipe = Recipe(curvature, rank, operator, memory_gb, seed)
+    given = GivenData.of(X, y, sample_weight)
+    sweep, seen, findings = trained.bind(
+        network, params, given, likelihood, noise_sd, subset, memory_gb, ignore_index, channel_axis
     )
     # Mistakes are refused before the long passes.
     calibration.fixed_prior(prior_precision, sweep.point.subset)
-    unseen = (
-        None
-        if validation is None
-        else labelled(sweep.point, seen, ignore_index, *_pair(validation))
-    )
-    findings = list(classes.check_logits(seen, sweep.first.outputs))
-    belief, learned = (
-        LaplaceBelief.of(sweep, trained.estimated(sweep, seen), recipe),
-        seen.likelihood.learned(),
-    )
+    held_out = None
+    if validation is not None:
+        unseen = labelled(sweep.point, seen, ignore_index, *_pair(validation))
+        held_out = Scored(sweep.point, unseen.thinned())
+    findings += classes.check_logits(seen, sweep.first.outputs)
+    self_check.check_jacobian(sweep.point, sweep.first)
+    belief = LaplaceBelief.of(sweep, trained.estimated(sweep, seen), recipe)
+    learned = seen.likelihood.learned()
     if learned and not seen.quadratic:
         findings.append(FromTrainingErrors(names=list(learned)))
     belief = replace(
@@ -97,10 +97,7 @@ def laplace(
         ignore_index=ignore_index,
     )
     announce_cautions(belief.findings)
-    training, held_out = (
-        TrainingRows(sweep),
-        None if unseen is None else Scored(sweep.point, unseen),
-    )
+    training = TrainingRows(sweep)
     belief, found = calibration.by_default(belief, prior_precision, training, held_out)
     run = Run("laplace", backend="torch" if is_torch(network) else "jax")
     return diagnosed(belief, run, found, training, held_out, started)

@@ -4,26 +4,29 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from posterity._codec import Tagged, fields_of, saved_as
+from posterity._codec import OwnCode, Tagged, fields_of, from_tree, loads, saved_as
 from posterity._compile import compiled
 from posterity._devices import shard_rows, shardable
 from posterity._encoding.rows import float_dtype, pad_rows
 from posterity._errors import PosterityError
 from posterity._families import Head, Heads
+from posterity._laplace import fingerprints
 from posterity._laplace.batches import Batches
 from posterity._laplace.inputs import Form, Tree, count, each, leaves
 from posterity._laplace.jacobian import Factors
+from posterity._laplace.layout import LastLayer, Layout
 from posterity._laplace.linearised import Linearised, tile_of
 from posterity._laplace.memory import WORKING_NUMBERS
-from posterity._laplace.subset import choose_subset
+from posterity._laplace.subset import by_path, choose_subset
 from posterity._model.adapters import UserNetwork, adapt, example_of, saved_network
+from posterity._model.frameworks import carries_weights
 from posterity._model.networks import Network, Weights
 from posterity._model.wiring import Wiring
 
@@ -38,15 +41,15 @@ class _Program:
 
     network: Network
     heads: tuple[Head, ...]
-    channels_first: bool
+    layout: Layout
 
     def rows(self, weights: Weights, X: Any) -> Array:
         """(rows, width)"""
         heads = Heads(*self.heads)
         outputs = self.network._forward(weights, self.network._features(X), heads).T
-        if self.channels_first:
-            outputs = outputs.reshape(len(outputs), heads.width, -1).swapaxes(1, 2)
-        return outputs.reshape(-1, heads.width)
+        if self.layout.axes:
+            outputs = outputs.reshape(len(outputs), *_output_shape(self.network, X))
+        return self.layout.by_position(outputs, heads.width, jnp)
 
     def one(self, weights: Weights, x: Any) -> Array:
         return self.rows(weights, jax.tree.map(lambda leaf: leaf[None], x)).ravel()
@@ -55,6 +58,13 @@ class _Program:
         arrays, structure = jax.tree.flatten(example_of(X))
         shapes = tuple(sorted((path, weight.shape) for path, weight in weights.items()))
         return _wiring(self, shapes, structure, tuple(arrays), float_dtype())
+
+
+def _output_shape(network: Any, X: Any) -> tuple[int, ...]:
+    """Of one example, without the axis of one example that a function of batches adds."""
+    axes, _, shape = network.convention(example_of(X))
+    added = axes and not network.call.takes_batches and len(shape) > 1 and shape[0] == 1
+    return shape[1:] if added else shape
 
 
 @lru_cache(maxsize=64)
@@ -125,14 +135,14 @@ def _product(program: _Program, weights: Any, vectors: Any, X: Any, middle: Any,
     return jax.vmap(product)(vectors)
 
 
-@saved_as("laplace.OnJax", without=["heads"])
+@saved_as("laplace.OnJax", without=["heads", "memory_gb", "saves_frozen"])
 @dataclass(frozen=True, eq=False)
 class OnJax(Linearised):
     network: Network
-    weights: Mapping[str, np.ndarray]
+    arrays: Mapping[str, np.ndarray]
     _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
-    xp = jnp
+    xp: ClassVar[Any] = jnp
 
     @classmethod
     def of(cls, network: Any, params: Any, inputs: Tree, ragged: bool) -> Self:
@@ -162,11 +172,22 @@ class OnJax(Linearised):
     def output_shape(self, inputs: Tree) -> tuple[int, ...] | None:
         if not isinstance(self.network, UserNetwork):
             return None
-        return self.network.convention(example_of(inputs)).output_shape
+        return _output_shape(self.network, inputs)
 
-    def reading(self, heads: Heads, channels_first: bool, subset: Any, batches: Batches) -> Self:
+    @property
+    def weights(self) -> Mapping[str, np.ndarray]:
+        return self.arrays
+
+    def last_layer(self, inputs: Tree) -> LastLayer:
+        wiring = replace(self, heads=Heads(Head("any", 1)))._wiring(inputs)
+        uses = [use for path in wiring.last_layer for use in wiring.layers.get(path, ())]
+        windows = [wiring.program.eqns[use.equation] for use in uses if use.kind == "window"]
+        first = any(window.params["dimension_numbers"].out_spec[1] == 1 for window in windows)
+        return LastLayer(frozenset(use.outputs.stop - use.outputs.start for use in uses), first)
+
+    def reading(self, heads: Heads, layout: Layout, subset: Any, batches: Batches) -> Self:
         """Positive weights, such as a GP's lengthscale, are never part of the subset."""
-        point = replace(self, heads=heads, channels_first=channels_first)
+        point = replace(self, heads=heads, layout=layout)
         if isinstance(self.network, UserNetwork):
             shapes = dict(self.network.shapes)
         else:
@@ -179,7 +200,7 @@ class OnJax(Linearised):
                         'train the network too, use fit(model, X, y, method="laplace").'
                     )
             weights = {path: np.array(given[path]) for path in wanted}
-            point = replace(point, network=network, weights=weights)
+            point = replace(point, network=network, arrays=weights)
             shapes = {path: spec.shape for path, spec in wanted.items() if not spec.positive}
         return point.choosing(subset, shapes)
 
@@ -197,7 +218,7 @@ class OnJax(Linearised):
                 )
         self.network._check_inputs(inputs)
 
-    def _footprint(self, inputs: Tree, paths: Sequence[str], seeds: int) -> int:
+    def footprint(self, inputs: Tree, paths: Sequence[str], seeds: int) -> int:
         wiring, subset = self._wiring(inputs), self.subset
         written = sum(math.prod(subset.shapes[p]) for p in paths if p not in wiring.layers)
         written += sum(len(subset.indices.get(path, ())) for path in paths)
@@ -231,6 +252,15 @@ class OnJax(Linearised):
         factors = {path: Factors(*found[path], *kinds.get(path, ())) for path in paths}
         return outputs.reshape(-1, self.heads.width).astype(float), factors
 
+    def tangents(
+        self, inputs: Tree, moves: Mapping[str, np.ndarray], tile: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        X = self._padded(inputs, tile)
+        arguments = self._on_device(), {p: v.astype(float_dtype()) for p, v in moves.items()}, X
+        outputs, tangents = compiled(_pushed, self._program, *arguments)(*arguments)
+        rows = count(inputs) * len(outputs) // count(X)
+        return np.asarray(outputs, float)[:rows], np.asarray(tangents)[:, :rows]
+
     def product(
         self, inputs: Tree, vectors: np.ndarray, middle: np.ndarray, slope: np.ndarray | None
     ) -> np.ndarray:
@@ -250,7 +280,13 @@ class OnJax(Linearised):
     def _own_array(self, like: np.ndarray, values: Any) -> Array:
         return jnp.asarray(values, float_dtype() if like.dtype.kind == "f" else None)
 
-    def _tangents(self, X: Tree, moves: Mapping[str, np.ndarray]) -> tuple[Array, Array]:
+    def _own_weights(self, network: Any) -> Mapping[str, Any]:
+        return by_path(network, self.weights)
+
+    def _less(self, weight: Any, other: np.ndarray) -> Array:
+        return jnp.asarray(weight, float_dtype()) - other.astype(float_dtype())
+
+    def _own_tangents(self, X: Tree, moves: Mapping[str, np.ndarray]) -> tuple[Array, Array]:
         narrow: Any = {path: move.astype(float_dtype()) for path, move in moves.items()}
         return _pushed(self._program, self._on_device(), narrow, X)
 
@@ -286,11 +322,18 @@ class OnJax(Linearised):
         return variance(rows)
 
     def _saved_form(self) -> Tagged:
-        return fields_of(self, network=saved_network(self.network, self.form.example))
+        network = saved_network(self.network, self.form.example)
+        if self.saves_frozen:
+            return fields_of(self, network=network)
+        if not isinstance(network, Tagged):
+            raise PosterityError("A built-in network is saved whole. Leave frozen=False out.")
+        kept, left_out = fingerprints.split(self.weights, self.subset.shapes)
+        rest = network.fields | {"weights": list(self.weights)}
+        return fields_of(self, network=rest, arrays=kept, left_out=left_out)
 
     @property
     def _program(self) -> _Program:
-        return _Program(self.network, self.heads.each, self.channels_first)
+        return _Program(self.network, self.heads.each, self.layout)
 
     def _wiring(self, inputs: Tree) -> Wiring:
         return self._program.wiring(self.weights, inputs)
@@ -308,3 +351,21 @@ class OnJax(Linearised):
             return pad_rows(leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype)), size)
 
         return shard_rows(each(padded, inputs))
+
+
+@loads("laplace.OnJax")
+def _load(own: OwnCode, network: Any, arrays: Any, left_out: Any = None, **fields: Any) -> OnJax:
+    if left_out is not None:  # `network` then holds the fields of one that lacks its weights.
+        given = own.need("network")
+        pair = isinstance(given, tuple) and len(given) == 2
+        if left_out and not (pair or carries_weights(given)):
+            raise PosterityError(
+                "This model was saved without its frozen weights. Pass them too: "
+                "network=(function, params)."
+            )
+        base: Any = adapt(*given if pair else (given,)) if left_out else None
+        found = {path: np.asarray(weight) for path, weight in base.given.items()} if base else {}
+        fingerprints.check(left_out, found)
+        arrays = {path: (found | arrays)[path] for path in network["weights"]}
+        network = from_tree(Tagged("network.Own", **network | {"weights": arrays}), own)
+    return OnJax(network, arrays, **fields)

@@ -90,6 +90,9 @@ class Graph:
 
     def last_layer(self) -> frozenset[str]:
         """The weights that reach the output without passing through another layer."""
+        return frozenset(filter(None, map(self._path, self._last_nodes())))
+
+    def _last_nodes(self) -> set[Node]:
         found, pending = set(), [self.outputs.grad_fn] if self.outputs.grad_fn else []
         while pending:
             if (node := pending.pop()) in found:
@@ -100,7 +103,14 @@ class Graph:
             if slot in sources and self._is_weight(sources[slot]):
                 sources.pop(slot - 1, None)  # the layer's input
             pending += sources.values()
-        return frozenset(filter(None, map(self._path, found)))
+        return found
+
+    def channels(self) -> tuple[frozenset[int], bool]:
+        """The widths of the last layers, and whether they are convolutions."""
+        layers = {node for node in self._last_nodes() if node.name() in _WEIGHT_SLOTS}
+        windows = {node for node in layers if node.name() == "ConvolutionBackward0"}
+        widths = (node._input_metadata[0].shape[1 if node in windows else -1] for node in layers)
+        return frozenset(widths), bool(windows)
 
     def gives_outputs(self, path: str, width: int) -> bool:
         """Whether this layer's result is the network's, so that no gradient need be taken."""

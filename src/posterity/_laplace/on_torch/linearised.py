@@ -14,35 +14,40 @@ from torch import Tensor
 from posterity._codec import OwnCode, Tagged, fields_of, loads, saved_as
 from posterity._errors import PosterityError
 from posterity._families import Heads
+from posterity._laplace import fingerprints
 from posterity._laplace.batches import Batches
 from posterity._laplace.inputs import Form, Tree, count, each, leaves, signature, take, to_numpy
 from posterity._laplace.jacobian import Factors
+from posterity._laplace.layout import LastLayer, Layout
 from posterity._laplace.linearised import Linearised, tile_of
 from posterity._laplace.memory import WORKING_NUMBERS
 from posterity._laplace.on_torch.bridges import Symmetric, ThroughJax
+from posterity._laplace.on_torch.copying import unwrapped
 from posterity._laplace.on_torch.graph import Graph
-from posterity._laplace.on_torch.module import Module
+from posterity._laplace.on_torch.module import Measured, Module
+from posterity._laplace.on_torch.stored import restore, stored
 from posterity._laplace.subset import choose_subset
-from posterity._model.adapters import check_answers, check_arrays, nudged
+from posterity._model.adapters import check_answers, nudged
 
 Array = np.ndarray
 
 _MOST_ROWS = 512
 
 
-@saved_as("torch.Point", without=["module", "heads", "_measured"])
+@saved_as("torch.Point", without=["module", "heads", "memory_gb", "saves_frozen", "_measured"])
 @dataclass(frozen=True, eq=False)
 class OnTorch(Linearised):
     module: Module
     factored: frozenset[str] = frozenset()
     """The weights that are layers or biases. It is settled once, so that all tiles agree."""
-    _measured: dict[Any, tuple[tuple[int, ...], int]] = field(default_factory=dict, repr=False)
+    _measured: dict[Any, Measured] = field(default_factory=dict, repr=False)
 
     xp = torch
 
     @classmethod
-    def of(cls, network: Any, params: Any, inputs: Tree, ragged: bool) -> Self:
-        """A lone array becomes floats, or a column, if that is all that the module takes."""
+    def of(cls, network: Any, params: Any, inputs: Tree, ragged: bool, y: Array) -> Self:
+        """A lone array becomes floats, or a column, if that is all that the module takes. A dict
+        gains the labels if the module needs them, as one with a decoder does."""
         if params is not None:
             raise PosterityError("A PyTorch module holds its own weights. Leave params= out.")
         module = Module.copying(network)
@@ -58,10 +63,12 @@ class OnTorch(Linearised):
         if isinstance(inputs, np.ndarray):
             floats = inputs[:3].astype(dtype)
             trials += [floats, floats[:, None]][: 1 + (inputs.ndim == 1)]
+        elif isinstance(inputs, dict) and np.isfinite(y[:3]).all():
+            trials.append(trials[0] | {"labels": y[:3].astype(np.int64)})
         errors = []
         for trial in trials:
             try:
-                measured = {signature(trial): module.measure(trial)}
+                measured = {signature(trial): module.measure(trial, unwrapped(network))}
             except PosterityError as error:
                 errors.append(error)
             else:
@@ -73,12 +80,27 @@ class OnTorch(Linearised):
         return {path: to_numpy(self.module.tensors[path]) for path in self.module.trainable}
 
     def output_shape(self, inputs: Tree) -> tuple[int, ...]:
-        return self._measure(inputs)[0]
+        return self._measure(inputs).shape
 
-    def reading(self, heads: Heads, channels_first: bool, subset: Any, batches: Batches) -> Self:
+    def last_layer(self, inputs: Tree) -> LastLayer:
+        module, measured = self.module, self._measure(inputs)
+        with module.running():
+            weights = module.leaves(p for p, t in module.tensors.items() if _is_weight(t))
+            graph = Graph(
+                module(each(module.tensor, take(inputs, np.array([0, 0]))), weights), weights
+            )
+        widths, windows = graph.channels()
+        return LastLayer(
+            widths, windows or (not widths and len(measured.shape) > 2), measured.paired
+        )
+
+    def own_loss(self, inputs: Tree, y: Array) -> float | None:
+        return self.module.loss(inputs, y)
+
+    def reading(self, heads: Heads, layout: Layout, subset: Any, batches: Batches) -> Self:
         first = next(iter(batches)).inputs
         probe = take(first, np.arange(3) % count(first))
-        point = replace(self, heads=heads, channels_first=channels_first)
+        point = replace(self, heads=heads, layout=layout)
         shapes = {path: weight.shape for path, weight in self.weights.items()}
         self.module.check_rows_apart(probe)
         with self.module.running():
@@ -92,8 +114,8 @@ class OnTorch(Linearised):
     def check(self, inputs: Tree) -> None:
         self._measure(inputs)
 
-    def _footprint(self, inputs: Tree, paths: Sequence[str], seeds: int) -> int:
-        (shape, largest), width = self._measure(inputs), self.heads.width
+    def footprint(self, inputs: Tree, paths: Sequence[str], seeds: int) -> int:
+        (shape, largest, _), width = self._measure(inputs), self.heads.width
         with self.module.running():
             graph = self._graph(take(inputs, np.array([0, 0])), paths)
         numbers = 4 * largest + math.prod(shape) * width
@@ -135,6 +157,10 @@ class OnTorch(Linearised):
                     found[path] = Factors(to_numpy(plain).reshape(*given.shape[:2], 1, -1))
         return to_numpy(graph.outputs).astype(float), found
 
+    def tangents(self, inputs: Tree, moves: Mapping[str, Array], tile: int) -> tuple[Array, Array]:
+        outputs, tangents = self._own_tangents(each(self.module.tensor, inputs), moves)
+        return to_numpy(outputs).astype(float), to_numpy(tangents)
+
     def product(self, inputs: Tree, vectors: Array, middle: Array, slope: Array | None) -> Array:
         module, found = self.module, []
         with module.running(twice=True):
@@ -153,7 +179,15 @@ class OnTorch(Linearised):
         tensor = self.module.tensor(values)
         return tensor.to(self.module.like.dtype) if like.dtype.kind == "f" else tensor
 
-    def _tangents(self, X: Tree, moves: Mapping[str, Array]) -> tuple[Tensor, Tensor]:
+    def _own_weights(self, network: Any) -> Mapping[str, Any]:
+        return (
+            network if isinstance(network, Mapping) else dict(unwrapped(network).named_parameters())
+        )
+
+    def _less(self, weight: Tensor, other: Array) -> Tensor:
+        return weight - torch.from_numpy(other).to(weight.device)
+
+    def _own_tangents(self, X: Tree, moves: Mapping[str, Array]) -> tuple[Tensor, Tensor]:
         module, wanted = self.module, _wants_gradient(X)
         with module.running(twice=True):
             weights = module.leaves(moves)
@@ -179,19 +213,24 @@ class OnTorch(Linearised):
         return ThroughJax.apply(values, function)
 
     def _saved_form(self) -> Tagged:
+        tensors = {path: stored(tensor) for path, tensor in self.module.tensors.items()}
+        frozen = {p for p, tensor in self.module.tensors.items() if _is_weight(tensor)}
+        frozen = set() if self.saves_frozen else frozen - set(self.subset.shapes)
+        tensors, left_out = fingerprints.split(tensors, tensors.keys() - frozen)
         return fields_of(
             self,
-            tensors={path: to_numpy(tensor) for path, tensor in self.module.tensors.items()},
+            tensors=tensors,
+            left_out=left_out,
             trainable=self.module.trainable,
             factored=sorted(self.factored),
             answers=self._answers(),
         )
 
-    def _answers(self) -> Array:
+    def _answers(self, original: Any = None) -> Array:
         """Outputs by which the module's code is recognised; none if it refuses made-up inputs."""
         module = self.module
         try:
-            module.measure(self.form.example)
+            module.measure(self.form.example, original)
         except PosterityError:
             return np.empty(0)
         with module.running():
@@ -200,15 +239,14 @@ class OnTorch(Linearised):
             }
             return to_numpy(module(each(module.tensor, self.form.example), weights))
 
-    def _measure(self, inputs: Tree) -> tuple[tuple[int, ...], int]:
+    def _measure(self, inputs: Tree) -> Measured:
         if (key := signature(inputs)) not in self._measured:
             self._measured[key] = self.module.measure(inputs)
         return self._measured[key]
 
     def _rows(self, X: Tree, weights: Mapping[str, Tensor]) -> Tensor:
         """(rows, width)"""
-        outputs = self.module(X, weights)
-        return self._by_position(outputs.reshape(count(X), -1))
+        return self.layout.by_position(self.module(X, weights), self.heads.width, torch)
 
     def _graph(self, inputs: Tree, paths: Any) -> Graph:
         weights = self.module.leaves(paths)
@@ -271,6 +309,10 @@ def _grad(value: Any, of: list[Tensor], seed: Tensor | None = None, **options: b
     return torch.autograd.grad(value, of, seed, True, materialize_grads=True, **options)
 
 
+def _is_weight(tensor: Tensor) -> bool:
+    return isinstance(tensor, torch.nn.Parameter) and tensor.is_floating_point()
+
+
 def _wants_gradient(X: Tree) -> bool:
     return torch.is_grad_enabled() and any(leaf.requires_grad for leaf in leaves(X))
 
@@ -282,14 +324,19 @@ def _load(
     trainable: list[str],
     factored: list[str],
     answers: Array,
+    left_out: Mapping[str, str] | None = None,
     **fields: Any,
 ) -> OnTorch:
-    module = Module.copying(own.need("network")).own
-    module = Module(module.to(torch.tensor(tensors[trainable[0]]).dtype), tuple(trainable))
-    check_arrays(tensors, module.tensors)
+    network, left_out = unwrapped(own.need("network")), left_out or {}
+    copied = Module.copying(network)
+    first = next(tensors[path] for path in trainable if path in tensors)
     with torch.inference_mode(False):
-        for path, tensor in module.tensors.items():
-            tensor.copy_(torch.tensor(tensors[path]))
-    point = OnTorch(module, factored=frozenset(factored), **fields)
-    check_answers(answers, point._answers())
+        copied.own.double() if first.dtype == np.float64 else copied.own.float()
+        held = copied.tensors
+        fingerprints.check(
+            left_out, {path: stored(held[path]) for path in left_out if path in held}
+        )
+        restore(copied.own, {path: t for path, t in held.items() if path not in left_out}, tensors)
+    point = OnTorch(Module(copied.own, tuple(trainable)), factored=frozenset(factored), **fields)
+    check_answers(answers, point._answers(network))
     return point
