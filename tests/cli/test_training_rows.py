@@ -10,6 +10,7 @@ from cli.cli_cases import COLOUR, sine_table
 
 from posterity._cli import paths, terminal, training
 from posterity._cli.flags import Columns
+from posterity._errors import PosterityError
 from posterity._estimators.settings import Settings
 from posterity._io.tables import ReadOptions
 
@@ -133,3 +134,20 @@ def test_the_default_output_is_named_after_the_input(table):
 def test_user_text_cannot_steer_the_terminal(capsys):
     terminal.show_table([["[red]a\x1b[2J\r\u202eé", "1"]])
     assert capsys.readouterr().out == "  [red]a\\x1b[2J\\r\\u202eé  1\n"
+
+
+@pytest.mark.parametrize("flag", ["right_censored", "left_censored"])
+def test_censored_rows_without_a_target_are_refused_and_others_dropped(table, flag):
+    write(table, x=range(5), status=[1, 0, 1, 0, 1], y=[1.5, 2, "", 4, 5])
+    assert read(table, **{flag: "status==0"}).rows.target.tolist() == [1.5, 2, 4, 5]
+    write(table, x=range(5), status=[1, 0, 1, 0, 1], y=[1.5, "", 3, "", 5])
+    with pytest.raises(PosterityError, match=r"2 censored rows, first on line 3.*last seen"):
+        read(table, **{flag: "status==0"})
+
+
+def test_limits_in_the_target_are_censored_beside_the_flagged_rows(table):
+    write(table, x=range(5), status=[1, 1, 1, 0, 1], y=["<0.5", "", 2.5, 2.5, "<0.5"])
+    rows = read(table, right_censored="status==0").rows
+    assert rows.target.tolist() == [0.5, 2.5, 2.5, 0.5]
+    assert rows.censoring[:, 0].tolist() == [-1, 0, 1, -1]
+    assert read(table).rows.censoring[:, 0].tolist() == [-1, 0, 0, -1]

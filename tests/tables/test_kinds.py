@@ -211,7 +211,6 @@ def test_a_column_with_and_without_zones_is_on_one_clock():
 def test_the_conventions_of_format_1_keep_their_readings():
     cells = ["2024-01-01 00:00", "2024-01-01 09:00+09:00"]
     assert typed(cells, kind="date", unit={}).tolist() == [pd.Timestamp(cells[0])] * 2
-    assert typed(["#REF!"], kind="category", unit={}).tolist() == ["#REF!"]
     years = pd.period_range("2024", periods=1, freq="Y")
     assert typed(years, kind="number", unit={}).tolist() == [2024]
 

@@ -4,6 +4,7 @@ import datetime as dt
 import gzip
 import io
 import lzma
+import re
 import sys
 import zipfile
 from contextlib import suppress
@@ -42,6 +43,16 @@ SAVED_AS = {
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
     "aligned with spaces": CLEAN.replace(",", "   "),
+    "tabs and spaces": "city price\tkm\nZürich\t1234.5 \t12\nOslo -0.25 3400\nBern\t20.0\t7\n",
+    "a tab, then spaces": re.sub(r"(?m)^(\w+) ", "\\1\t", CLEAN.replace(",", " ")),
+    "tabs under spaces": HEADER.replace(",", " ") + "\n" + BODY.replace(",", "\t"),
+    "aligned with tabs": re.sub(r"(Oslo|20.0|city),", r"\1,,", CLEAN).replace(",", "\t"),
+    "aligned with thousands": CLEAN.replace(",", "  ")
+    .replace("1234", "1,234")
+    .replace("3400", "3,400"),
+    "prose and spaces": "Prices of our cars, as of May 2024\nThree were sold.\n"
+    + CLEAN.replace(",", " "),
+    "short prose and spaces": "Cars\nBy the city, and by the year\n\n" + CLEAN.replace(",", "\t "),
     "spaces round cells": CLEAN.replace(",", " , "),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "commas everywhere": "A, b\nC, d\n" + CLEAN.replace(",", ";").replace(".", ",") + "E, f",
@@ -158,7 +169,7 @@ def test_doubt_is_refused_with_line_value_and_the_flag_that_settles_it(
     [
         ("Title\n\nx,y\n1,2\n\nabout 3,4\n5,6\n", "'x', line 6: 'about 3' is not a number"),
         (column(*range(30), *["unknown"] * 40), "line 32: 'unknown'"),
-        (column(*range(30), "5m"), "line 32: '5m'"),
+        (column(*range(30), "5m", "7ft"), "line 32: '5m'"),
         (column(*[f"{i} kg" for i in range(9)], *[f"{i} g" for i in range(8)]), "number in kg"),
         (column("1.5", "2.25", "3,5"), "line 4: '3,5'.*--decimal"),
         ("a;b\n1,234;0.5\n2,345;1.5\n12,34;2.5\n", "decimals or thousands"),
@@ -178,6 +189,10 @@ def test_doubt_is_refused_with_line_value_and_the_flag_that_settles_it(
         (bytes(range(256)), "not a text table"),
         (SAVED_AS["gzip"][:-12], "file is complete"),
         (zipped("a.csv", "b.csv"), "archive of 2 files"),
+        (b"\xd0\xcf\x11\xe0 cut short", "not a readable xls"),
+        (b"<stata_dta><header>", "not a readable Stata"),
+        (b"$FL2@(#) SPSS", "not a readable SPSS"),
+        (b"HEADER RECORD*******LIBRARY", "not a readable SAS"),
         (b"PAR1\x15 cut short", "not a readable Parquet"),
         (zipped("[Content_Types].xml"), "not a readable xlsx"),
     ],
@@ -206,6 +221,15 @@ def test_words_codes_and_scales_stay_categories(read):
         ("x\n1.5\n", {"x": [1.5]}),
         ("# a b\n1.0e+00 2.5\n3 4\n", {"a": [1, 3], "b": [2.5, 4]}),
         ('"a" "b"\n"Fiat" "u" "x"\n"Audi" "v" "y"\n', {"a": ["u", "v"], "b": ["x", "y"]}),
+        ('who n\n"Smith, Jr." 1\n"Li, A." 2\n', {"who": ["Smith, Jr.", "Li, A."], "n": [1, 2]}),
+        ("n     x\n101,827  1.5\n2,000  2.5\n", {"n": [101827, 2000], "x": [1.5, 2.5]}),
+        (
+            "town   n\nA Bay  1\nOslo   2\nBern   3\n",
+            {"town": ["A Bay", "Oslo", "Bern"], "n": [1, 2, 3]},
+        ),
+        ("room no\tx\nRoom 12\t3\n", {"room no": ["Room 12"], "x": [3]}),
+        ("unit weight\n5 kg\n7 kg\n", {"unit weight": [5, 7]}),
+        ("a b,c d\nx 1,y 2\n", {"a b": ["x 1"], "c d": ["y 2"]}),
         ("town\nNew York\nOslo\n", {"town": ["New York", "Oslo"]}),
         ("a,b\nx,y\nz,w\n", {"a": ["x", "z"], "b": ["y", "w"]}),
         (",x\n0,5\n1,6\n", {"Unnamed: 0": [0, 1], "x": [5, 6]}),
@@ -222,6 +246,46 @@ def test_words_codes_and_scales_stay_categories(read):
 )
 def test_awkward_layouts_lose_no_row_or_column(read, content, expected):
     assert read(content).frame.to_dict("list") == expected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a b c\n1  3\n4 5 6\n7 8 9\n",
+        " a   b   c\n 1       3\n 4   5   6\n 7   8   9\n",
+        "a\tb c\n1\t 3\n4 5\t6\n7\t8 9\n",
+    ],
+)
+def test_an_empty_cell_between_spaces_shifts_no_other(read, content):
+    np.testing.assert_array_equal(read(content).frame, [[1, np.nan, 3], [4, 5, 6], [7, 8, 9]])
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("colour size\nred big\nblue small\n", {"delimiter": " "}),
+        ("red,1.5,3\nblue,2.5,4\n", {"header_row": 0}),
+        ("colour:size\nred:big\nblue:small\n", {"delimiter": ":"}),
+        ("colour,size\nżółty,duży\nśniady,mały\n".encode("cp1250"), {"encoding": "cp1250"}),
+    ],
+)
+def test_a_later_file_needs_none_of_the_options_of_training(read, save, content, options):
+    training = read(content, **options).frame
+    encoder = Encoder.fit(training)
+    later = read_table(save(content), kinds=encoder.kinds, conventions=encoder.reading)
+    assert later.frame.to_dict("list") == training.to_dict("list")
+
+
+def test_the_targets_name_tells_the_header_from_a_title(save):
+    for content in (
+        "Sales by city\ncity units sales\na 1 2\n",
+        "Sales\n\ncity,units,sales\na,1,2\n",
+    ):
+        assert list(read_table(save(content), targets=["sales"]).frame) == [
+            "city",
+            "units",
+            "sales",
+        ]
 
 
 def test_short_rows_are_padded_and_lines_survive_line_breaks_in_cells(read):

@@ -1,12 +1,13 @@
 """The targets, weights and censoring in a file's cells."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from posterity._encoding.targets import also_censored
 from posterity._errors import PosterityError
 from posterity._estimators.labelled import Labelled
 from posterity._io import tables
@@ -64,6 +65,9 @@ class Usable:
         X.attrs = self.table.frame.attrs
         y = pd.DataFrame({name: read(self.table, name)[self.kept] for name in self.targets})
         censoring = censoring_of(self._censored(right), self._censored(left), y.shape)
+        exact = np.zeros(len(self.kept), np.int8)
+        sides = np.column_stack([self.table.censoring.get(name, exact) for name in self.targets])
+        censoring = also_censored(censoring, sides[self.kept])
         return Labelled(X, y.infer_objects().set_axis(X.index), classifies, self.weight, censoring)
 
     def _censored(self, condition: str | None) -> np.ndarray | None:
@@ -75,7 +79,15 @@ class Usable:
                 f"Column {shown(cells.name)}, line {cells.isna().idxmax()}: the cell is empty, so "
                 "it is unknown whether the row is censored. Fill it, or remove the row."
             )
-        return self.meeting(condition)
+        censored = replace(self, kept=np.ones_like(self.kept)).meeting(condition)
+        empty = self.table.frame[self.targets].isna().any(axis=1).to_numpy()
+        if len(lines := self.table.lines[censored & empty]):
+            raise PosterityError(
+                f"The target is empty in {counted(len(lines), 'censored row')}, first on line "
+                f"{lines[0]}. Dropping them would bias the result. Give each its limit: the time "
+                "last seen, or the limit of measurement."
+            )
+        return censored[self.kept]
 
 
 def spelt_as(words: Sequence[Any], labels: Sequence[Any]) -> list[Any]:

@@ -72,7 +72,7 @@ def contrast(
     fitted = models.open_model(model)
     failed = models.warn_if_failed(fitted)
     names = models.targets(fitted, target) if target else models.target_names(fitted)
-    table = models.read_whole(fitted, data, reading, [weight] if weight else [], if_present=names)
+    table = models.read_whole(fitted, data, reading, [weight] if weight else [], names)
     header = table.frame.columns
     names = find_columns(header, names) if target else list(match_columns(header, names).values())
     X, y = models.inputs(fitted, table, [*names, *filter(None, [weight])]), None

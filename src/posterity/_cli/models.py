@@ -53,20 +53,29 @@ def read_whole(
     data: str,
     reading: tables.ReadOptions,
     typed: Sequence[str] = (),
-    if_present: Sequence[str] = (),
+    targets: Sequence[str] = (),
 ) -> tables.Table:
-    """The columns in `typed` must be there. Those in `if_present` are typed too, if they are."""
-    table = tables.read_table(data, reading, if_present=if_present, **_known(model, typed))
+    """The columns in `typed` must be there. The `targets` need not."""
+    table = tables.read_table(data, reading, **_known(model, typed, targets))
     for note in table.notes:
         announce(note)
     return table
 
 
-def _known(model: Fitted, typed: Sequence[str]) -> dict[str, Any]:
+def _known(model: Fitted, typed: Sequence[str], targets: Sequence[str] = ()) -> dict[str, Any]:
     """How the training file was read. Columns neither of the model nor in `typed` stay text."""
+    known = {
+        "targets": targets,
+        "task": "regression" if model.classes is None else "classification",
+    }
     if not model.encoder.named:
-        return {}
-    return {"kinds": model.kinds, "columns": typed, "conventions": model.encoder.conventions}
+        return known
+    conventions = dict(model.encoder.reading)
+    if model.classes is not None:
+        # A class called NA is no empty cell.
+        classes = {target: list(map(str, model.classes)) for target in targets}
+        conventions["levels"] = conventions["levels"] | classes
+    return known | {"kinds": model.kinds, "columns": typed, "conventions": conventions}
 
 
 def inputs(model: Fitted, table: tables.Table, others: Sequence[str] = ()) -> pd.DataFrame:

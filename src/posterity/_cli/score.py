@@ -37,7 +37,7 @@ def score(
     targets = models.targets(fitted, target)
     conditions = _conditions(fitted, right_censored, left_censored)
     named = [*targets, *filter(None, [weight])]
-    table = models.read_whole(fitted, data, reading, named)
+    table = models.read_whole(fitted, data, reading, named, targets)
     named = find_columns(table.frame.columns, named)
     usable = cells.Usable.of(table, named[: len(targets)], weight)
     for note in usable.notes:

@@ -77,6 +77,8 @@ def read(
         reading,
         columns=[name for names in given.values() for name in names] if flags.column else None,
         categorical=[*(flags.categorical or []), *given["--groups"], *given["--drop"]],
+        targets=flags.target,
+        task=task,
     )
     header = table.frame.columns
     named = {flag: list(dict.fromkeys(find_columns(header, given[flag]))) for flag in given}
@@ -90,6 +92,8 @@ def read(
     if marks := [name for name in dict.fromkeys(marks) if name not in inputs + targets]:
         notes.append(f"Left out {listed(marks)}, which marks the censored rows.")
 
+    if task is None and table.censoring:
+        task, why = "regression", f"{shown(targets[0])} is numeric, so this is regression."
     if task is None:
         task, why = target_kind(usable.frame[targets[0]])
         why += " Use --task to overrule that." * (kind_of(table.frame[targets[0]]) == "number")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from posterity._codec import saved_as
 from posterity._encoding.features import CODERS, CategoryCoder, Coder, LevelCoder, NumberCoder
-from posterity._errors import PosterityError
+from posterity._errors import PosterityError, warn
 from posterity._io.tables import limits
 from posterity._io.tables.cells import CellTyper, by_label, kind_of
 from posterity._io.tables.frames import as_frame
@@ -25,10 +25,11 @@ from posterity._io.tables.names import (
     unique_names,
 )
 from posterity._io.tables.reading import CONVENTIONS
-from posterity._io.tables.text import levels_of
+from posterity._io.tables.text import MISSING_IN_TEXT, is_empty_word, levels_of
 
 _NEARLY_UNIQUE = 0.9
 _FREE_TEXT_WORDS = 5
+_UNINFORMATIVE = ("empty", "constant", "an id", "a row number")  # reasons to leave a column out
 # Up to this many rows, looking at each cell costs less than making a Series of each column.
 _FEW_ROWS = 100
 
@@ -115,7 +116,8 @@ class Encoder:
         features = np.zeros((len(frame), len(self.levels)), dtype=np.float32)
         if len(frame) == 0:
             return features
-        values = self._plain_values(frame, positions) if len(frame) <= _FEW_ROWS else {}
+        short_cut = len(frame) <= _FEW_ROWS and not self.conventions.get("missing")
+        values = self._plain_values(frame, positions) if short_cut else {}
         unread = {name: at for name, at in positions.items() if name not in values}
         typed = self.typed(frame, unread) if unread else {}
         with np.errstate(over="ignore"):
@@ -165,8 +167,34 @@ class Encoder:
         """The used columns, or those in `positions`, each read as the kind it had in training."""
         positions = self.positions(frame) if positions is None else positions
         cells = {name: frame.iloc[:, at] for name, at in positions.items()}
-        typer = CellTyper(conventions=self.conventions)
+        typer = CellTyper(conventions=self.reading)
         return typer.convert(cells, self.kinds, by_label(frame.index))
+
+    @cached_property
+    def reading(self) -> dict[str, Any]:
+        """The conventions by which to read later tables.
+
+        They add the training levels, such as NA for Namibia, that would be taken for empty cells.
+        """
+        levels = {
+            name: [
+                word
+                for word in {*MISSING_IN_TEXT, *filter(is_empty_word, coder.levels)}
+                if coder.known_number(word) is not None
+            ]
+            for name, coder in self.coders.items()
+            if isinstance(coder, CategoryCoder)
+        }
+        return {**self.conventions, "levels": levels}
+
+    def warn_of_unused_text(self) -> None:
+        """Ids and constants are rightly left out, but a user may expect text to count."""
+        for name, reason in self.dropped.items():
+            if reason not in _UNINFORMATIVE:
+                warn(
+                    f"Column {shown(name)} was left out: {reason}. To use it, turn it into numbers "
+                    "or a few categories, or name it in `categorical`. Otherwise drop it."
+                )
 
     def positions(self, frame: pd.DataFrame) -> dict[str, int]:
         """Where each used column stands in a frame: by name, or else in the training order."""

@@ -1,13 +1,16 @@
-"""What a target column is: classes or a quantity."""
+"""What a target column is: classes or a quantity, and which of its values are censored."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from posterity._errors import PosterityError
+from posterity._errors import PosterityError, warn
 from posterity._io.tables import limits
-from posterity._io.tables.cells import kind_of, near_copy_notes, typed_column
+from posterity._io.tables.cells import CellTyper, by_label, kind_of, near_copy_notes, typed_column
 from posterity._io.tables.names import listed, shown
+from posterity._io.tables.numbers import LIMIT
+from posterity._predictive import censoring_of
 
 _FEW_CLASSES = 20
 
@@ -35,6 +38,27 @@ def target_kind(series: Any) -> tuple[str, str]:
     check_classes(series)
     content = "true and false" if kind == "boolean" else f"{distinct} different labels"
     return "classification", f"{subject} holds {content}, so this is classification."
+
+
+def read_limits(
+    y: pd.DataFrame, censoring: np.ndarray | None
+) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """Numeric targets with each cell such as "<0.5" as its number, and marked as censored."""
+    y, sides = y.copy(), np.zeros(y.shape, np.int8)
+    for at, (label, cells) in enumerate(y.items()):
+        if kind_of(cells) is None and any(LIMIT.fullmatch(str(cell)) for cell in cells.unique()):
+            name = label if isinstance(label, str) else "y"
+            typer = CellTyper(targets=[name], task="regression")
+            y.isetitem(at, typer.convert({name: cells}, {}, by_label(y.index))[name].to_numpy())
+            sides[:, at] = typer.censoring[name]
+            warn(" ".join(typer.notes))
+    return y, also_censored(censoring, sides)
+
+
+def also_censored(censoring: np.ndarray | None, sides: np.ndarray) -> np.ndarray | None:
+    """Two sets of marks as one. A value cannot be both above and below its limit."""
+    marks = np.stack([sides, sides if censoring is None else censoring])
+    return censoring_of((marks > 0).any(axis=0), (marks < 0).any(axis=0), sides.shape)
 
 
 def check_classes(labels: Any) -> list[str]:

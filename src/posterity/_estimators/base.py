@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._encoding.rows import row_weights
+from posterity._encoding.targets import read_limits
 from posterity._errors import PosterityError
 from posterity._estimators import checking, trial
 from posterity._estimators.fitted import Fitted
@@ -105,8 +106,10 @@ class TableEstimator(BaseEstimator):
             X, y=y, sample_weight=sample_weight, right_censored=right, left_censored=left
         )
         weight = None if sample_weight is None else row_weights(sample_weight, len(frame))
-        targets = target_frame(y, frame.index)
+        targets = target_frame(y, frame.index, censored=right is not None or left is not None)
         censoring = censoring_of(right, left, targets.shape)
+        if not is_classifier(self):
+            targets, censoring = read_limits(targets, censoring)
         return Labelled(frame, targets, is_classifier(self), weight, censoring)
 
     def _fit(
@@ -116,6 +119,7 @@ class TableEstimator(BaseEstimator):
             delattr(self, name)
         record = fit_table(self._settings(), table, checkpoint=checkpoint, executor=executor)
         record = trial.with_tests(record, table, executor=executor)
+        record.encoder.warn_of_unused_text()
         verdict.announce(record.diagnose())
         return self._adopt(record)
 

@@ -50,7 +50,7 @@ class Labelled:
         return Labelled(self.X.iloc[rows], self.y.iloc[rows], self.classifies, weight, censoring)
 
 
-def target_frame(y: Any, index: pd.Index) -> pd.DataFrame:
+def target_frame(y: Any, index: pd.Index, *, censored: bool = False) -> pd.DataFrame:
     """A user's y, checked, as a frame with the index of X."""
     values = np.asarray(y)
     if values.ndim not in (1, 2) or len(values) != len(index):
@@ -59,8 +59,14 @@ def target_frame(y: Any, index: pd.Index) -> pd.DataFrame:
         )
     values = values.reshape(len(index), -1)
     if empty := int(pd.isna(values).any(axis=1).sum()):
+        remedy = "Drop those rows."
+        if censored:
+            remedy = (
+                "A censored row needs its limit, such as the time last seen, and dropping it would "
+                "bias the fit. Drop only the others."
+            )
         raise PosterityError(
-            f"The target is empty (NaN) in {empty:,} of {len(index):,} rows. Drop those rows."
+            f"The target is empty (NaN) in {empty:,} of {len(index):,} rows. {remedy}"
         )
     names = [y.name] if isinstance(getattr(y, "name", None), str) and y.name else None
     return pd.DataFrame(

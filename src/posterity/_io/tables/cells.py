@@ -1,9 +1,9 @@
 """Giving each column a kind (number, category, boolean or date) and values of that kind."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,12 @@ from pandas.api import types
 from posterity._errors import PosterityError, warn
 from posterity._io.tables.dates import DURATION, DateScan, on_clock, seconds, zone_of
 from posterity._io.tables.names import counted, is_id_name, listed, shown
-from posterity._io.tables.numbers import NumberScan, is_currency
+from posterity._io.tables.numbers import NumberScan, is_currency, split_limits
 from posterity._io.tables.options import ReadOptions
 from posterity._io.tables.text import (
-    MISSING_IN_TEXT,
-    SHEET_ERROR,
     TextColumn,
+    is_empty_word,
+    level_of,
     near_copies,
     pack,
     tidy,
@@ -32,6 +32,9 @@ _LOOSE_TRUTH = {
 }
 _FEW_LEVELS = 12
 _SERIAL = re.compile(r"\s*9{5}([.,]9+)?\s*")  # the shape of a count of days since 1900
+_UNMEASURED = re.compile(r"(?i)\s*([<>≤≥].*|n\.?d\.?|b[dq]l|blq|l?lo[dq]|trace|not detected)\s*")
+# The unit of a column that has % on only some cells. Its numbers are kept as they are written.
+_POINTS = "percentage points"
 
 Locate = Callable[[int], str]
 
@@ -75,19 +78,22 @@ class _Column:
     locate: Locate
     may_wait: bool
     """Whether a doubt may be put off until the other columns have been read."""
+    is_target: bool
 
     def error(self, row: int, problem: str) -> PosterityError:
         return PosterityError(f"Column {shown(self.name)}, {self.locate(row)}: {problem}")
 
     def refuse_strays(self, text: TextColumn, unread: np.ndarray, expected: str) -> None:
         if len(rows := np.flatnonzero(unread & ~text.blank)):
+            cell = text.cells[rows[0]]
             others = f" ({counted(len(rows), 'such cell')})" if len(rows) > 1 else ""
-            categorical = "" if self.kind else ", or declare the column categorical (--categorical)"
-            raise self.error(
-                rows[0],
-                f"{shown(text.cells[rows[0]])} is not {expected}{others}. Correct it, or name it "
-                f"as a missing value (--missing){categorical}.",
-            )
+            remedy = "Correct it, or name it as a missing value (--missing)"
+            if self.is_target and _UNMEASURED.fullmatch(cell):
+                # Dropping the lowest or the highest targets would bias the fit.
+                remedy = "If it is beyond a limit of measurement, write that limit, as in <0.5"
+            elif not self.kind:
+                remedy += ", or declare the column categorical (--categorical)"
+            raise self.error(rows[0], f"{shown(cell)} is not {expected}{others}. {remedy}.")
 
     def refuse_infinities(self, values: np.ndarray) -> None:
         if len(rows := np.flatnonzero(np.isinf(values))):
@@ -100,10 +106,14 @@ class _Column:
 class CellTyper:
     """Types the columns of one table, and keeps its decisions from one chunk to the next.
 
-    `conventions` are those of the training table. They settle only what this table leaves open,
-    and only if it has the same delimiter. `delimiter` is None for a table that is no text file.
-    Times are put on the training table's clock, unless this is the `reading` of a file: its frame
-    is typed again when it is encoded, so it keeps its zones.
+    Args:
+        delimiter: None for a table that is no text file.
+        conventions: Those of the training table. Its decimal marks and date orders settle only
+            what this table leaves open, and only if both have the same delimiter.
+        reading: Whether a file is being read. Its frame is typed again when it is encoded, so
+            its times keep their zones. Otherwise they are put on the training table's clock.
+        targets: The columns in which a cell such as <0.5 is a censored number.
+        task: "regression" or "classification", if that is settled.
     """
 
     def __init__(
@@ -113,13 +123,19 @@ class CellTyper:
         delimiter: str | None = None,
         conventions: Mapping[str, Any] | None = None,
         reading: bool = False,
+        targets: Collection[str] = (),
+        task: str | None = None,
     ) -> None:
         self.options = options or ReadOptions()
         self.delimiter = delimiter
         self.earlier = conventions or {}
         self.reading = reading
-        # Models in format 1 took all times in UTC, and a spreadsheet's errors as levels.
-        self._format_1 = bool(self.earlier) and "zone" not in self.earlier
+        self.targets, self.task = targets, task
+        self.missing = tuple(
+            dict.fromkeys([*self.options.missing, *self.earlier.get("missing", ())])
+        )
+        self.censoring: dict[str, np.ndarray] = {}
+        """For each target of the latest chunk that held limits: -1 below, 1 above, else 0."""
         self.notes: list[str] = []
         self._decided: dict[str, dict[str, str]] = {
             what: {} for what in ("decimal", "date_order", "unit", "zone")
@@ -127,18 +143,20 @@ class CellTyper:
 
     @property
     def conventions(self) -> dict[str, Any]:
-        """The delimiter, and by column the decimal mark, date order, unit and time zone."""
-        return {"delimiter": self.delimiter, **{k: dict(v) for k, v in self._decided.items()}}
+        """The delimiter, the words for empty, and what was decided for each column."""
+        by_column = {what: dict(choices) for what, choices in self._decided.items()}
+        return {"delimiter": self.delimiter, "missing": list(self.missing), **by_column}
 
     def convert(
         self, cells: Mapping[str, str | pd.Series], kinds: Mapping[str, str | None], locate: Locate
     ) -> dict[str, pd.Series]:
         """Type packed text or series. A column that is not in `kinds` gets the kind it shows."""
         typed: dict[str, pd.Series] = {}
+        self.censoring = {}
         for may_wait in (True, False):
             for name in [name for name in cells if name not in typed]:
                 with suppress(_Undecided):
-                    column = _Column(name, kinds.get(name), locate, may_wait)
+                    column = _Column(name, kinds.get(name), locate, may_wait, name in self.targets)
                     typed[name] = pd.Series(self._read(column, cells[name]), name=name, copy=False)
         for name, series in typed.items():
             if kind_of(series) == "date":
@@ -154,7 +172,7 @@ class CellTyper:
         if self.reading:
             return dates
         trained = self._training_zone(name, own)
-        if bool(own) != bool(trained) and dates.notna().any() and not self._format_1:
+        if "zone" in self.earlier and bool(own) != bool(trained) and dates.notna().any():
             warn(
                 f"The times in {shown(name)} have {'a' if own else 'no'} time zone, unlike those "
                 f"in training, and were {'changed to' if own else 'taken to be in'} "
@@ -167,14 +185,18 @@ class CellTyper:
 
     def _read(self, column: _Column, cells: str | pd.Series) -> Any:
         if isinstance(cells, pd.Series):
-            if (values := _already_typed(column, cells)) is not None:
+            values = _already_typed(column, cells)
+            if isinstance(values, pd.Categorical):
+                return self._without_empty_levels(column.name, values)
+            if values is not None:
                 return self._without_codes(values) if kind_of(cells) == "number" else values
             cells = pack(as_text(cells).tolist())
-        text = TextColumn(cells, self.options.missing)
+        text = TextColumn(cells, self.missing)
         if column.kind is None and text.blank.all():
-            words = _categories(text, errors=self._format_1)
+            words = self._categories(column.name, text)
             return words if len(words.categories) else np.full(len(words), np.nan)
         for kind, read in (
+            ("number", self._censored_numbers),
             ("number", self._durations),
             ("number", self._numbers),
             ("date", self._dates),
@@ -183,9 +205,54 @@ class CellTyper:
             if column.kind in (None, kind) and (values := read(column, text)) is not None:
                 break
         else:
-            values = _categories(text, errors=self._format_1)
+            values = self._categories(column.name, text)
         empty = values.isna() if isinstance(values, pd.Categorical) else text.blank
         self._note_missing_words(column.name, text.cells[empty])
+        return values
+
+    def _is_empty(self, name: str, word: str) -> bool:
+        """A word such as NA is a level like any other if the model was trained on that level."""
+        return is_empty_word(word) and word not in self.earlier.get("levels", {}).get(name, ())
+
+    def _categories(self, name: str, text: TextColumn) -> pd.Categorical:
+        codes, words = pd.factorize(unpack(text.original))
+        tidied = [None if self._is_empty(name, word) else word for word in map(tidy, words)]
+        merged, levels = pd.factorize(np.array(tidied, dtype=object), sort=len(words) < 10_000)
+        return pd.Categorical.from_codes(merged[codes], categories=pd.Index(levels, dtype=object))
+
+    def _without_empty_levels(self, name: str, values: pd.Categorical) -> pd.Categorical:
+        """In training, a declared level is taken at its word, unless --missing names it."""
+        named = {word.strip().casefold() for word in self.missing}
+        levels = {value: level_of(value) for value in values.categories}
+        return values.remove_categories(
+            [
+                value
+                for value, level in levels.items()
+                if level.casefold() in named
+                or ("levels" in self.earlier and self._is_empty(name, level))
+            ]
+        )
+
+    def _censored_numbers(self, column: _Column, text: TextColumn) -> np.ndarray | None:
+        if not column.is_target or self.task == "classification":
+            return None
+        numbers, sides = split_limits(text)
+        if not sides.any():
+            return None
+        if self.task is None:
+            # 0, 1, 2, >2 are classes, and so are <=50K and >50K.
+            exact = NumberScan(text)
+            measured = not exact.is_whole() and (exact.quantities | text.blank)[sides == 0].all()
+            if not (measured or _is_meant(column.name, text, exact.quantities, sides != 0)):
+                return None
+        values = self._numbers(replace(column, kind="number"), numbers)
+        self.censoring[column.name] = sides
+        for side, word in ((-1, "below"), (1, "above")):
+            if len(cells := text.cells[sides == side]):
+                self.notes.append(
+                    f"In {shown(column.name)}, {listed(pd.unique(cells), 3)} was read as censored: "
+                    f"the true value is {word} that limit ({counted(len(cells), 'cell')})."
+                )
         return values
 
     def _durations(self, column: _Column, text: TextColumn) -> np.ndarray | None:
@@ -216,21 +283,20 @@ class CellTyper:
         name, forced = column.name, column.kind is not None
         known = self._decided["unit"].get(name, self.earlier.get("unit", {}).get(name))
         scan = self._scan(text, known, forced)
-        unit = scan.unit
+        unit = _unit(column, scan, known)
         if not forced:
-            if not self._is_meant(name, text, scan.rows_in(unit), "numbers", scan.quantities):
-                return None
+            if not _is_meant(name, text, scan.rows_in(unit), scan.quantities):
+                return self._note_mixture(name, text, scan.rows_in(unit), "numbers")
             if (scan.quantities | text.blank).all() and (why := scan.why_codes(is_id_name(name))):
                 self.notes.append(f"{shown(name)} has {why}, so it was read as codes.")
                 return None
-        if known is not None and unit not in ("", "%") and not is_currency(unit):
-            unit = known
         if scan.powers:
             self.notes.append(f"The numbers in {shown(name)} were multiplied out: 5K is 5,000.")
         if known == "%" and not unit:
             self.notes.append(f"{shown(name)} has lost its % signs: 0.05 is taken to mean 5%.")
         decimal = self.options.decimal_mark or self._decimal(column, scan)
-        values = scan.values(decimal, unit)
+        as_fractions = unit == "%" and not scan.optional_unit
+        values = scan.values(decimal, unit) / (100 if as_fractions else 1)
         expected = f"a number{' in ' + unit if unit else ''}"
         if scan.votes:
             expected += f" with {decimal!r} as its decimal mark (--decimal)"
@@ -241,9 +307,16 @@ class CellTyper:
             if decimal == ",":
                 self.notes.append("Numbers were read with a decimal comma.")
         if scan.quantities.any():
-            self._decided["unit"][name] = unit
-        if unit:
-            how = "as fractions: 5% is 0.05" if unit == "%" else f"without their unit, {unit}"
+            self._decided["unit"][name] = (
+                _POINTS if scan.optional_unit == "%" else unit or known or ""
+            )
+        if scan.optional_unit and not known:
+            note = (
+                f"Some numbers in {shown(name)} have the unit {unit}; all were taken to be in it."
+            )
+            (warn if self.earlier and not self.reading else self.notes.append)(note)
+        elif unit in scan.units and unit:
+            how = "as fractions: 5% is 0.05" if as_fractions else f"without their unit, {unit}"
             self.notes.append(f"The numbers in {shown(name)} were read {how}.")
         values = self._without_codes(values)
         exact = scan.is_whole() and bool((np.abs(values) < 2**53).all())
@@ -251,9 +324,9 @@ class CellTyper:
 
     def _without_codes(self, values: np.ndarray) -> np.ndarray:
         """Apply --missing by value, so that -999 also stands for -999.0."""
-        if not self.options.missing or isinstance(values, pd.Categorical):
+        if not self.missing:
             return values
-        is_code = np.isin(values, pd.to_numeric(list(self.options.missing), errors="coerce"))
+        is_code = np.isin(values, pd.to_numeric(list(self.missing), errors="coerce"))
         return np.where(is_code, np.nan, values) if is_code.any() else values
 
     def _decimal(self, column: _Column, scan: NumberScan) -> str:
@@ -301,8 +374,8 @@ class CellTyper:
     def _dates(self, column: _Column, text: TextColumn) -> Any:
         name, forced = column.name, column.kind is not None
         scan = DateScan(text, periods=forced or text.is_varied())
-        if not forced and not self._is_meant(name, text, scan.dates, "dates"):
-            return None
+        if not forced and not _is_meant(name, text, scan.dates):
+            return self._note_mixture(name, text, scan.dates, "dates")
         order = (
             self.options.date_order
             or self._decided["date_order"].get(name)
@@ -337,45 +410,56 @@ class CellTyper:
         local = dates.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
         return local.where(~scan.zoned, dates.tz_localize("UTC").tz_convert(zone))
 
-    def _is_meant(
-        self,
-        name: str,
-        column: TextColumn,
-        fitting: np.ndarray,
-        what: str,
-        nearly: np.ndarray | None = None,
-    ) -> bool:
-        """Whether the cells that fit are the column's real content, and any others mistakes."""
-        stray = ~fitting & ~column.blank
-        if not fitting.any() or not stray.any():
-            return bool(fitting.any())
-        if is_id_name(name):
-            return False
-        share = fitting.sum() / (fitting.sum() + stray.sum())
-        values, words = pd.unique(column.cells[fitting]), pd.unique(column.cells[stray])
-        if len(values) + len(words) <= _FEW_LEVELS:
-            # 0, 1, 2, "3+" is a scale, if its words are common.
-            meant = share >= 0.5 and (share > 0.95 or stray.sum() < 3)
-            # So are the grades 1a, 2a, 1b, in which the letters are no units.
-            if nearly is not None and nearly[stray].all() and str(values[0])[-1].isalpha():
-                meant = False
-        else:
-            meant = (
-                share >= 0.9
-                or (len(words) <= 5 and len(values) > len(words))
-                or (nearly is not None and bool(nearly[stray].all()))
-            )
-        if not meant and share >= 0.2:
+    def _note_mixture(self, name: str, text: TextColumn, fitting: np.ndarray, what: str) -> None:
+        stray = ~fitting & ~text.blank
+        if not is_id_name(name) and fitting.sum() >= max(1, stray.sum() / 4):
             self.notes.append(
-                f"{shown(name)} mixes {what} with text such as {listed(words, 2)}, so it was "
-                "read as categories."
+                f"{shown(name)} mixes {what} with text such as "
+                f"{listed(pd.unique(text.cells[stray]), 2)}, so it was read as categories."
             )
-        return bool(meant)
 
     def _note_missing_words(self, name: str, cells: np.ndarray) -> None:
         if words := [word for word in pd.unique(cells) if word.strip()]:
             count = counted(int(pd.Series(cells, dtype=object).isin(words).sum()), "cell")
             self.notes.append(f"In {shown(name)}, {listed(words)} was read as empty ({count}).")
+
+
+def _unit(column: _Column, scan: NumberScan, known: str | None) -> str:
+    """The unit of a column's numbers; `scan` is told if cells may leave it out.
+
+    `known` is the unit of training, or of earlier chunks: "" if the numbers there had none.
+    """
+    may_be_code = not column.kind and is_id_name(column.name)
+    if known and known != "%" and not is_currency(known):
+        scan.optional_unit = "%" if known == _POINTS else known
+    elif not known and scan.unit_on_some and not may_be_code and scan.is_one_quantity():
+        scan.optional_unit = scan.unit_on_some
+    elif known is not None and scan.unit not in ("", "%") and not is_currency(scan.unit):
+        return known
+    return scan.optional_unit or scan.unit
+
+
+def _is_meant(
+    name: str, text: TextColumn, fitting: np.ndarray, nearly: np.ndarray | None = None
+) -> bool:
+    """Whether the cells that fit a kind are the column's real content, and any others mistakes.
+
+    `nearly` marks the cells that would fit but for a unit or a sign.
+    """
+    stray = ~fitting & ~text.blank
+    if not fitting.any() or not stray.any():
+        return bool(fitting.any())
+    if is_id_name(name):
+        return False
+    share = fitting.sum() / (fitting.sum() + stray.sum())
+    values, words = pd.unique(text.cells[fitting]), pd.unique(text.cells[stray])
+    all_nearly = nearly is not None and bool(nearly[stray].all())
+    if len(values) + len(words) > _FEW_LEVELS:
+        return bool(share >= 0.9 or (len(words) <= 5 and len(values) > len(words)) or all_nearly)
+    if all_nearly and str(values[0])[-1].isalpha():
+        return False  # In the grades 1a, 2a and 1b the letters are no units.
+    # 0, 1, 2 and 3+ are the steps of a scale, if its words are common.
+    return bool(share >= 0.5 and (share > 0.95 or stray.sum() < 3))
 
 
 def near_copy_notes(name: str, labels: pd.Series) -> list[str]:
@@ -436,13 +520,3 @@ def _booleans(column: _Column, text: TextColumn) -> Any:
         return None
     column.refuse_strays(text, values.isna(), "true or false")
     return values if values.isna().any() else values.to_numpy(dtype=bool)
-
-
-def _categories(column: TextColumn, *, errors: bool) -> pd.Categorical:
-    codes, words = pd.factorize(unpack(column.original))
-    tidied = [
-        None if word in MISSING_IN_TEXT or (not errors and SHEET_ERROR.fullmatch(word)) else word
-        for word in map(tidy, words)
-    ]
-    merged, levels = pd.factorize(np.array(tidied, dtype=object), sort=len(words) < 10_000)
-    return pd.Categorical.from_codes(merged[codes], categories=pd.Index(levels, dtype=object))

@@ -3,20 +3,29 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
 
 from posterity._errors import PosterityError
 from posterity._io.tables import limits
-from posterity._io.tables.headers import SAMPLE, Row, filled, is_value
+from posterity._io.tables.headers import SAMPLE, Row, filled, is_value, names_among
+from posterity._io.tables.names import counted
 from posterity._io.tables.options import ReadOptions
+from posterity._io.tables.spaced import SpacedTable
 
+_NAMES = {" ": "spaces", "\t": "tabs", ";": "semicolons"}
 _END = "\0\uffff"  # a noncharacter, which no text holds
 
 
-def text_rows(text: IO[str], options: ReadOptions, notes: list[str]) -> tuple[str, Iterator[Row]]:
-    """The delimiter and the rows of a delimited file."""
+def text_rows(
+    text: IO[str], options: ReadOptions, known: Collection[str], trained: str, notes: list[str]
+) -> tuple[str, Iterator[Row]]:
+    """The delimiter and the rows of a delimited file.
+
+    `known` are names that the header is expected to hold. `trained` is the delimiter of the
+    model's training file, or empty.
+    """
     lines = _lines(text)
     delimiter = options.delimiter or ("\t" if options.format == "tsv" else None)
     head = list(islice(lines, SAMPLE))
@@ -25,9 +34,14 @@ def text_rows(text: IO[str], options: ReadOptions, notes: list[str]) -> tuple[st
     if head and _is_numpy_header(head[0], head[-1]):
         head[0] = head[0].removeprefix("# ")
     if delimiter is None:
-        delimiter = _detect_delimiter(head)
+        delimiter = _detect_delimiter(head, known, trained)
         if delimiter not in ",\x1f":
-            notes.append(f"Fields are separated by {delimiter!r}.")
+            notes.append(f"Cells are separated by {_NAMES.get(delimiter, repr(delimiter))}.")
+    if delimiter == " " and (table := SpacedTable.find(head, known)):
+        if table.prose and options.header_row is None:
+            head = ["\n" if at in table.prose else line for at, line in enumerate(head)]
+            notes.append(f"Skipped {counted(len(table.prose), 'line')} of text above the header.")
+        head, lines = list(map(table.rewritten, head)), map(table.rewritten, lines)
     rows = _split(chain(head, lines), delimiter, notes)
     if options.header_row in (None, 1) and _has_row_names(head, delimiter):
         notes.append(
@@ -103,20 +117,50 @@ def _split(lines: Iterable[str], delimiter: str, notes: list[str]) -> Iterator[R
         )
 
 
-def _detect_delimiter(head: list[str]) -> str:
+def _detect_delimiter(head: list[str], known: Collection[str], trained: str) -> str:
     if head and re.fullmatch(r'"[^"]*"( "[^"]+")+\s*', head[0]):
         return " "
     # In a tie the comma loses, being the commonest inside cells.
-    merits = {delimiter: _merit(_trial(head, delimiter), delimiter) for delimiter in "\t;|,"}
-    best = max(merits, key=merits.__getitem__)
+    trials = {mark: _trial(head, mark) for mark in trained.strip(" \x1f") + "\t;|,"}
+    merits = {mark: _merit(rows, mark) for mark, rows in trials.items()}
+    names = {
+        mark: max((names_among(row, known) for row in rows[:30]), default=0)
+        for mark, rows in trials.items()
+    }
+    best = max(merits, key=lambda mark: (names[mark] * bool(merits[mark]), merits[mark]))
+    table = SpacedTable.find(head, known)
+    if table and _is_spaced(table, head, best if merits[best] else None, names[best]):
+        return " "
     if merits[best]:
         return best
-    spaced = _trial([line.strip() for line in head], " ")
-    regular = len({len(row) for row in spaced}) == 1 or _has_row_names(head, " ")
-    if regular and sum(map(is_value, spaced[-1])) > 1:
-        return " "
     # A single column. Its commas, if it has any, are inside the cells.
     return "\x1f" if any(len(row) > 1 for row in _trial(head, ",")) else ","
+
+
+def _is_spaced(table: SpacedTable, head: list[str], rival: str | None, names: int) -> bool:
+    """Whether spaces separate the cells, rather than `rival`, the best of the other delimiters.
+
+    `names` is how many of the expected names are found without cutting at spaces.
+    """
+    header, *_ = _trial([table.top], rival or "\t") or [[]]
+    # A mark that the header lacks is inside cells, as in 101,827.
+    if table.regularity < 0.6 or (rival not in (None, "\t") and len(header) > 1):
+        return False
+    if table.names != names:
+        return table.names > names
+    # Words alone, or 5 kg, may well be one cell.
+    if not any(map(is_value, table.rows[-1])) or is_value(" ".join(table.rows[-1])):
+        return False
+    if rival != "\t":
+        return True
+    below = _trial(head[head.index(table.top) + 1 :], rival)
+    if sum(len(row) == len(header) for row in below) < table.regularity * len(below) - 0.5:
+        return True
+    # The tabs are regular, but there are numbers side by side between them.
+    return any(
+        not is_value(cell) and len(cell.split()) > 1 and all(map(is_value, cell.split()))
+        for cell in (below or [[]])[-1]
+    )
 
 
 def _merit(rows: list[list[str]], delimiter: str) -> tuple[float, ...]:

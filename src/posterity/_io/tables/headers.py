@@ -29,16 +29,25 @@ def is_value(cell: str) -> bool:
     return number_shape(shape) is not None or date_format(shape) is not None
 
 
+def names_among(cells: list[str], known: Collection[str]) -> int:
+    return len(set(map(name_key, known)).intersection(map(name_key, cells))) if known else 0
+
+
 def _is_word(cell: str) -> bool:
     return not is_blank(cell) and not is_value(cell)
 
 
 def find_table(
-    rows: Iterator[Row], header_row: int | None, known: Collection[str], notes: list[str]
+    rows: Iterator[Row],
+    header_row: int | None,
+    known: Collection[str],
+    unnamed: int | None,
+    notes: list[str],
 ) -> tuple[list[str], Iterator[Row]]:
     """The column names, and the data rows with one cell for each name.
 
-    `known` are names that the header is expected to hold.
+    `known` are names that the header is expected to hold. `unnamed` is the number of columns of
+    the model's training file, if that had no header.
     """
     rows = _without_blanks(rows, notes)
     sample = list(islice(rows, SAMPLE + (header_row or 0)))
@@ -46,8 +55,14 @@ def find_table(
         raise PosterityError("The file is empty. Check the export that made it.")
     limits.check_width(max(len(cells) for _, cells in sample))
     numeric = _value_columns(sample)
+    numbered = [f"x{i}" for i in range(len(sample[0][1]))]
+    # If a column is absent, the others keep their numbers only if it was the last.
+    in_place = unnamed and (len(numbered) == unnamed or set(numbered) == set(known))
+    if header_row is None and in_place and not any(names_among(r, known) for _, r in sample[:30]):
+        header_row = 0
+        notes.append("As in training, the file has no header: its columns are x0, x1 and so on.")
     if header_row == 0:
-        header, body = [f"x{i}" for i in range(len(sample[0][1]))], sample
+        header, body = numbered, sample
     else:
         at = _header_position(sample, header_row, known, numeric)
         (line, header), body = sample[at], sample[at + 1 :]
@@ -95,17 +110,16 @@ def _header_position(
             if line == header_row:
                 return at
         raise PosterityError(f"--header-row {header_row} is empty. Give the line of the names.")
-    if keys := set(map(name_key, known)):
-        matches = [len(keys.intersection(map(name_key, cells))) for _, cells in sample[:30]]
-        if max(matches) > len(keys) / 2:
-            return matches.index(max(matches))
     counts = sorted(filled(cells) for _, cells in sample[len(sample) // 2 :])
     usual = counts[len(counts) // 2]
+    matches = [names_among(cells, known) for _, cells in sample[:30]]
+    # One name alone could be a title, so it counts only in a row that is as full as the data.
+    matches = [n if n > 1 or _width(sample[at][1]) >= usual else 0 for at, n in enumerate(matches)]
+    if max(matches) > len(set(known)) / 2:
+        return matches.index(max(matches))
     best, best_score = None, 0.0
     for at, (line, cells) in enumerate(sample):
-        # A saved index has no name.
-        has_index = len(cells) > 1 and not cells[0].strip() and bool(cells[1].strip())
-        if filled(cells) + has_index < max(min(2, usual), 0.6 * usual):
+        if _width(cells) < max(min(2, usual), 0.6 * usual):
             continue
         values = [cells[i] for i in numeric if i < len(cells) and is_value(cells[i])]
         is_data = len(values) > len(numeric) / 2
@@ -115,12 +129,21 @@ def _header_position(
             _refuse_headerless(line, values, len(numeric))
             return at
         after_gap = at > 0 and line > sample[at - 1][0] + 1
-        score = len({cell for cell in cells if _is_word(cell)}) + has_index + after_gap / 2
+        score = len({cell for cell in cells if _is_word(cell)}) + _has_index(cells) + after_gap / 2
         if cells[0].startswith("# "):
             score = 0  # A comment is the header only if nothing else can be.
         if best is None or (not values and score > best_score):
             best, best_score = at, score
     return best or 0
+
+
+def _has_index(cells: list[str]) -> bool:
+    """Whether only the first cell lacks a name, as a saved index does."""
+    return len(cells) > 1 and not cells[0].strip() and bool(cells[1].strip())
+
+
+def _width(cells: list[str]) -> int:
+    return filled(cells) + _has_index(cells)
 
 
 def _refuse_headerless(line: int, values: list[str], columns: int) -> None:

@@ -26,6 +26,9 @@ _SCALE = re.compile(rf"(?<=9) ?(?i:({'|'.join(_POWERS)}))\.?(?= ?{_CURRENCY}?\)?
 _BARE_SCALE = re.compile(r"[kKMB]| ?(bn|\w{7,})")
 _PLAIN = re.compile(r"[-+]?[9.]+(?:[eE][-+]?9+)?")
 _ORDINALS = ("st", "nd", "rd", "th", "am", "pm", "AM", "PM", "e")
+# What is known only to lie below or above a number: <0.5, >= 100, and 12+ for a time survived.
+LIMIT = re.compile(r"\s*(?:(?P<sign>[<>≤≥])=?\s*(?P<after>.*\d.*)|(?P<before>.*\d)\+\s*)")
+_SAME_SIZE = 30  # Numbers that differ by more than this factor are likely in different units.
 _INFINITIES = ("inf", "infinity", "∞")
 
 
@@ -82,6 +85,16 @@ def is_currency(unit: str) -> bool:
     return re.fullmatch(_CURRENCY, unit) is not None
 
 
+def split_limits(column: TextColumn) -> tuple[TextColumn, np.ndarray]:
+    """The cells without the signs of `LIMIT`, and for each row -1 (below), 1 (above) or 0."""
+    cells, sides = column.cells.copy(), np.zeros(len(column.cells), np.int8)
+    for row in np.flatnonzero(column.where(LIMIT.fullmatch)):
+        if limit := LIMIT.fullmatch(cells[row]):
+            cells[row] = limit["after"] or limit["before"]
+            sides[row] = -1 if limit["sign"] in ("<", "≤") else 1
+    return TextColumn(pack(cells.tolist())), sides
+
+
 class NumberScan:
     """What the cells of a column say about its decimal mark and unit, and then their values."""
 
@@ -102,6 +115,11 @@ class NumberScan:
         if any(map(is_currency, units)):
             del units[""]
         self.unit = max(units, key=units.__getitem__, default="")
+        self.units = set(units)
+        self.unit_on_some = "".join(units) if len(units) == 2 and "" in units else ""
+        """The unit, if some cells have it and all the others have none."""
+        self.optional_unit = ""
+        """A unit, other than a currency, that cells may leave out."""
         self.doubtful = self._rows([i for i, s in self.shapes.items() if s.ambiguous])
         if self.doubtful.any():
             # No one groups thousands after a leading zero: 0,125 is an eighth.
@@ -131,11 +149,27 @@ class NumberScan:
             "over 15 digits" if np.abs(values).max() >= 2**53 and (named_as_id or merged) else None
         )
 
+    def is_one_quantity(self) -> bool:
+        """Whether the cells without `unit_on_some` seem to be in it too, as 52 is beside 33g.
+
+        They are not in 2kg beside 750, or 5% beside 0.04. 12a is a house, and 20k is 20,000.
+        """
+        unit, decimal = self.unit_on_some, max(self.votes, key=self.votes.__getitem__, default=".")
+        if unit in ("a", "b", "c") or (_BARE_SCALE.fullmatch(unit) and unit.lower() in _POWERS):
+            return False
+        marked, bare = (np.abs(self.values(decimal, each)) for each in (unit, ""))
+        marked, bare = marked[marked > 0], bare[bare > 0]
+        if not len(marked) or not len(bare):
+            return True
+        if unit == "%" and bare.max() <= 1:
+            return False
+        return bool(bare.min() / _SAME_SIZE < np.median(marked) < bare.max() * _SAME_SIZE)
+
     def rows_in(self, unit: str) -> np.ndarray:
         return self._rows(self._shapes_in(unit)) | self.infinite
 
     def _shapes_in(self, unit: str) -> list[int]:
-        units = (unit, "") if is_currency(unit) else (unit,)
+        units = (unit, "") if is_currency(unit) or unit == self.optional_unit else (unit,)
         return [i for i, shape in self.shapes.items() if shape.unit in units]
 
     def values(self, decimal: str, unit: str) -> np.ndarray:
@@ -152,4 +186,4 @@ class NumberScan:
             else:
                 magnitudes = np.abs(cells.astype(float))
             values[rows] = -magnitudes if shape.negative else magnitudes
-        return values / 100 if unit == "%" else values
+        return values

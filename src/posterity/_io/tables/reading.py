@@ -14,17 +14,13 @@ from posterity._errors import PosterityError
 from posterity._io.tables.cells import CellTyper, as_text, kind_of
 from posterity._io.tables.delimited import text_rows
 from posterity._io.tables.headers import Row, find_table
-from posterity._io.tables.names import (
-    find_column,
-    find_columns,
-    match_columns,
-    shown,
-)
+from posterity._io.tables.names import find_column, find_columns, listed, match_columns, shown
 from posterity._io.tables.options import ReadOptions
 from posterity._io.tables.parquet import parquet_blocks
 from posterity._io.tables.sources import Source, open_source
+from posterity._io.tables.statistical import PROGRAMS, statistical_blocks
 from posterity._io.tables.text import JOIN, UNCALCULATED, pack, unpack
-from posterity._io.tables.workbooks import sheet_rows
+from posterity._io.tables.workbooks import WORKBOOKS, sheet_rows
 
 # The key in a frame's attrs by which an Encoder learns how its training file was written.
 CONVENTIONS = "posterity.conventions"
@@ -47,6 +43,8 @@ class Table:
     frame: pd.DataFrame
     notes: list[str]
     lines: np.ndarray
+    censoring: Mapping[str, np.ndarray]
+    """For each target that holds limits such as <0.5: -1 where the value is below, 1 above."""
     _cells: Cells = field(repr=False)
 
     def text(self, column: str) -> np.ndarray:
@@ -68,17 +66,19 @@ class Expected:
     """How the model's training file was written."""
     columns: Collection[str] | None = None
     """Columns to type as their cells show."""
-    if_present: Collection[str] = ()
-    """The same, for columns that the file need not have."""
     categorical: Collection[str] = ()
     """Columns that stay text."""
+    targets: Collection[str] = ()
+    """Typed in the same way, if the file has them. A cell such as <0.5 is censored there."""
+    task: str | None = None
+    """Regression or classification, if that is settled."""
 
     def kinds_among(self, names: list[str]) -> dict[str, str]:
         """The kinds that are settled, under the file's own names."""
         fixed = {}
         if self.kinds is not None or self.columns is not None:
             inferred = set(find_columns(names, self.columns or ()))
-            inferred.update(match_columns(names, self.if_present).values())
+            inferred.update(match_columns(names, self.targets).values())
             fixed = {name: "category" for name in names if name not in inferred}
         if self.kinds:
             fixed.update(zip(find_columns(names, self.kinds), self.kinds.values(), strict=True))
@@ -105,20 +105,26 @@ def read_chunks(
 def _tables(
     path: FilePath, options: ReadOptions, rows: int | None, expected: Expected
 ) -> Iterator[Table]:
-    kinds, conventions = expected.kinds or {}, expected.conventions
+    kinds, conventions = expected.kinds or {}, expected.conventions or {}
     notes: list[str] = []
     told: set[str] = set()
     fixed = None
-    with open_source(path, options, notes, whole=rows is None) as source:
-        known = [*kinds, *(expected.columns or ())]
-        delimiter, blocks = _blocks(source, options, rows, known, notes)
-        typer = CellTyper(options, delimiter=delimiter, conventions=conventions, reading=True)
+    with open_source(
+        path, options, notes, whole=rows is None, trained=conventions.get("encoding")
+    ) as source:
+        delimiter, blocks = _blocks(source, options, rows, expected, notes)
+        typer = CellTyper(
+            options, delimiter=delimiter, conventions=conventions, reading=True, task=expected.task
+        )
+        if inherited := [word for word in typer.missing if word not in options.missing]:
+            notes.append(f"As in training, {listed(inherited)} means an empty cell.")
         place = "row" if delimiter is None else "line"
         for lines, cells in blocks:
             if fixed is None:
                 fixed = expected.kinds_among(list(cells))
                 unused = set(fixed)
                 typer.earlier = _renamed(typer.earlier, list(cells))
+                typer.targets = list(match_columns(cells, expected.targets).values())
             if source.format == "xlsx":
                 _refuse_uncalculated(cells, lines, unused - {*find_columns(cells, kinds)})
             typed = typer.convert(cells, fixed, partial(_locate, place, lines))
@@ -127,11 +133,14 @@ def _tables(
                 fixed = {name: kind_of(series) or "category" for name, series in typed.items()}
                 steady = {"number": "float64", "boolean": "boolean"}
                 frame = frame.astype({n: steady[k] for n, k in fixed.items() if k in steady})
-            frame.attrs[CONVENTIONS] = typer.conventions
+            frame.attrs[CONVENTIONS] = typer.conventions | {
+                "encoding": options.encoding,
+                "unnamed": len(cells) if options.header_row == 0 else None,
+            }
             fresh = [note for note in dict.fromkeys(notes + typer.notes) if note not in told]
             told.update(fresh)
             typer.notes.clear()
-            yield Table(frame, fresh, lines, cells)
+            yield Table(frame, fresh, lines, typer.censoring, cells)
         if fixed is None:
             raise PosterityError(
                 f"{source.name} has a header but no rows of data. Check the export that made it."
@@ -163,16 +172,22 @@ def _renamed(conventions: Mapping[str, Any], names: list[str]) -> dict[str, Any]
 
 
 def _blocks(
-    source: Source, options: ReadOptions, rows: int | None, known: list[str], notes: list[str]
+    source: Source, options: ReadOptions, rows: int | None, expected: Expected, notes: list[str]
 ) -> tuple[str | None, Iterator[tuple[np.ndarray, Cells]]]:
     """The delimiter, if the file has one, and its blocks of line numbers and untyped cells."""
     if source.format == "parquet":
         return None, parquet_blocks(source, rows)
-    if source.format == "xlsx":
+    if source.format in PROGRAMS:
+        return None, statistical_blocks(source, rows, expected.kinds or {}, notes)
+    known = [*(expected.kinds or ()), *(expected.columns or ()), *expected.targets]
+    trained = expected.conventions or {}
+    if source.format in WORKBOOKS:
         delimiter, records = None, sheet_rows(source, options, known, notes)
     else:
-        delimiter, records = text_rows(source.text, options, notes)
-    names, body = find_table(records, options.header_row, known, notes)
+        delimiter, records = text_rows(
+            source.text, options, known, trained.get("delimiter") or "", notes
+        )
+    names, body = find_table(records, options.header_row, known, trained.get("unnamed"), notes)
     return delimiter, _packed(names, body, rows)
 
 

@@ -35,10 +35,19 @@ _UNPACKERS = {"application/gzip": gzip, "application/x-bzip2": bz2, "application
 _FORMATS = {
     "application/vnd.apache.parquet": "parquet",
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
+    "application/vnd.oasis.opendocument.spreadsheet": "ods",
     "application/zip": "xlsx",  # Any other archive has been unpacked.
 }
+# How the formats start that chardet does not know.
+_SIGNATURES = {
+    rb"\xd0\xcf\x11\xe0": "xls",
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": "dta",
+    rb"\0{12}\xc2\xea\x81\x60": "sas7bdat",
+    rb"HEADER RECORD\*{7}LIB": "xport",
+    rb"\$FL[23]@": "sav",
+    rb"(?s).{40}ASCII SPSS PORT FILE": "por",
+}
 _NOT_READ = {
-    rb"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected workbook",
     rb"%PDF": "a PDF document",
     rb"(?i)\s*<(\?xml|!doctype|html|table)": "an HTML or XML page",
     rb'\s*(\[\s*)?(\{\s*"|\[\s*\[)': "JSON",
@@ -52,14 +61,23 @@ class Source:
     file: IO[bytes]
     text: IO[str]
     format: str
+    encoding: str | None  # if the user named it
     whole: bool  # whether it is to be held in memory, so that the size limits apply
 
 
 @contextmanager
 def open_source(
-    path: str | os.PathLike[str], options: ReadOptions, notes: list[str], *, whole: bool
+    path: str | os.PathLike[str],
+    options: ReadOptions,
+    notes: list[str],
+    *,
+    whole: bool,
+    trained: str | None,
 ) -> Iterator[Source]:
-    """Open a table file, or standard input for "-". The format is told by content, not by name."""
+    """Open a table file, or standard input for "-". The format is told by content, not by name.
+
+    `trained` is the encoding that was named for the model's training file, if one was.
+    """
     piped = os.fspath(path) == "-"
     name = "standard input" if piped else os.fspath(path)
     try:
@@ -75,15 +93,15 @@ def open_source(
             if whole:
                 file.seek(limits.MAX_BYTES)
                 limits.check_size(name, limits.MAX_BYTES + len(file.read(1)))
-            format = options.format or _FORMATS.get(_media_type(file), "csv")
+            format = options.format or _format(file)
             encoding = options.encoding or "utf-8"
             if format in ("csv", "tsv"):
-                encoding = _text_encoding(file, name, options, notes)
+                encoding = _text_encoding(file, name, options, trained, notes)
             file.seek(0)
             # This codec also reads UTF-8 that has no byte-order mark.
             codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
             text = stack.enter_context(io.TextIOWrapper(file, codec, newline=""))
-            yield Source(name, file, text, format, whole)
+            yield Source(name, file, text, format, options.encoding, whole)
     except UnicodeError as error:
         raise PosterityError(
             f"{name} is not valid {encoding} text. Name its encoding with --encoding, or save it "
@@ -110,6 +128,14 @@ def _media_type(file: IO[bytes]) -> str:
     return str(chardet.detect(binary, include_encodings=["utf-8", "cp1252"])["mime_type"])
 
 
+def _format(file: IO[bytes]) -> str:
+    head = _head(file)
+    signed = (format for start, format in _SIGNATURES.items() if re.match(start, head))
+    format = next(signed, None) or _FORMATS.get(_media_type(file), "csv")
+    is_binary = format == "xlsx" and "xl/workbook.bin" in zipfile.ZipFile(file).namelist()
+    return "xlsb" if is_binary else format
+
+
 def _detected_encoding(file: IO[bytes]) -> str | None:
     """Judged by the distinct lines that are not ASCII, less the digits that would drown them."""
     head, lines = _head(file), dict[bytes, None]()
@@ -125,10 +151,10 @@ def _unpacked(file: IO[bytes], name: str) -> AbstractContextManager[IO[bytes]]:
     kind = _media_type(file)
     if kind in _UNPACKERS:
         return _UNPACKERS[kind].open(file)
-    if _FORMATS.get(kind) != "xlsx":
+    if _FORMATS.get(kind) not in ("xlsx", "ods"):
         return nullcontext(file)
     archive = zipfile.ZipFile(file)
-    if "[Content_Types].xml" in archive.namelist():
+    if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
         limits.check_size(name, sum(member.file_size for member in archive.infolist()))
         return nullcontext(file)
     members = [m for m in archive.namelist() if not re.search(r"/$|^__MACOSX/|(^|/)\.", m)]
@@ -143,7 +169,9 @@ def _unpacked(file: IO[bytes], name: str) -> AbstractContextManager[IO[bytes]]:
         raise PosterityError(f"Cannot unpack {name}: {error}. Unpack it first.") from error
 
 
-def _text_encoding(file: IO[bytes], name: str, options: ReadOptions, notes: list[str]) -> str:
+def _text_encoding(
+    file: IO[bytes], name: str, options: ReadOptions, trained: str | None, notes: list[str]
+) -> str:
     encoding = options.encoding or _detected_encoding(file)
     head = _head(file).removeprefix(codecs.BOM_UTF8)
     what = next((what for start, what in _NOT_READ.items() if re.match(start, head)), None)
@@ -152,5 +180,7 @@ def _text_encoding(file: IO[bytes], name: str, options: ReadOptions, notes: list
             f"{name} is {what or 'not a text table'}. Save the table as CSV, xlsx or Parquet."
         )
     if not (options.encoding or encoding.lower().startswith("utf")):
+        if trained and not trained.lower().startswith("utf"):
+            encoding = trained
         notes.append(f"The file is not UTF-8 and was read as {encoding}; --encoding changes that.")
     return encoding

@@ -38,6 +38,11 @@ def is_blank(cell: str) -> bool:
     return cell.strip().casefold() in MISSING_IN_VALUES or bool(SHEET_ERROR.fullmatch(cell.strip()))
 
 
+def is_empty_word(word: str) -> bool:
+    """Whether a tidied cell among words means that there is no value."""
+    return word in MISSING_IN_TEXT or bool(SHEET_ERROR.fullmatch(word))
+
+
 def pack(cells: Sequence[str]) -> str:
     packed = JOIN.join(cells)
     if packed.count(JOIN) >= len(cells):

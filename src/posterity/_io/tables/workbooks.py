@@ -1,10 +1,14 @@
-"""The rows of an xlsx sheet, as the text that a CSV file would hold."""
+"""The rows of a workbook's sheet, as the text that a CSV file would hold."""
 
 import re
 import warnings
+import zipfile
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
+from itertools import islice
 from typing import Any
 from xml.etree.ElementTree import iterparse
 
@@ -17,24 +21,32 @@ from posterity._io.tables.options import ReadOptions
 from posterity._io.tables.sources import Source
 from posterity._io.tables.text import UNCALCULATED
 
+WORKBOOKS = ("xlsx", "xlsb", "xls", "ods")
+
+Places = dict[int, list[int]]  # by line, the positions of some of its cells
+
+
+@dataclass(frozen=True, eq=False)
+class _Sheet:
+    title: str
+    visible: bool
+    rows: Callable[[], Iterable[Sequence[Any]]]
+    survey: Callable[[], tuple[Places, Places]]
+    """Finds the cells that are merged with the cell above, and those that await a formula."""
+
 
 def sheet_rows(
     source: Source, options: ReadOptions, known: Collection[str], notes: list[str]
 ) -> Iterator[Row]:
     """`known` are names that the header is expected to hold."""
-    openpyxl = require("openpyxl", extra="xlsx", purpose="Reading a workbook")
     decimal = options.decimal_mark or "."
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles and extensions, which are not read
-            book = openpyxl.load_workbook(source.file, read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # Some programs record a size that would cut the table.
-        sheet = _choose(book.worksheets, options.sheet, known, notes)
-        merged, uncalculated = _survey(book, sheet)
+        sheets = _xlsx_sheets(source) if source.format == "xlsx" else _other_sheets(source, notes)
+        sheet = _choose(sheets, options.sheet, known, notes)
+        merged, uncalculated = sheet.survey()
         above: dict[int, str] = {}
         width = 0
-        for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+        for line, values in enumerate(sheet.rows(), start=1):
             # A sheet does not store the empty cells that end a row.
             width = max(width, len(values))
             cells = {i: _text(value, decimal) for i, value in enumerate(values)}
@@ -45,16 +57,72 @@ def sheet_rows(
     except PosterityError:
         raise
     except (KeyError, ValueError, TypeError, IndexError, SyntaxError) as error:
-        raise PosterityError(
-            f"{source.name} is not a readable xlsx workbook ({error}). Save it again, or as CSV."
-        ) from error
+        raise _unreadable(source, error) from error
 
 
-def _survey(book: Any, sheet: Any) -> tuple[dict[int, list[int]], dict[int, list[int]]]:
-    """By line, the columns that are merged with the cell above, and those that await a formula.
+def _unreadable(source: Source, error: Exception) -> PosterityError:
+    return PosterityError(
+        f"{source.name} is not a readable {source.format} workbook ({error}). Save it again "
+        "without a password, or as CSV."
+    )
 
-    openpyxl tells neither unless it holds every cell in memory, twice.
-    """
+
+def _xlsx_sheets(source: Source) -> list[_Sheet]:
+    openpyxl = require("openpyxl", extra="xlsx", purpose="Reading a workbook")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about styles and extensions, which are not read
+        book = openpyxl.load_workbook(source.file, read_only=True, data_only=True)
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # Some programs record a size that would cut the table.
+    return [
+        _Sheet(
+            sheet.title,
+            sheet.sheet_state == "visible",
+            partial(sheet.iter_rows, values_only=True),
+            partial(_survey, book, sheet),
+        )
+        for sheet in book.worksheets
+    ]
+
+
+def _other_sheets(source: Source, notes: list[str]) -> list[_Sheet]:
+    """calamine reads xlsx too, but shows a formula that has no saved value as an empty cell."""
+    calamine = require("python_calamine", extra="xls", purpose=f"Reading .{source.format}")
+    try:
+        book = calamine.load_workbook(source.file)
+        sheets = [
+            (book.get_sheet_by_name(about.name), about.visible == calamine.SheetVisibleEnum.Visible)
+            for about in book.sheets_metadata
+            if about.typ == calamine.SheetTypeEnum.WorkSheet
+        ]
+    except calamine.CalamineError as error:
+        raise _unreadable(source, error) from error
+    if source.format == "ods" and re.search(
+        rb'rows-spanned="(?!1")', zipfile.ZipFile(source.file).read("content.xml")
+    ):
+        notes.append("A cell merged downwards fills only its first row. As xlsx it fills them all.")
+
+    def survey(sheet: Any) -> tuple[Places, Places]:
+        ranges = sheet.merged_cell_ranges or ()
+        return _merged((left, top + 1, bottom + 1) for (top, left), (bottom, _) in ranges), {}
+
+    return [
+        _Sheet(sheet.name, visible, partial(sheet.to_python, False), partial(survey, sheet))
+        for sheet, visible in sheets
+    ]
+
+
+def _merged(ranges: Iterable[tuple[int, int, int]]) -> Places:
+    """The cells below the first of each merged range, given as its column, top and bottom line."""
+    merged = defaultdict(list)
+    for column, top, bottom in ranges:
+        for line in range(top + 1, bottom + 1):
+            merged[line].append(column)
+    return merged
+
+
+def _survey(book: Any, sheet: Any) -> tuple[Places, Places]:
+    """openpyxl tells of merges and formulas only if it holds every cell in memory, twice."""
     from openpyxl.utils import range_boundaries
 
     merges, formulas, in_formula = [], {}, False
@@ -70,10 +138,8 @@ def _survey(book: Any, sheet: Any) -> tuple[dict[int, list[int]], dict[int, list
     # XlsxWriter stores 0 for every formula, and asks for them to be calculated on opening.
     stale = set(formulas.values()) == {"0"}
     stale = stale and b'fullCalcOnLoad="1"' in book._archive.read("xl/workbook.xml")
-    merged, uncalculated = defaultdict(list), defaultdict(list)
-    for column, top, _, bottom in map(range_boundaries, merges):
-        for line in range(top + 1, bottom + 1):
-            merged[line].append(column - 1)
+    merged = _merged((left - 1, top, end) for left, top, _, end in map(range_boundaries, merges))
+    uncalculated = defaultdict(list)
     for column, line, _, _ in (
         range_boundaries(at) for at, v in formulas.items() if stale or not v
     ):
@@ -82,8 +148,8 @@ def _survey(book: Any, sheet: Any) -> tuple[dict[int, list[int]], dict[int, list
 
 
 def _choose(
-    sheets: list[Any], wanted: str | int | None, known: Collection[str], notes: list[str]
-) -> Any:
+    sheets: list[_Sheet], wanted: str | int | None, known: Collection[str], notes: list[str]
+) -> _Sheet:
     titles = [sheet.title for sheet in sheets]
     if wanted is not None:
         for labels in (titles, range(1, len(sheets) + 1)):
@@ -94,7 +160,7 @@ def _choose(
             f"The workbook has no sheet {shown(wanted)}. Give --sheet one of {listed(titles, 20)}."
         )
     keys = set(map(name_key, known))
-    merits = {sheet: _merit(sheet, keys) for sheet in sheets if sheet.sheet_state == "visible"}
+    merits = {sheet: _merit(sheet, keys) for sheet in sheets if sheet.visible}
     chosen = max(merits, key=merits.__getitem__, default=sheets[0])
     if others := [sheet.title for sheet in merits if sheet is not chosen and any(merits[sheet])]:
         notes.append(
@@ -103,13 +169,12 @@ def _choose(
     return chosen
 
 
-def _merit(sheet: Any, keys: set[str]) -> tuple[bool, bool]:
-    """Whether a sheet has the wanted columns, or else is more than notes; whether it has cells."""
-    top = sheet.iter_rows(max_row=100, values_only=True)
-    rows = [cells for row in top if (cells := [name_key(v) for v in row if v is not None])]
-    if keys:
-        return any(keys <= set(row) for row in rows), bool(rows)
-    return sum(len(row) > 1 for row in rows) > 1, bool(rows)
+def _merit(sheet: _Sheet, keys: set[str]) -> tuple[bool, bool, bool]:
+    """Whether a sheet has the wanted columns, whether it is more than notes, and is not empty."""
+    top = islice(sheet.rows(), 100)
+    rows = [cells for row in top if (cells := [name_key(v) for v in row if v not in (None, "")])]
+    is_table = sum(len(row) > 1 for row in rows) > 1
+    return bool(keys) and any(keys <= set(row) for row in rows), is_table, bool(rows)
 
 
 def _text(value: object, decimal: str) -> str:
@@ -117,6 +182,8 @@ def _text(value: object, decimal: str) -> str:
         return str(pd.Timedelta(value))
     if not isinstance(value, float):
         return "" if value is None else str(value)
+    if value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
     # A true number must not look as if it had a thousands mark.
     text = repr(value)
     return (text + "0" * bool(re.search(r"\.\d{3}$", text))).replace(".", decimal)
