@@ -12,6 +12,7 @@ from posterity._encoding.rows import Dataset, Rows
 from posterity._engine.problem import Problem
 from posterity._engine.program import advance, new_chain
 from posterity._families import Support
+from posterity._families.blended import Ties
 from posterity._families.lognormal import LogNormalByMean
 from posterity._methods.mclmc import MCLMC, _Chains
 from posterity._model.model import BoundModel, Model
@@ -29,6 +30,7 @@ COLUMNS = (
     Curve.of(np.array([0.0, 1.0]), 5, 2),
     Curve.of(np.r_[_BELL, 20 + _BELL], 3, 3, "time"),
     Levels(40, "group"),
+    Curve.of(_BELL, 4, 2, squash=(0.7, 0.2)),
 )
 
 
@@ -41,15 +43,16 @@ class Case(NamedTuple):
     learns_scales: bool = True
 
 
+_TIES = Ties(0.1, 2.0, -0.5)
 FAMILIES = {
     "gaussian": Case(families.Gaussian("input", resolution=0.1), 2),
     "gaussian, one learned sd": Case(families.Gaussian(HalfNormal(2)), layers=0),
     "student_t": Case(families.StudentT("input", resolution=0.1), 2),
     "student_t, known df": Case(families.StudentT(GammaPrecision(2, 1), df=4), layers=0),
     "lognormal": Case(LogNormalByMean("input", resolution=0.1)),
-    "mixture": Case(families.Mixture(resolution=0.1), 2),
-    "positive_mixture": Case(families.PositiveMixture(resolution=0.1, spread=0.7)),
-    "hurdle": Case(families.Hurdle(resolution=0.1, spread=(0.7, 1.5), typical_exposure=2), 2),
+    "mixture": Case(families.Mixture(resolution=0.1, _ties=_TIES), 2),
+    "positive_mixture": Case(families.PositiveMixture(resolution=0.1, spread=0.7, _ties=_TIES)),
+    "hurdle": Case(families.Hurdle(resolution=0.1, spread=(0.7, 1.5), typical_exposure=2, _ties=_TIES), 2),
     "gamma": Case(families.Gamma("input", resolution=0.05)),
     "beta": Case(families.Beta("input", resolution=0.02)),
     "beta, one concentration": Case(families.Beta(resolution=0.02), layers=0),

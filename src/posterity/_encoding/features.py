@@ -86,6 +86,11 @@ class NumberCoder(_Numbers):
             centred = np.arcsinh(centred / self.squash)
         return (centred - self.mean) / self.sd
 
+    @property
+    def unsquashing(self) -> tuple[float, float] | None:
+        """(a, b) such that sinh(a × its feature + b) is linear in the raw value, if it squashes."""
+        return (self.sd, self.mean) if self.squash else None
+
     def grid(self, n: int) -> np.ndarray:
         if not self.squash:
             return np.linspace(self.low, self.high, n)

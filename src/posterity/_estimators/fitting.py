@@ -14,7 +14,7 @@ from posterity._encoding.rows import Dataset, Rows, float_dtype, numeric
 from posterity._encoding.targets import check_classes
 from posterity._engine.runner import Execution
 from posterity._errors import PosterityError
-from posterity._estimators import checking, conformal, labels, rehearsal
+from posterity._estimators import checking, conformal, labels, rehearsal, splitting
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.plan import FitPlan, encoder_for, method_for, plans_for
@@ -22,8 +22,8 @@ from posterity._estimators.roles import Roles, log_exposure, resolved, typed
 from posterity._estimators.settings import Settings
 from posterity._estimators.single import SingleFit
 from posterity._estimators.stragglers import without_stragglers
-from posterity._findings import Reader
-from posterity._findings.tables import Censored, ChoseLikelihood, RolesUnmodelled
+from posterity._findings import Finding, Reader
+from posterity._findings.tables import Censored, ChoseLikelihood, MembersWeighed, RolesUnmodelled
 from posterity._methods.base import Method
 from posterity._predictive import conformal_scores
 from posterity._workflow.fit import infer
@@ -101,10 +101,8 @@ def _fit(
 
     if plan is None:
         plans = plans_for(settings, rows, classes, encoder, sized_for or len(rows))
-        plan = plans[name := rehearsal.best_held_out(plans, settings, rows, encoder)]
-        if classes is None and settings.likelihood == "auto":
-            others = [other for other in plans if other != name]
-            findings.insert(0, ChoseLikelihood(name=name, over=others))
+        plan, chosen = _settled(plans, settings, seen, roles, rows, encoder)
+        findings = chosen + findings
     if settings.has_own_network and (encoder.grouping or encoder.time):
         findings.insert(0, RolesUnmodelled())
     likelihood, scaling = plan.family, None
@@ -124,6 +122,10 @@ def _fit(
         # At the mode the noise is too small, by as much as the network overfits.
         posterior = cast("LaplacePosterior", posterior).calibrate()
 
+    process = None
+    if plan.process is not None:
+        process = plan.fit_process(encoder, rows, settings.seed).widened(plan.process.widening)
+
     if method._name == "auto":  # A refit on fewer rows must use the method that it chose here.
         plan = replace(
             plan, method=method_for(replace(settings, method=posterior.method), plan.rows)
@@ -140,6 +142,8 @@ def _fit(
         findings=tuple(findings),
         notes=(*encoder.notes, *(finding.sentence(Reader("estimator")) for finding in findings)),
         scaling=scaling,
+        process=process,
+        process_weight=0.0 if plan.process is None else plan.process.weight,
     )
     if not held.any():
         return fitted
@@ -147,3 +151,29 @@ def _fit(
     return replace(
         fitted, conformal_scores=conformal_scores(fitted.predict(unseen.X), unseen.target)
     )
+
+
+def _settled(
+    plans: dict[str, FitPlan],
+    settings: Settings,
+    table: Labelled,
+    roles: Roles,
+    rows: Rows,
+    encoder: Encoder,
+) -> tuple[FitPlan, list[Finding]]:
+    """The plan to carry out, and notes on how it was chosen."""
+    first = next(iter(plans.values()))
+    plan, others, notes = replace(first, process=None), [], list[Finding]()
+    if len(plans) > 1 or first.process is not None:
+        try:
+            split = splitting.splits_for(roles, table, rows.X, settings.seed)[0]()
+        except PosterityError:  # Too few rows or groups to spare any.
+            pass
+        else:
+            plan = rehearsal.settled(plans, settings, rows, encoder, split)
+            others = [name for name in plans if name != plan.family.name]
+    if not table.classifies and settings.likelihood == "auto":
+        notes.append(ChoseLikelihood(name=plan.family.name, over=others))
+    if plan.process is not None:
+        notes.append(MembersWeighed(process=plan.process.weight))
+    return plan, notes

@@ -25,7 +25,9 @@ from posterity._families import (
     Family,
     Gaussian,
     Likelihood,
+    Link,
     Ordinal,
+    Support,
     as_family,
 )
 from posterity._methods.auto import Auto
@@ -34,8 +36,10 @@ from posterity._methods.mclmc import MCLMC
 from posterity._methods.registry import at_effort, traits_of
 from posterity._model.model import Model
 from posterity._model.networks import MLP, Linear
-from posterity._model.table.sizing import table_network
+from posterity._model.table.sizing import table_columns, table_network
 from posterity._priors import Normal
+from posterity._process.inputs import MOST_LEVELS, Inputs
+from posterity._process.process import Process, fit_process
 
 EFFORTS = {"quick": 0, "default": 1, "thorough": 2}
 
@@ -49,8 +53,14 @@ _PLAIN = {"mixture": "gaussian", "positive_mixture": "gamma"}
 
 # The network. `_model/table/sizing.py` gives it its curves and the sizes of its weights.
 _LANES, _LAYERS = 16, 1
+# How far a long-tailed column's raw line goes on beyond its values, in ranges of them. Through a
+# logarithm, a long line would grow exponentially.
+_REACH, _REACH_THROUGH_A_LINK = 2.0, 0.3
 # The prior sd of a user's own MLP, under a method that settles on one optimum.
 _FIXED_SD = 1.5
+
+# The Gaussian process serves the targets whose range it can respect.
+_PROCESS_SUPPORTS = (Support.REAL, Support.POSITIVE)
 
 # The work: chains, their steps and their Adam steps, by effort.
 _EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
@@ -58,6 +68,16 @@ _CHAINS, _STEPS, _WARM_START = (2, 4, 8), (2000, 4000, 16_000), (300, 500, 1000)
 _DRAWS = 200
 _ROWS_FOR_FEWER_CHAINS = 10_000
 _REHEARSAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=300, draws=30)
+
+
+@saved_as("table.ProcessPlan")
+@dataclass(frozen=True)
+class ProcessPlan:
+    """The Gaussian process that is mixed with the network. A rehearsal settles both numbers."""
+
+    weight: float = 0.5
+    widening: float = 1.0
+    """The factor on its error bars."""
 
 
 @saved_as("table.FitPlan")
@@ -75,11 +95,13 @@ class FitPlan:
     """The table network's width, unless the likelihood has too many outputs for it."""
     layers: int = _LAYERS
     """Its dense layers. With none it is a generalised linear model."""
+    process: ProcessPlan | None = None
 
     def __str__(self) -> str:
         return (
             f"likelihood: {self.likelihood!r}\n"
             f"network: {self.lanes} lanes and {self.layers} dense, for {self.rows:,} rows\n"
+            f"Gaussian process: a weight of {self.process.weight if self.process else 0:.2f}\n"
             f"work: {self.method!r}"
         )
 
@@ -87,9 +109,14 @@ class FitPlan:
     def family(self) -> Family:
         return as_family(self.likelihood)
 
-    def shortened(self) -> Self:
-        """One short chain, for a rehearsal."""
-        return replace(self, method=_REHEARSAL)
+    def shortened(self, rows: int) -> Self:
+        """One short chain, for a rehearsal on that many rows."""
+        return replace(self, method=_REHEARSAL, rows=rows)
+
+    def fit_process(self, encoder: Encoder, rows: Rows, seed: int) -> Process:
+        positive = self.family.support is Support.POSITIVE
+        inputs = Inputs(table_columns(encoder, rows.X, len(rows), straight=True))
+        return fit_process(inputs, rows, positive, seed)
 
     def model(self, settings: Settings, family: Family, rows: Rows, encoder: Encoder) -> Model:
         """`family` and `rows` are in the model's units."""
@@ -99,14 +126,14 @@ class FitPlan:
         if settings.has_own_network:
             prior = {"*": Normal(sd=_FIXED_SD, fan_in=isinstance(own, MLP))}
             return Model(own, family, prior if fixed and isinstance(own, MLP | Linear) else None)
+        reach = _REACH if family.link is Link.IDENTITY else _REACH_THROUGH_A_LINK
         network = table_network(
-            encoder,
-            rows.X,
+            table_columns(encoder, rows.X, self.rows, straight=not self.layers, reach=reach),
             family.heads(rows.y.shape[1]),
             self.rows,
-            straight=not self.layers,
-            learns_scales=not fixed,
             lanes=self.lanes,
+            layers=self.layers,
+            learns_scales=not fixed,
         )
         return Model(network, family)
 
@@ -140,10 +167,26 @@ def plans_for(
         method_for(settings, size),
         0 if isinstance(settings.network, Straight) else _LAYERS,
     )
+    may_mix = _may_mix(settings, rows, encoder)
     return {
-        name: FitPlan(family.options, method, size, _LANES, layers)
+        name: FitPlan(
+            family.options,
+            method,
+            size,
+            _LANES,
+            layers,
+            ProcessPlan() if may_mix and family.support in _PROCESS_SUPPORTS else None,
+        )
         for name, family in _families(settings, rows, classes, encoder).items()
     }
+
+
+def _may_mix(settings: Settings, rows: Rows, encoder: Encoder) -> bool:
+    """The process knows of no role, and a user who names a part of the model gets just that."""
+    named = settings.network is not None or (settings.method, settings.likelihood) != ("auto",) * 2
+    roles = encoder.grouping, encoder.time, rows.offset is not None, rows.censoring is not None
+    has_inputs = any(count <= MOST_LEVELS for count in encoder.levels)
+    return has_inputs and rows.y.shape[1] == 1 and not (named or any(roles))
 
 
 def linear(settings: Settings) -> Settings:

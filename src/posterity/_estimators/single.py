@@ -14,7 +14,8 @@ from posterity._codec import saved_as
 from posterity._estimators.fitted import Fitted
 from posterity._families import Scaling
 from posterity._posterior.posterior import Posterior
-from posterity._predictive import Component, Predictive, transform, with_conformal
+from posterity._predictive import Component, Predictive, mix, transform, with_conformal
+from posterity._process.process import Process
 
 
 @saved_as("table.SingleFit")
@@ -23,6 +24,17 @@ class SingleFit(Fitted):
     """Its posterior is over encoded columns and the scaled target, at an exposure of one."""
 
     scaling: Scaling | None = None
+    process: Process | None = None
+    """A second member, in the same units as the network."""
+    process_weight: float = 0.0
+
+    @property
+    def members(self) -> list[tuple[Belief, float]]:
+        """The network's belief, and the process if it has any weight, each with its weight."""
+        network, weight = self.posterior._belief, self.process_weight
+        if self.process is None:
+            return [(network, 1.0)]
+        return [(network, 1 - weight)] * (weight < 1) + [(self.process, weight)]
 
     def predict_encoded(self, frame: pd.DataFrame, features: np.ndarray) -> Predictive:
         pred = transform(
@@ -38,7 +50,9 @@ class SingleFit(Fitted):
 
     def predict_scaled(self, features: np.ndarray) -> Predictive:
         """In the model's units, at an exposure of one."""
-        return self.posterior._belief.predict(features)
+        beliefs, weights = zip(*self.members, strict=True)
+        preds = [belief.predict(features) for belief in beliefs]
+        return preds[0] if len(preds) == 1 else mix(preds, weights)
 
     def with_belief(self, belief: Belief) -> Self:
         posterior = Posterior(belief, self.posterior._run, self.posterior.diagnose())
@@ -50,9 +64,16 @@ class SingleFit(Fitted):
         return list(map(self.with_belief, belief.parts())) if isinstance(belief, Draws) else []
 
     def thinned(self, count: int, rng: np.random.Generator) -> Self:
-        return self.with_belief(self.posterior._belief.thinned(count, rng))
+        if self.process is None:
+            return self.with_belief(self.posterior._belief.thinned(count, rng))
+        drawn = int(count * self.process_weight + rng.random())
+        process = self.process.thinned(drawn, rng) if drawn else None
+        network = self.posterior._belief.thinned(max(1, count - drawn), rng)
+        return replace(self.with_belief(network), process=process, process_weight=drawn / count)
 
     def at_most(self, count: int, rng: np.random.Generator) -> Self:
+        if self.process is not None:
+            return self.thinned(count, rng)
         return self.with_belief(self.posterior._belief.at_most(count, rng))
 
     @property

@@ -50,4 +50,4 @@ def _for_one(y: np.ndarray, rows: Rows) -> tuple[str, ...]:
         return ("mixture",)
     if whole and y.min() == _SMALL_COUNT and len(ordinary) == len(y):
         return (amounts, "negative_binomial")
-    return (amounts,) if len(ordinary) == len(y) else (amounts, "mixture")
+    return (amounts, "mixture") if y.min() > 0 or len(ordinary) < len(y) else (amounts,)

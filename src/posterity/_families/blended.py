@@ -1,15 +1,24 @@
-"""What the mixtures share: three parts, whose shifts, scales and shares follow the input."""
+"""What the mixtures share: three parts, whose shifts, scales and shares follow the input.
+
+The density hardly sees a part that is rare and very wide, though it can rule the variance, nor a
+mean that misses a few rows, since a wide part then takes them in. So the estimators add a little
+of a second score, `moment_score`, which sees only the mean and the variance of the whole. Both
+scores are at their best at the true law, and the second fades as the rows grow.
+"""
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from posterity._codec import saved_as
+from posterity._encoding.rows import Rows
 from posterity._families.base import Family, Params
 from posterity._families.heads import Head, Role
+from posterity._families.scaling import far_targets
 from posterity._jax import Array, jax, jnp
 
 Values = Any  # arrays of JAX or of NumPy, as `xp` is
@@ -19,7 +28,34 @@ Named = dict[str, Values]
 _SHAPE_SD = 0.3
 # Lest a part too rare for any row to show it rule the variance.
 _CEILINGS = {"log_ratio": 4.0}
+_MOST_TIE, _TIE_BY_ROOT_ROWS = 0.1, 1.5
+_REACH = 500
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
+
+
+@saved_as("likelihood.Ties")
+class Ties(NamedTuple):
+    """What holds a mixture to the rows that it is fitted to. The estimators set them."""
+
+    tie: float = 0.0
+    """The weight of the moment score."""
+    most_shift: float = 3.0
+    knee: float = 0.0
+    """For amounts: how far a part of log y may lie from the bulk, and the log of the sd at which it
+    begins to level off. They bound how much can hide in a tail that no row has shown."""
+
+
+def tie_for(rows: Rows) -> float:
+    """The moment score needs every value seen, and one mistyped value would rule it."""
+    if rows.censoring is not None or far_targets(rows.y).any():
+        return 0.0
+    return min(_MOST_TIE, _TIE_BY_ROOT_ROWS / float(np.sqrt(rows.weight.sum())))
+
+
+def moment_score(error: Array, variance: Array) -> Array:
+    """A Gaussian's log density, up to a constant. It levels off beyond about 30 sds, so that a
+    chain's first steps do not overflow."""
+    return -_REACH * jnp.log1p(error**2 / (2 * _REACH * variance)) - jnp.log(variance) / 2
 
 
 class Part(NamedTuple):
@@ -57,6 +93,14 @@ def bounded(x: Values, reach: float) -> Values:
 @dataclass(frozen=True)
 class Blended(Family):
     resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
+    _ties: Ties = field(default=Ties(), kw_only=True, repr=False)
+
+    def constants(self, targets: int) -> dict[str, np.ndarray]:
+        ties = {name: np.full(targets, value) for name, value in self._ties._asdict().items()}
+        return super().constants(targets) | ties
+
+    def structure(self) -> Self:
+        return replace(super().structure(), _ties=Ties())
 
     @abstractmethod
     def _parts(self, xp: ModuleType, named: Named) -> list[Part]:

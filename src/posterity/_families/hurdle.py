@@ -17,7 +17,7 @@ from posterity._families.base import (
     column,
     register,
 )
-from posterity._families.blended import Named
+from posterity._families.blended import Named, Ties
 from posterity._families.heads import Head, Heads
 from posterity._families.positive_mixture import BEND_PRIOR, PositiveMixture
 from posterity._jax import Array, jax, jnp
@@ -42,6 +42,7 @@ class Hurdle(Likelihood):
     spread: float | Sequence[float] = field(default=1.0, kw_only=True)
     bend: Setting = field(default=BEND_PRIOR, kw_only=True)
     typical_exposure: float | Sequence[float] = field(default=1.0, kw_only=True)
+    _ties: Ties = field(default=Ties(), kw_only=True, repr=False)
 
 
 @register("hurdle", "likelihood.Hurdle")

@@ -13,11 +13,14 @@ from posterity._families.blended import (
     Blended,
     Named,
     Part,
+    Ties,
     Values,
     bounded,
     levelled,
     log_shares,
+    moment_score,
     shape_heads,
+    tie_for,
 )
 from posterity._families.heads import Head, Heads, Role
 from posterity._families.scaling import (
@@ -46,6 +49,7 @@ class Mixture(Likelihood):
     """
 
     resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
+    _ties: Ties = field(default=Ties(), kw_only=True, repr=False)
 
 
 @register("mixture", "likelihood.Mixture")
@@ -65,7 +69,8 @@ class MixtureFamily(Blended, Mixture):
         scaling = standardising(rows.y, rows.weight)
         step = self.constants(rows.y.shape[1])["resolution"]
         step = (step if step.any() else steps(rows.y)) / scaling.factor
-        scaled = replace(self, resolution=np.maximum(step, LEAST_RESOLUTION).tolist())
+        resolution = np.maximum(step, LEAST_RESOLUTION).tolist()
+        scaled = replace(self, resolution=resolution, _ties=Ties(tie_for(rows)))
         return Prepared(scaled, scaling, findings)
 
     def _parts(self, xp: ModuleType, named: Named) -> list[Part]:
@@ -82,11 +87,17 @@ class MixtureFamily(Blended, Mixture):
     def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         named = self._named(outputs, params)
         df = jnp.asarray(named["df_minus_2"]) + 2
+        parts, mean = self._parts(jnp, named), named["mean"]
         terms = [
             share + student_log_density((y - centre) / scale, df) - jnp.log(scale)
-            for share, centre, scale in self._parts(jnp, named)
+            for share, centre, scale in parts
         ]
-        return jax.nn.logsumexp(jnp.stack(terms), axis=0)
+        seconds = [
+            jnp.exp(share) * (scale**2 * df / named["df_minus_2"] + (centre - mean) ** 2)
+            for share, centre, scale in parts
+        ]
+        score = moment_score(y - mean, sum(seconds))
+        return jax.nn.logsumexp(jnp.stack(terms), axis=0) + named["tie"] * score
 
     def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
         named = self._named(outputs, params)

@@ -21,11 +21,14 @@ from posterity._families.blended import (
     Blended,
     Named,
     Part,
+    Ties,
     Values,
     bounded,
     levelled,
     log_shares,
+    moment_score,
     shape_heads,
+    tie_for,
 )
 from posterity._families.heads import Head, Heads, Role
 from posterity._families.scaling import (
@@ -41,8 +44,7 @@ from posterity._jax import Array, jax, jnp
 from posterity._priors import LogNormal
 
 BEND_PRIOR = LogNormal(0.0, 2.0)
-# Of log y. They bound how much of the mean can hide in a tail that no row has shown.
-_MOST_SHIFT, _MOST_LOG_SD = 3.0, 0.8
+_ROOM_ABOVE_THE_KNEE = 0.8
 
 
 @register("positive_mixture", "likelihood.PositiveMixture")
@@ -82,7 +84,11 @@ class PositiveMixture(Blended):
         step = self.constants(rows.y.shape[1])["resolution"]
         step = step if step.any() else steps(rows.y) / np.nanmedian(positive, axis=0)
         resolution = np.maximum(step, LEAST_RESOLUTION * spread).tolist()
-        scaled = replace(self, resolution=resolution, spread=spread.tolist())
+        logs = np.log(positive / self._typical_stretch(rows))
+        extent = max(np.nanmax(logs - np.nanmedian(logs, axis=0)), spread.max())
+        widest = np.clip(np.nanstd(logs, axis=0).max(), extent / 4, None).clip(max=1)
+        ties = Ties(tie_for(rows), 1.5 * float(extent), float(np.log(widest)))
+        scaled = replace(self, resolution=resolution, spread=spread.tolist(), _ties=ties)
         return Prepared(scaled, Scaling.by(factor), findings)
 
     @property
@@ -123,20 +129,30 @@ class PositiveMixture(Blended):
     def _parts(self, xp: ModuleType, named: Named) -> list[Part]:
         log_sd, shares = named["log_sd"] + xp.log(named["spread"]), log_shares(xp, named)
         logs = [log_sd, log_sd + named["log_ratio_1"], log_sd + named["log_ratio_2"]]
-        sds = [xp.exp(levelled(xp, log, 0, _MOST_LOG_SD)) for log in logs]
+        sds = [xp.exp(levelled(xp, log, named["knee"], _ROOM_ABOVE_THE_KNEE)) for log in logs]
         variances = [sd**2 + named["resolution"] ** 2 / 12 for sd in sds]
-        shifts = [0.0, *(bounded(sds[0] * named[f"shift_{k}"], _MOST_SHIFT) for k in (1, 2))]
+        most = named["most_shift"]
+        shifts = [0.0, *(bounded(sds[0] * named[f"shift_{k}"], most) for k in (1, 2))]
         each = list(zip(shares, shifts, variances, strict=True))
         whole = sum(xp.exp(share + shift + variance / 2) for share, shift, variance in each)
         centre = self._log_mean(xp, named) - xp.log(whole)
         return [Part(share, centre + shift, xp.sqrt(variance)) for share, shift, variance in each]
 
     def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
+        named = self._named(outputs, params)
+        parts, log_mean = self._parts(jnp, named), self._log_mean(jnp, named)
         terms = [
             share + normal_log_density((jnp.log(y) - centre) / scale) - jnp.log(scale)
-            for share, centre, scale in self._parts(jnp, self._named(outputs, params))
+            for share, centre, scale in parts
         ]
-        return jax.nn.logsumexp(jnp.stack(terms), axis=0) - jnp.log(y)
+        # The moment score is of y / mean, and these are the parts' own means on that scale.
+        sizes = [jnp.exp(centre + scale**2 / 2 - log_mean) for _, centre, scale in parts]
+        seconds = [
+            jnp.exp(share) * (size**2 * jnp.expm1(scale**2) + (size - 1) ** 2)
+            for (share, _, scale), size in zip(parts, sizes, strict=True)
+        ]
+        score = moment_score(y * jnp.exp(-log_mean) - 1, sum(seconds)) - log_mean
+        return jax.nn.logsumexp(jnp.stack(terms), axis=0) - jnp.log(y) + named["tie"] * score
 
     def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:
         terms = [

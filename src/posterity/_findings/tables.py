@@ -34,6 +34,18 @@ class OrderUnused(Finding, code="order_unused"):
     remedy = for_python("To use their order, list them in order=.")
 
 
+class MembersWeighed(Finding, code="members_weighed"):
+    process: float
+    fact = (
+        "On held-out rows a Gaussian process earned {process:.0%} of the weight, and the network "
+        "{network:.0%}."
+    )
+
+    @property
+    def network(self) -> float:
+        return 1 - self.process
+
+
 class RolesUnmodelled(Caution, code="roles_unmodelled"):
     fact = "Only the default network gives new groups and later times their extra uncertainty."
     remedy = "Leave out `network` to get it."

@@ -33,6 +33,7 @@ _MEAN, _LOG_MEAN, _LOGITS = Argument("mean"), Argument("log_mean"), Argument("lo
 _STEP, _DF = Argument("", "resolution", None), Argument("", "df_minus_2")
 _SCALE = (Argument("log_sd", "noise_sd"), _STEP)
 _SHAPE = [Argument(f"{name}_{k}") for name in ("shift", "log_ratio", "log_odds") for k in (1, 2)]
+_SHAPE += [Argument("", name, None) for name in ("tie", "most_shift", "knee")]
 _SPREAD = (Argument("", "spread", None), Argument("", "spread"))
 _POSITIVE = (_LOG_MEAN, *_SCALE, Argument("", "bend"), *_SHAPE, *_SPREAD)
 _COUNTS = (_LOG_MEAN, Argument("", "baseline", absent=(1.0,)))

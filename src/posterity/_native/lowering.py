@@ -141,7 +141,7 @@ def input_members(plan: Plan, X: np.ndarray, most_pairs: int = 0) -> Members:
         codes = np.where(known, X[:, index], column.count).astype(np.int32)
         level.append(plan.term_row[index] + codes.clip(0, column.count))
     for index, curve in plan.curves.items():
-        knots, x = curve.knots, X[:, index]
+        knots, x = curve.raw(np, curve.knots), curve.raw(np, X[:, index].astype(float))
         before = (np.searchsorted(knots, x, "right") - 1).clip(0, len(knots) - 2).astype(np.int32)
         part = ((x - knots[before]) / np.diff(knots)[before]).clip(0, 1).astype(np.float32)
         if part.any():

@@ -47,7 +47,7 @@ def chains(posterior: Any, /, X: Any, *, ax: Axes | None = None) -> Axes:
     if not isinstance(belief, Draws):
         raise PosterityError("This fit has no chains of one model. Fit it with a sampler.")
     if hasattr(posterior, "predict_dist"):
-        means = draw_means(posterior.predict_dist(X))
+        means = draw_means(posterior._network_alone().predict_dist(X))
     else:
         means = draw_means(belief.predict(inputs(X, belief.input_shape)))
     series = means.reshape(*belief.positions.shape[:2], -1)

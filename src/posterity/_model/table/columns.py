@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from types import ModuleType
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +16,9 @@ Role = Literal["input", "group", "time"]
 
 # In ranges of the training values.
 _BEYOND = np.array([0.03, 0.1, 0.3, 1.0, 3.0])
-_STRAIGHT_SDS = 3.0
+# A column with values beyond the second gets a line that levels off at the first, and a raw one.
+_STRAIGHT_SDS, _LONG_TAIL_SDS = 3.0, 4.0
+_MOST_SQUASHED_STEP = 0.6
 _BY_DISTANCE = 0.5
 _LEAST_KNOTS, _MOST_KNOTS = 12, 48
 _WIDE_GAP = 1 / 12
@@ -53,33 +56,77 @@ class Curve(ByValue):
     hidden_terms: int
     """How many of the first terms also feed the hidden units."""
     role: Role = "input"
+    squash: tuple[float, float] | None = None
+    """If the encoder drew in this column's tails: (a, b) such that sinh(a x + b) is linear in the
+    raw value. The terms are then linear between the knots in that, and not in x."""
+    has_raw_line: bool = False
+    """Whether the last term is a line in the raw value, as least squares would use."""
 
     def __post_init__(self) -> None:
         rising = self.knots.ndim == 1 and len(self.knots) > 1 and (np.diff(self.knots) > 0).all()
         if not (rising and self.basis.shape == (len(self.knots), max(self.terms, 1))):
             raise PosterityError("A curve needs rising knots, and each term's value at each knot.")
-        if not (np.isfinite(self.knots).all() and np.isfinite(self.basis).all()):
+        if not (np.isfinite(self.raw(np, self.knots)).all() and np.isfinite(self.basis).all()):
             raise PosterityError("A curve needs finite knots, and rows at more than one of them.")
 
     @property
     def terms(self) -> int:
         return self.basis.shape[1]
 
+    def raw(self, xp: ModuleType, x: Any) -> Any:
+        """Encoded values or knots, on the scale on which the terms are interpolated."""
+        return _unsquashed(xp, x, self.squash)
+
     @classmethod
-    def of(cls, values: np.ndarray, modes: int, hidden_modes: int, role: Role = "input") -> "Curve":
-        """With at most `modes` cosines; a line alone if that is zero."""
+    def of(
+        cls,
+        values: np.ndarray,
+        modes: int,
+        hidden_modes: int,
+        role: Role = "input",
+        *,
+        squash: tuple[float, float] | None = None,
+        reach: float = 1.0,
+    ) -> "Curve":
+        """With at most `modes` cosines; if that is zero, a line in the raw value alone.
+
+        The raw line goes on straight for `reach` ranges beyond the values, and is then flat.
+        """
         if len(values) > _MOST_SORTED_ROWS:
             some = np.random.default_rng(0).choice(values, _MOST_SORTED_ROWS, replace=False)
             values = np.append(some, [values.min(), values.max()])
-        knots = _knots(values, modes, role)
-        place = np.interp(values, knots, np.arange(len(knots)))
+        knots = _knots(values, modes, role, squash)
+        raw_values, raw_knots = (_unsquashed(np, x.astype(float), squash) for x in (values, knots))
+        place = np.interp(raw_values, raw_knots, np.arange(len(knots)))
         left = np.minimum(place.astype(int), len(knots) - 2)
         shares = np.bincount(np.r_[left, left + 1], np.r_[left + 1 - place, place - left])
+        shares /= len(values)
         terms = min(len(knots), modes + 2) if modes and len(knots) > 2 else 1
         hidden = min(terms, hidden_modes + 2 if hidden_modes else 1)
         beyond = _BEYOND * np.ptp(knots)
         all_knots = np.concatenate([knots[0] - beyond[::-1], knots, knots[-1] + beyond])
-        return cls(all_knots, _basis(all_knots, shares / len(values), terms, role), hidden, role)
+        basis = _basis(all_knots, shares, terms, role)
+
+        line = _standardised(_unsquashed(np, all_knots, squash), shares)
+        inner = line[len(_BEYOND) : -len(_BEYOND)]
+        if len(knots) == 2 or (squash is None and np.abs(inner).max() <= _LONG_TAIL_SDS):
+            return cls(all_knots, basis, hidden, role)
+        line = line.clip(inner[0] - reach * np.ptp(inner), inner[-1] + reach * np.ptp(inner))
+        if not modes:
+            return cls(all_knots, line[:, None], hidden, role, squash)
+        return cls(all_knots, np.column_stack([basis, line]), hidden, role, squash, True)
+
+
+def _unsquashed(xp: ModuleType, x: Any, squash: tuple[float, float] | None) -> Any:
+    # The bound keeps the result within single precision.
+    return x if squash is None else xp.sinh(xp.clip(squash[0] * x + squash[1], -80, 80))
+
+
+def _standardised(all_knots: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    knots = all_knots[len(_BEYOND) : -len(_BEYOND)]
+    centre = shares @ knots
+    sd = np.ptp(knots) / 2 if len(knots) == 2 else np.sqrt(shares @ (knots - centre) ** 2)
+    return (all_knots - centre) / sd
 
 
 def _basis(all_knots: np.ndarray, shares: np.ndarray, terms: int, role: Role) -> np.ndarray:
@@ -89,10 +136,10 @@ def _basis(all_knots: np.ndarray, shares: np.ndarray, terms: int, role: Role) ->
     `shares` are those of the training rows, at each knot within their range.
     """
     knots = all_knots[len(_BEYOND) : -len(_BEYOND)]
-    centre = shares @ knots
-    sd = np.ptp(knots) / 2 if len(knots) == 2 else np.sqrt(shares @ (knots - centre) ** 2)
-    z = (all_knots - centre) / sd
-    excess = np.maximum(np.abs(z) - _STRAIGHT_SDS, 0)
+    z = _standardised(all_knots, shares)
+    farthest = np.abs(z[len(_BEYOND) : -len(_BEYOND)]).max()
+    straight = max(_STRAIGHT_SDS, farthest) if farthest <= _LONG_TAIL_SDS else _STRAIGHT_SDS
+    excess = np.maximum(np.abs(z) - straight, 0)
     line = z - np.sign(z) * (excess - np.log1p(excess))
     if terms == 1:
         return line[:, None]
@@ -114,7 +161,9 @@ def _basis(all_knots: np.ndarray, shares: np.ndarray, terms: int, role: Role) ->
     return np.column_stack([line, np.pi * np.sqrt(outside / 2), walk])
 
 
-def _knots(values: np.ndarray, modes: int, role: Role) -> np.ndarray:
+def _knots(
+    values: np.ndarray, modes: int, role: Role, squash: tuple[float, float] | None
+) -> np.ndarray:
     distinct = np.unique(values).astype(float)
     if len(distinct) <= 2:
         return distinct if len(distinct) == 2 else distinct[0] + np.array([0.0, 1.0])
@@ -129,6 +178,10 @@ def _knots(values: np.ndarray, modes: int, role: Role) -> np.ndarray:
     gaps = np.diff(distinct)
     wide = np.flatnonzero((gaps > np.ptp(distinct) * _WIDE_GAP) & (gaps > 2.5 * np.median(gaps)))
     inside = [np.linspace(distinct[i], distinct[i + 1], 5) for i in wide]
+    if squash is not None and len(knots) < len(distinct):
+        # A long tail has few quantiles, and needs more knots to follow the squashed value.
+        steps = np.ceil(squash[0] * np.diff(knots) / _MOST_SQUASHED_STEP).astype(int)
+        inside += map(np.linspace, knots[:-1], knots[1:], steps + 1)
     return np.unique(np.concatenate([knots, *inside]).astype(np.float32)).astype(float)
 
 

@@ -123,11 +123,13 @@ class TableNetwork(Network):
         sizes = np.array([len(curve.knots) for curve in curves])
         knots = np.array(
             [
-                np.pad(c.knots, (0, sizes.max() - n), "edge")
+                np.pad(c.raw(np, c.knots), (0, sizes.max() - n), "edge")
                 for c, n in zip(curves, sizes, strict=True)
             ]
         )
         x = X[np.array(list(plan.curves))]
+        for row in (row for row, curve in enumerate(curves) if curve.squash):
+            x = x.at[row].set(curves[row].raw(jnp, x[row]))
         left = (jnp.sum(x[:, None] >= knots[..., None], axis=1) - 1).clip(0, sizes[:, None] - 2)
         low, high = (jnp.take_along_axis(jnp.asarray(knots), left + i, axis=1) for i in (0, 1))
         share = jnp.clip((x - low) / (high - low), 0, 1)

@@ -26,6 +26,7 @@ class Sizes:
     # By the kind of term, against a line's.
     curve: float = 0.3
     level: float = 1.0
+    raw: float = 0.2
     # Of the location's own terms for a role.
     group: float = 0.4
     drift: float = 0.3
@@ -158,10 +159,16 @@ class _Rules:
         sizes, rows = self.sizes, (row + np.arange(column.terms)[:, None]) * self.width
         hidden = np.arange(len(self._noisy), self.width if self.layers else 0)
         if isinstance(column, Curve):
+            rows, raw = np.split(rows, [column.terms - column.has_raw_line])
             kinds = [
                 ("line", rows[:1], rows[:1], fan),
                 ("curve", rows[1:], rows[1 : column.hidden_terms], fan * sizes.curve),
             ]
+            if len(raw):
+                # A few far rows decide this line, so it feeds the location alone, and its scale
+                # is free to vanish or to grow.
+                lanes, scale = np.flatnonzero(~self._noisy), self.scale(sizes.spread, ("raw", None))
+                yield raw + lanes, fan * sizes.raw * self._head_sds[lanes], scale
         else:
             hidden = hidden[: max(2, sizes.most_level_weights // column.count)]
             kinds = [("level", rows, rows, fan * sizes.level)]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from posterity._encoding.encoder import Encoder
+from posterity._encoding.features import NumberCoder
 from posterity._families import Heads, Role
 from posterity._model.table import columns
 from posterity._model.table.columns import Column, Curve, Levels
@@ -14,26 +15,23 @@ from posterity._model.table.prior import Sizes
 _ROWS_A_MODE = 6
 _LEAST_MODES, _MOST_HIDDEN_MODES, _TIME_MODES = 4, 10, 64
 _LEAST_HIDDEN_UNITS, _LANES = 10, 16
-_LAYERS = 1
 # With milder hidden layers, chains stay near an additive fit and miss interactions.
 _SIZES = Sizes(curve=0.6, direct=0.4, hidden=1.5, dense=3.0, output=2.0, spread=1.4)
 _FLOOR, _ROWS_FOR_HALF_THE_FLOOR = 0.6, 15
 
 
-def table_network(
-    encoder: Encoder,
-    X: np.ndarray,
-    heads: Heads,
-    rows: int,
-    *,
-    straight: bool = False,
-    learns_scales: bool = True,
-    lanes: int = _LANES,
-) -> TableNetwork:
-    """Curves gain terms one at a time as `rows` grow. If `straight`, a generalised linear model."""
+def table_columns(
+    encoder: Encoder, X: np.ndarray, rows: int, *, straight: bool = False, reach: float = 2.0
+) -> tuple[Column, ...]:
+    """Curves gain terms one at a time as `rows` grow. If `straight`, each is a raw line alone."""
     roles: dict[int, columns.Role] = {encoder.groups[c][0]: "group" for c in encoder.grouping}
     if encoder.time is not None:
         roles[encoder.groups[encoder.time][0]] = "time"
+    squashes = {
+        encoder.groups[name][0]: coder.unsquashing
+        for name, coder in encoder.coders.items()
+        if isinstance(coder, NumberCoder)
+    }
     modes = int(rows / X.shape[1] / _ROWS_A_MODE)
 
     def column(index: int, levels: int) -> Column:
@@ -41,17 +39,27 @@ def table_network(
         if levels:
             return Levels(levels, role)
         own = _TIME_MODES if role == "time" else max(_LEAST_MODES, modes)
-        return Curve.of(X[:, index], 0 if straight else own, min(modes, _MOST_HIDDEN_MODES), role)
+        terms = 0 if straight else own, min(modes, _MOST_HIDDEN_MODES)
+        return Curve.of(X[:, index], *terms, role, squash=squashes.get(index), reach=reach)
 
-    sizes = Sizes() if straight else _SIZES
-    # Each idle column that escapes shrinkage costs about a row.
-    floor = _FLOOR / sizes.direct / (1 + _ROWS_FOR_HALF_THE_FLOOR * X.shape[1] / rows)
+    return tuple(column(*each) for each in enumerate(encoder.levels))
+
+
+def table_network(
+    columns: tuple[Column, ...],
+    heads: Heads,
+    rows: int,
+    *,
+    lanes: int,
+    layers: int,
+    learns_scales: bool = True,
+) -> TableNetwork:
+    sizes = _SIZES if layers else Sizes()
+    # The floor keeps a small effect from being shrunk to nothing. It also lets each idle column
+    # fit some noise, so it falls as the columns come near the rows in number.
+    floor = _FLOOR / sizes.direct / (1 + _ROWS_FOR_HALF_THE_FLOOR * len(columns) / rows)
     lanes = max(lanes, int(np.sum(~heads.of(Role.SHAPE))) + _LEAST_HIDDEN_UNITS)
+    width = -(-lanes // _LANES) * _LANES
     return TableNetwork(
-        tuple(column(*each) for each in enumerate(encoder.levels)),
-        heads.each,
-        width=-(-lanes // _LANES) * _LANES,
-        layers=0 if straight else _LAYERS,
-        learns_scales=learns_scales,
-        sizes=replace(sizes, floor=floor),
+        columns, heads.each, width, layers, learns_scales, replace(sizes, floor=floor)
     )

@@ -43,7 +43,10 @@ enum {
     SHIFTS,
     RATIOS = 6,
     ODDS = 8,
-    UNIT = 10,
+    TIE = 10,
+    MOST_SHIFT,
+    KNEE,
+    UNIT,
     LOG_UNIT,
     ZERO,
     LOG_EXPOSURE,
@@ -139,6 +142,17 @@ INLINE V blended(Part *part, const V *share, V *blame, V divisor) {
     return top + vlog(sum / divisor);
 }
 
+// The moment score of `_families/blended.py`, times `tie`. With u = error^2 / (2 R variance) it is
+// -tie (R log(1 + u) + log(variance) / 2), so for pull = tie / (1 + u):
+//   d/dmean = pull error / variance,   d/dvariance = (pull R u - tie / 2) / variance.
+INLINE Part moment_score(V error, V variance, V tie) {
+    const float reach = 500;
+    V inverse = 1 / variance, half_square = 0.5f * error * error * inverse;
+    V u = half_square * (1 / reach), pull = tie / (1 + u);
+    return (Part){-tie * (reach * vlog1p(u) + 0.5f * vlog(variance)), all(1),
+                  pull * error * inverse, (pull * half_square - 0.5f * tie) * inverse};
+}
+
 // Part k lies at MEAN + sd (shift_k - middle), where middle = sum_k share_k shift_k. So
 //   d/dshift_k = sd (by_mean_k - share_k by_mean), with by_mean the sum over the parts,
 // and log odds k also moves `middle`, by share_k (shift_k - middle). LOG_SD acts through every
@@ -161,6 +175,23 @@ INLINE V mixture(const Cell *c) {
         part[k] = student_part(error, own[k] + floor, 2 + excess, &by_df[k]);
     }
     V value = blended(part, share, blame, all(1));
+    V by_shape = excess * (blame[0] * by_df[0] + blame[1] * by_df[1] + blame[2] * by_df[2]);
+
+    // The variance of the whole is sum_k share_k second_k, with second_k = tails variance_k +
+    // away_k^2. The moment score's slopes through it are added to those of each part.
+    V tails = 1 + 2 / excess, second[PARTS], away[PARTS], whole = all(0), within = all(0);
+    UNROLLED for (int k = 0; k < PARTS; k++) {
+        away[k] = sd * (shift[k].value - middle), within += share[k] * (own[k] + floor);
+        whole += share[k] * (second[k] = tails * (own[k] + floor) + away[k] * away[k]);
+    }
+    Part score = moment_score(c->y - argument(c, MEAN), whole, argument(c, TIE));
+    UNROLLED for (int k = 0; k < PARTS; k++) {
+        V by_second = score.by_variance * share[k];
+        part[k].by_mean += by_second * 2 * away[k];
+        part[k].by_variance += by_second * tails;
+        blame[k] += by_second * (second[k] - whole);
+    }
+
     V by_mean = part[0].by_mean + part[1].by_mean + part[2].by_mean;
     V by_log_sd = 2 * own[0] * part[0].by_variance;
     UNROLLED for (int k = 1; k < PARTS; k++) {
@@ -172,10 +203,10 @@ INLINE V mixture(const Cell *c) {
               blame[k] - share[k] * (1 + by_mean * sd * (shift[k].value - middle)));
         by_log_sd += by_ratio + by_shift * shift[k].value;
     }
-    slope(c, MEAN, by_mean);
+    slope(c, MEAN, by_mean + score.by_mean);
     slope(c, LOG_SD, by_log_sd);
-    slope(c, LOG_SHAPE, excess * (blame[0] * by_df[0] + blame[1] * by_df[1] + blame[2] * by_df[2]));
-    return value;
+    slope(c, LOG_SHAPE, by_shape - score.by_variance * within * (tails - 1));
+    return value + score.value;
 }
 
 // Part k of log y lies at log(mean) - log(whole) + shift_k, where whole = sum_k mass_k and mass_k =
@@ -191,26 +222,48 @@ INLINE V positive_mixture(const Cell *c, V *by_offset) {
 
     V log_sd = argument(c, LOG_SD) + argument(c, LOG_UNIT), share[PARTS], blame[PARTS];
     V ratio[PARTS] = {{0}, argument(c, RATIOS), argument(c, RATIOS + 1)};
-    V own[PARTS], variance[PARTS], mass[PARTS], sd = all(0), whole = all(0);
+    V own[PARTS], variance[PARTS], height[PARTS], mass[PARTS], sd = all(0), whole = all(0);
     V floor = floor_variance(c);
     Sloped shift[PARTS] = {{{0}, {0}}}, log_scale[PARTS];
     Part part[PARTS];
     mixture_shares(c, share);
     UNROLLED for (int k = 0; k < PARTS; k++) {
-        log_scale[k] = levelled(log_sd + ratio[k], 0, 0.8f);
+        log_scale[k] = levelled(log_sd + ratio[k], argument(c, KNEE)[0], 0.8f);
         V scale = vexp(log_scale[k].value);
         own[k] = scale * scale, variance[k] = own[k] + floor;
         if (k)
-            shift[k] = bounded(sd * argument(c, SHIFTS + k - 1), 3);
+            shift[k] = bounded(sd * argument(c, SHIFTS + k - 1), argument(c, MOST_SHIFT)[0]);
         else
             sd = scale;
-        whole += mass[k] = share[k] * vexp(shift[k].value + 0.5f * variance[k]);
+        height[k] = vexp(shift[k].value + 0.5f * variance[k]);
+        whole += mass[k] = share[k] * height[k];
     }
-    V error = vlog(c->y * base.value * whole / mean.value) - c->offset;
+    V over = c->y * base.value / mean.value * vexp(-c->offset), error = vlog(over * whole);
     UNROLLED for (int k = 0; k < PARTS; k++) {
         part[k] = normal_part(c, error - shift[k].value, variance[k]);
     }
     V value = blended(part, share, blame, where(c->side == 0, c->y, all(1))), by_log_sd = all(0);
+
+    // The moment score is of y / mean. Part k's own mean is size_k times the whole's, so the
+    // variance of y / mean is sum_k share_k second_k, with second_k = size_k^2 (exp(variance_k) - 1)
+    // + (size_k - 1)^2. Its slopes through that are added to those of each part.
+    V tie = one_if(c->side == 0) * argument(c, TIE);
+    V size[PARTS], grown[PARTS], second[PARTS], spread = all(0);
+    UNROLLED for (int k = 0; k < PARTS; k++) {
+        size[k] = height[k] / whole, grown[k] = exp_excess(variance[k]) + variance[k];
+        second[k] = size[k] * size[k] * grown[k] + (size[k] - 1) * (size[k] - 1);
+        spread += share[k] * second[k];
+    }
+    Part score = moment_score(over - 1, spread, tie);
+    UNROLLED for (int k = 0; k < PARTS; k++) {
+        V by_second = score.by_variance * share[k];
+        V by_size = by_second * 2 * size[k] * (size[k] * grown[k] + size[k] - 1 - spread);
+        part[k].by_mean += by_size;
+        part[k].by_variance += 0.5f * by_size + by_second * size[k] * size[k] * (grown[k] + 1);
+        blame[k] += by_second * (second[k] - spread * (2 * size[k] - 1));
+    }
+    value += score.value + tie * vlog(over / c->y);
+
     V by_mean = part[0].by_mean + part[1].by_mean + part[2].by_mean, pull = by_mean / whole;
     UNROLLED for (int k = 0; k < PARTS; k++) {
         V by_ratio = own[k] * (2 * part[k].by_variance - pull * mass[k]) * log_scale[k].slope;
@@ -222,6 +275,7 @@ INLINE V positive_mixture(const Cell *c, V *by_offset) {
         slope(c, RATIOS + k - 1, by_ratio);
         slope(c, ODDS + k - 1, blame[k] - share[k] * (1 - by_mean) - pull * mass[k]);
     }
+    by_mean += score.by_mean * over - tie;
     V steep = one_if(bend + along > -60) * mean.slope / mean.value, rate = base.slope / base.value;
     *by_offset = by_mean;
     slope(c, MEAN, by_mean * steep * unit / rate);

@@ -1,0 +1,1 @@
+"""A Gaussian process on a table, held as random Fourier features. It needs only NumPy and SciPy."""
