@@ -19,6 +19,7 @@ from posterity._encoding.rows import row_weights
 from posterity._encoding.targets import read_limits
 from posterity._errors import PosterityError
 from posterity._estimators import checking, trial
+from posterity._estimators.drift import drift_of
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.fitting import fit_table
 from posterity._estimators.labelled import Labelled, target_frame
@@ -57,6 +58,25 @@ class TableEstimator(BaseEstimator):
     def diagnose(self, X: Any = None, y: Any = None) -> Diagnosis:
         """Whether to trust the fit. Sharper when given rows that it was not trained on."""
         return self._diagnose(X, y)
+
+    def drift(self, X: Any) -> pd.DataFrame:
+        """Which columns of new rows have moved from the training rows. It needs no target.
+
+        The result has a row for each column that the model uses, the most changed first:
+
+        - `drifted`: the change is both too large for chance and large enough to matter. Later
+          dates and new groups do not count.
+        - `changed`: the share of the values that would have to move to restore the training mix.
+        - `shift`: the move of the mean, in training sds.
+        - `new`: the share of rows with a new level, or a value beyond the training range.
+        - `empty`, `empty_before`: the share of empty cells, here and in training.
+
+        `attrs["outside"]` is the share of the rows that lie outside the training data.
+        `attrs["predictions"]` gives, for each target or class, the average prediction here
+        (`mean`) and in training (`mean_before`), and their gap in training sds (`shift`).
+        """
+        frame = self._new_rows(X)
+        return drift_of(self._record, frame)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `posterity.load` and the command line."""

@@ -18,12 +18,15 @@ from posterity._checks.diagnosis import Diagnosis, judged
 from posterity._checks.extent import Extent
 from posterity._codec import to_tree
 from posterity._encoding.encoder import Encoder, column_names
+from posterity._encoding.profile import Profile
 from posterity._encoding.rows import float_dtype
 from posterity._estimators.plan import FitPlan
 from posterity._estimators.roles import Roles, log_exposure, typed
 from posterity._estimators.settings import Settings
 from posterity._findings import Finding
 from posterity._io import storage
+from posterity._io.tables.cells import CellTyper, by_label
+from posterity._io.tables.names import find_column
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Predictive
 
@@ -48,6 +51,8 @@ class Fitted(ABC):
     conformal_scores: np.ndarray | None = None
     summary: Mapping[str, Any] | None = None
     """What the command line measured at fit time, for the report."""
+    profile: Profile | None = None
+    """Of the training rows. None in a refit, and for a file of format 1 or 2."""
 
     def predict(self, frame: pd.DataFrame) -> Predictive:
         """In the target's own units, or with its labels, at each row's exposure."""
@@ -91,15 +96,32 @@ class Fitted(ABC):
     def features(self, frame: pd.DataFrame) -> np.ndarray:
         return self.encoder.transform(frame).astype(float_dtype(), copy=False)
 
-    def offset(self, frame: pd.DataFrame) -> np.ndarray | None:
-        """The logarithm of each row's exposure."""
-        if self.roles.exposure is None:
-            return None
+    def positions(self, frame: pd.DataFrame) -> dict[str, int]:
+        """Where each column of `kinds` stands in a frame."""
+        found = {name: at for one in self.encoders for name, at in one.positions(frame).items()}
+        return found | {
+            name: self._position(frame, name) for name in self.kinds if name not in found
+        }
+
+    def typed(self, frame: pd.DataFrame) -> dict[str, pd.Series]:
+        """Those columns, each read as its kind."""
+        cells = {name: frame.iloc[:, at] for name, at in self.positions(frame).items()}
+        typer = CellTyper(conventions=self.encoder.conventions)
+        return typer.convert(cells, self.kinds, by_label(frame.index))
+
+    def _position(self, frame: pd.DataFrame, name: str) -> int:
+        """Of a column that has a role, and that the encoder therefore leaves out."""
         (names, named), inputs = column_names(frame), self.encoder.inputs
         by_name = (named and self.encoder.named) or set(inputs) <= set(names)
-        if not by_name and len(names) == len(inputs):
-            frame = frame.set_axis(inputs, axis=1)
-        return log_exposure(typed(frame, self.roles.exposure, self.encoder.conventions))
+        names = names if by_name or len(names) != len(inputs) else inputs
+        return names.index(find_column(names, name))
+
+    def offset(self, frame: pd.DataFrame) -> np.ndarray | None:
+        """The logarithm of each row's exposure."""
+        if (name := self.roles.exposure) is None:
+            return None
+        column = frame.iloc[:, [self._position(frame, name)]].set_axis([name], axis=1)
+        return log_exposure(typed(column, name, self.encoder.conventions))
 
     def diagnose(self) -> Diagnosis:
         diagnosis = self.posterior.diagnose()

@@ -15,6 +15,7 @@ from posterity._encoding.targets import check_classes
 from posterity._engine.runner import Execution
 from posterity._errors import PosterityError
 from posterity._estimators import checking, conformal, labels, rehearsal, splitting
+from posterity._estimators.drift import profile_of
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.plan import FitPlan, encoder_for, method_for, plans_for
@@ -47,7 +48,9 @@ def fit_table(
     classes = labels.classes_of(table, settings.order) if table.classifies else None
     remarks = check_classes(table.target) if table.classifies and settings.order is None else []
     fitted = _fit(settings, table, classes, None, checkpoint, executor, sized_for)
-    return checking.with_training(replace(fitted, notes=(*fitted.notes, *remarks)), table)
+    profile = profile_of(fitted, table.X.iloc[table.weights > 0])
+    fitted = replace(fitted, notes=(*fitted.notes, *remarks), profile=profile)
+    return checking.with_training(fitted, table)
 
 
 def fit_unchecked(settings: Settings, table: Labelled) -> Fitted:

@@ -13,6 +13,7 @@ from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.run import Run
 from posterity._codec import OwnCode, Tagged, loads, saved_as
 from posterity._encoding.encoder import Encoder
+from posterity._encoding.profile import Profile
 from posterity._errors import PosterityError
 from posterity._estimators.fitted import Fitted
 from posterity._posterior.posterior import Posterior
@@ -41,6 +42,7 @@ class StackFit(Fitted):
             classes=first.classes,
             target_names=first.target_names,
             notes=first.notes,
+            profile=Profile.mixed([member.profile for member in members], weights),
             members=tuple(replace(one, conformal_scores=None, summary=None) for one in members),
             weights=weights,
         )

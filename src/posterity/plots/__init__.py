@@ -5,6 +5,7 @@ from posterity.plots._curves import bands, noise, prior_draws, widths
 from posterity.plots._effects import contrast, effect, importance
 from posterity.plots._fits import chains, curvature, scoreboard
 from posterity.plots._survival import survival
+from posterity.plots._waterfall import waterfall
 
 __all__ = [
     "bands",
@@ -19,5 +20,6 @@ __all__ = [
     "prior_draws",
     "scoreboard",
     "survival",
+    "waterfall",
     "widths",
 ]
