@@ -52,7 +52,9 @@ FAMILIES = {
     "lognormal": Case(LogNormalByMean("input", resolution=0.1)),
     "mixture": Case(families.Mixture(resolution=0.1, _ties=_TIES), 2),
     "positive_mixture": Case(families.PositiveMixture(resolution=0.1, spread=0.7, _ties=_TIES)),
-    "hurdle": Case(families.Hurdle(resolution=0.1, spread=(0.7, 1.5), typical_exposure=2, _ties=_TIES), 2),
+    "hurdle": Case(
+        families.Hurdle(resolution=0.1, spread=(0.7, 1.5), typical_exposure=2, _ties=_TIES), 2
+    ),
     "gamma": Case(families.Gamma("input", resolution=0.05)),
     "beta": Case(families.Beta("input", resolution=0.02)),
     "beta, one concentration": Case(families.Beta(resolution=0.02), layers=0),

@@ -4,9 +4,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from posterity._decisions.subject import chosen_outputs
 from posterity._errors import PosterityError
 from posterity._predictive import Predictive
-from posterity._decisions.subject import chosen_outputs
+
 # Rows closer than this share of the typical distance between candidates are near-copies.
 _NEAR = 0.1
 # In sds. On few rows a network is so unsure at the edges that a whole sd sends every run there.

@@ -20,7 +20,9 @@ def _is_range(values: Any) -> bool:
 
 
 def _choices(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )
 
 
 def is_box(candidates: Any) -> bool:

@@ -36,7 +36,9 @@ def choose(
     pred = prediction.linearised(belief.covariance, belief.link(), tiled)
     mean, variance = np.moveaxis(by_chunk(pred, _moments), -1, 0)
     kept = acquisition.wanted_outputs(pred, mean.shape[1], target, sign)
-    noise = np.maximum(np.sqrt(mean) if pred.classes is not None else acquisition.noise_of(pred), 1e-12)
+    noise = np.maximum(
+        np.sqrt(mean) if pred.classes is not None else acquisition.noise_of(pred), 1e-12
+    )
     # A sampled position stands for several, and so counts as if its noise were smaller.
     noise = noise[:, kept] * np.sqrt(np.repeat(shares, sizes))[:, None]
     starts = np.cumsum(sizes) - sizes

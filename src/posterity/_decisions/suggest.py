@@ -117,7 +117,10 @@ def _report_repeats(subject: Subject, features: np.ndarray, labels: pd.Index) ->
     hashes = row_hashes(features)
     past = [rows.smallest for rows in subject.diagnosis._seen.training_inputs]
     for repeats, what in (
-        (np.isin(hashes, np.concatenate([hashes[:0], *past])), "a row that the model was fitted on"),
+        (
+            np.isin(hashes, np.concatenate([hashes[:0], *past])),
+            "a row that the model was fitted on",
+        ),
         (pd.Index(hashes).duplicated(), "an earlier suggestion"),
     ):
         if repeats.any():

@@ -62,7 +62,9 @@ class Linearised(ABC):
         """Refuse to differentiate an example that takes this many numbers."""
         width, alternative = self.heads.width, 'Use subset="last_layer" or smaller examples'
         what = f"The covariance of {width:,} outputs at one position"
-        fewer = "Wrap the network to return only the outputs that matter, such as some tokens' logits"
+        fewer = (
+            "Wrap the network to return only the outputs that matter, such as some tokens' logits"
+        )
         memory.check(what, 3 * width**2, self.memory_gb, fewer)
         memory.check("One row's Jacobian", 3 * numbers, self.memory_gb, alternative)
 

@@ -60,7 +60,9 @@ class Tiled:
             wanted += list(marks[own])
         tiles = list(_in_tiles(self.point, tiles))
         ends = np.cumsum([count(tile) for tile in tiles])
-        marked = [np.stack(wanted[end - count(t) : end]) for t, end in zip(tiles, ends, strict=True)]
+        marked = [
+            np.stack(wanted[end - count(t) : end]) for t, end in zip(tiles, ends, strict=True)
+        ]
         return Tiled(tiles, marked, self.point)
 
     def index(self) -> Any:

@@ -245,7 +245,8 @@ INLINE V positive_mixture(const Cell *c, V *by_offset) {
     V value = blended(part, share, blame, where(c->side == 0, c->y, all(1))), by_log_sd = all(0);
 
     // The moment score is of y / mean. Part k's own mean is size_k times the whole's, so the
-    // variance of y / mean is sum_k share_k second_k, with second_k = size_k^2 (exp(variance_k) - 1)
+    // variance of y / mean is sum_k share_k second_k, with second_k = size_k^2 (exp(variance_k) -
+    // 1)
     // + (size_k - 1)^2. Its slopes through that are added to those of each part.
     V tie = one_if(c->side == 0) * argument(c, TIE);
     V size[PARTS], grown[PARTS], second[PARTS], spread = all(0);

@@ -22,8 +22,8 @@ typedef struct {
     float spread, floor;
 } Scale;
 
-// Entries of the position that share a scale. They fill `length` neighbouring lanes in each of `rows`
-// successive rows of the buffer. Each weight is centre + scale * multiplier * entry.
+// Entries of the position that share a scale. They fill `length` neighbouring lanes in each of
+// `rows` successive rows of the buffer. Each weight is centre + scale * multiplier * entry.
 typedef struct {
     Size start, place, rows, length, scale;
 } Stretch;

@@ -103,7 +103,8 @@ typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
 #ifdef __clang__
 #define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define PICK(a, b, ...) __builtin_shuffle(a, b, (int __attribute__((vector_size(sizeof(a))))){__VA_ARGS__})
+#define PICK(a, b, ...) \
+    __builtin_shuffle(a, b, (int __attribute__((vector_size(sizeof(a))))){__VA_ARGS__})
 #endif
 
 #define EVERY_OTHER_4(i) i, i + 2, i + 4, i + 6

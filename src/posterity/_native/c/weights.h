@@ -11,7 +11,8 @@ INLINE void set_stretch(const Stretch *s, const Network *n, const float *positio
     const float *multiplier = n->model->multiplier + s->start, *z = position + s->start;
     const Size length = s->length, width = n->model->width;
     float *w = n->weights + s->place;
-    for (Size row = s->rows; row--; w += width, centre += width, multiplier += length, z += length) {
+    for (Size row = s->rows; row--;
+         w += width, centre += width, multiplier += length, z += length) {
         if (length == 1)
             *w = *centre + scale * *multiplier * *z;
         else if (length < 8)
@@ -58,16 +59,19 @@ INLINE float pull_stretch(const Stretch *s, const Network *n, const float *by_we
         if (length == 1)
             sum += (*g = scale * *multiplier * *by_w) * *z;
         else if (length < 8)
-            for (Size i = 0; i < length; i++) sum += (g[i] = scale * multiplier[i] * by_w[i]) * z[i];
+            for (Size i = 0; i < length; i++)
+                sum += (g[i] = scale * multiplier[i] * by_w[i]) * z[i];
         else
             for (Size next = 0; next < length; next += 8) {
                 Size i = next < length - 8 ? next : length - 8;
                 Octet own = OCTET(g + i) = scale * OCTET(multiplier + i) * OCTET(by_w + i);
-                sums += own * OCTET(z + i) * OCTET(unseen + 8 - (next - i)); // An overlap counts once.
+                sums +=
+                    own * OCTET(z + i) * OCTET(unseen + 8 - (next - i)); // An overlap counts once.
             }
     }
     if (length < 8) return sum;
-    return ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7]));
+    return ((sums[0] + sums[4]) + (sums[1] + sums[5])) +
+           ((sums[2] + sums[6]) + (sums[3] + sums[7]));
 }
 
 // The steps of `set_weights` in reverse. It overwrites parts of `by_weights`.
