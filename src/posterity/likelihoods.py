@@ -3,6 +3,7 @@
 from posterity._families import (
     Bernoulli,
     Beta,
+    Binomial,
     Categorical,
     Custom,
     Gamma,
@@ -14,11 +15,13 @@ from posterity._families import (
     Ordinal,
     Poisson,
     StudentT,
+    ZeroInflated,
 )
 
 __all__ = [
     "Bernoulli",
     "Beta",
+    "Binomial",
     "Categorical",
     "Custom",
     "Gamma",
@@ -30,4 +33,5 @@ __all__ = [
     "Ordinal",
     "Poisson",
     "StudentT",
+    "ZeroInflated",
 ]

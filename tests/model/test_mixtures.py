@@ -37,8 +37,8 @@ class Law(NamedTuple):
         return self.zero + self.blend("cdf", y)
 
     def exposed(self, times):
-        """The odds of an amount grow so many times, and so does the mean."""
-        zero = self.zero / (self.zero + times * (1 - self.zero))
+        """The rate of amounts grows so many times, and so does the mean."""
+        zero = self.zero**times
         stretch = times * (1 - self.zero) / (1 - zero)
         return Law([stats.lognorm(*p.args, scale=stretch * p.median()) for p in self.parts], zero)
 
@@ -204,3 +204,13 @@ def test_a_ceiling_that_is_marked_as_censoring_is_no_point_mass():
     y = np.random.default_rng(0).normal(size=100).clip(max=0.5)
     assert [f.code for f in Mixture().prepared(Rows.of(y, y)).findings] == ["point_mass"]
     assert not Mixture().prepared(Rows.of(y, y, right_censored=y == 0.5)).findings
+
+
+def test_the_chance_of_no_claim_falls_exponentially_with_the_exposure():
+    rng, rows = np.random.default_rng(0), 2000
+    years, x = rng.uniform(0.1, 5, rows), rng.normal(size=rows)
+    y = rng.gamma(2 * rng.poisson(years), 100)
+    regressor = po.BayesianRegressor(effort="quick", exposure=1).fit(np.c_[x, years], y)
+    none = regressor.predict_dist(np.array([[0.0, 0.5], [0.0, 5]])).cdf(0)
+    # The rate has a standard error of about 0.04.
+    np.testing.assert_allclose(-np.log(none) / [0.5, 5], 1, atol=0.12)

@@ -60,16 +60,20 @@ FAMILIES = {
     "beta, one concentration": Case(families.Beta(resolution=0.02), layers=0),
     "poisson": Case(families.Poisson(baseline=(3, 1e4)), 2),
     "negative_binomial": Case(families.NegativeBinomial(baseline=(3, 1e6)), 2),
+    "zero_inflated": Case(families.ZeroInflated(baseline=(3, 1e3)), 2),
+    "binomial": Case(families.Binomial(), 2),
     "bernoulli": Case(families.Bernoulli()),
     "categorical": Case(families.Categorical(5)),
     "ordinal": Case(families.Ordinal(5)),
 }
+_MONOTONE = (Curve.of(_BELL, 5, 2, direction=1), Levels(5), Curve.of(_BELL**3, 4, 2, direction=-1))
 _NOISY = families.Gaussian("input")
 SHAPES = {
     "wide and deep": Case(_NOISY, width=48, layers=3),
     "more classes than a vector holds": Case(families.Categorical(21), width=32),
     "no lane to spare": Case(families.Categorical(16), layers=0),
     "one category": Case(_NOISY, columns=(Levels(1),), learns_scales=False),
+    "monotone": Case(families.Hurdle(resolution=0.1), columns=_MONOTONE, layers=2),
     "one number": Case(_NOISY, columns=COLUMNS[:1], layers=2),
 }
 CASES = {
@@ -82,7 +86,9 @@ CASES = {
 def bound_model(name, precision=32):
     """One for each precision, since JAX remembers the type that it gave to each array of a plan."""
     likelihood, targets, columns, *sizes = CASES[name]
-    network = TableNetwork(columns, likelihood.heads(targets).each, *sizes)
+    heads = likelihood.heads(targets).each
+    heads = [replace(h, knee=0.5, ceiling=2.5) if h.exposed else h for h in heads]
+    network = TableNetwork(columns, tuple(heads), *sizes)
     return BoundModel(Model(network, likelihood), (len(columns),), targets)
 
 
@@ -120,9 +126,15 @@ def draw_targets(likelihood, shape, rng):
 def draw_rows(name, count, rng, weighted=True, exposed=True, censored=True):
     """With as much of what is asked for as the family takes."""
     likelihood, targets, columns = CASES[name][:3]
-    y = draw_targets(likelihood, (count, targets), rng).astype(np.float32).astype(float)
+    if likelihood.name == "binomial":
+        trials = rng.choice([1, 2, 30, 5000], count) if exposed else np.ones(count, int)
+        y = rng.binomial(trials[:, None], rng.random((count, targets))).astype(float)
+    else:
+        y = draw_targets(likelihood, (count, targets), rng).astype(np.float32).astype(float)
     weight = rng.choice([0, 0.25, 1, 3], count) if weighted else np.ones(count)
     offset = rng.normal(size=count).astype(np.float32)
+    if likelihood.name == "binomial":
+        offset = np.log(trials).astype(np.float32)
     sides = rng.integers(-1, 2, y.shape).astype(np.int8)
     return Rows(
         draw_inputs(columns, count, rng),

@@ -78,7 +78,7 @@ def at_exposure(pred: Predictive, offset: np.ndarray | None) -> Predictive:
 
 
 def _exposed(offset: np.ndarray, parts: list[Component], rows: slice) -> list[Component]:
-    return [part.shifted(offset[None, rows, None]) for part in parts]
+    return [part.exposed(offset[None, rows, None]) for part in parts]
 
 
 def on_rows_or_one(

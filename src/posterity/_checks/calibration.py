@@ -5,7 +5,7 @@ A fault must be both beyond chance and large: on many rows, every model is measu
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
@@ -30,12 +30,13 @@ from posterity._findings.rows import (
     TooWide,
     Underconfident,
     WildRows,
+    ZerosMissed,
 )
 
 CHANCE = 0.002
 PLAIN_COVERAGE = 0.8
 _NOTABLE_COVERAGE = 0.86
-_NOTABLE_TAIL = 0.1
+_NOTABLE_TAIL, _NOTABLE_ZEROS = 0.1, 0.05
 _PLAIN_SURPRISE = 0.5
 _LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 _ROUGH_BELOW_ROWS = 50
@@ -47,7 +48,9 @@ _RULED_OUT = 50.0
 _NOTABLE_GAP = 0.05
 
 
-def too_many(share: np.ndarray | float, rows: np.ndarray | float, expected: float) -> np.ndarray:
+def too_many(
+    share: np.ndarray | float, rows: np.ndarray | float, expected: np.ndarray | float
+) -> np.ndarray:
     """Whether a share of rows is above what is expected, beyond binomial error."""
     count = np.clip(share * rows, 1e-9, rows)
     return special.betainc(count, rows - count + 1, expected) < CHANCE / np.size(share)
@@ -63,10 +66,23 @@ def check(found: Measurements) -> list[OnRows]:
         row = str(first if found.index is None else found.index[first])
         value = None if found.pit is None else found.y[first].tolist()
         findings.append(ImpossibleValues(count=len(ruled_out), row=row, value=value))
+    findings += _of_zeros(found)
     findings += totals.overall(found)
     if not training:
         findings += _cautions(found, doubted=any(one.severity != "note" for one in findings))
     return [replace(one, **found.place) for one in findings]
+
+
+def _of_zeros(found: Measurements) -> Iterator[OnRows]:
+    if found.zero is None or found.censored is not None:
+        return
+    zero = found.y == 0
+    actual, predicted = found.average(zero), found.average(found.zero)
+    at, rows = int(np.argmax(np.abs(actual - predicted))), found.independent_rows(zero)
+    sure = too_many(actual, rows, predicted) | too_many(1 - actual, rows, 1 - predicted)
+    if sure[at] and abs(actual - predicted)[at] > _NOTABLE_ZEROS:
+        shares = {"actual": float(actual[at]), "predicted": float(predicted[at])}
+        yield ZerosMissed(target=found.named(at), **cast(Any, shares))
 
 
 def _of_intervals(found: Measurements, training: bool) -> Iterator[OnRows]:

@@ -53,6 +53,8 @@ class Measurements:
     """The noise variance. None for classes."""
     pit: np.ndarray | None = None
     """The CDF at y, randomised within a step. None for classes."""
+    zero: np.ndarray | None = None
+    """The chance that y is exactly zero, if the CDF has steps."""
     steps: bool = False
     """Whether the CDF has steps, so that the log density is in part a log probability."""
     censored: np.ndarray | None = None
@@ -198,7 +200,7 @@ def _gather(
     censoring: np.ndarray | None,
     draws: int | None,
 ) -> Measurements:
-    classes = pred.classes
+    classes, steps = pred.classes, any(part.steps for part in first_components(pred))
     # Rows share a stream with no user's seed, so data simulated from seed 0 are independent of it.
     uniform = np.random.default_rng([0, 0x917]).random(y.shape)
 
@@ -210,6 +212,7 @@ def _gather(
             mean, spread, noise = rough.moments
             pit = rough.pit(y[rows], uniform[rows], sides)
             figures = [mean if rough is chunk else chunk.mean(), spread, noise, pit]
+            figures += [rough.mass(np.zeros((1, 1)))] if steps else []
         else:
             mean = chunk.mean()
             figures = [mean, rough.average(lambda part: (part.expectation() - mean) ** 2)]
@@ -222,7 +225,6 @@ def _gather(
     if classes is not None:
         one_hot = 1.0 * (y == np.arange(len(classes)))
         return replace(found, y=one_hot, classes=tuple(map(str, classes)))
-    steps = any(part.steps for part in first_components(pred))
     return replace(found, steps=steps, censored=None if censoring is None else censoring != 0)
 
 
@@ -290,6 +292,7 @@ def pooled(members: Sequence[Measurements], weights: np.ndarray) -> Measurements
         epistemic=mixed([member.epistemic + (member.mean - mean) ** 2 for member in members]),
         noise=mixed([member.noise for member in members]),
         pit=mixed([member.pit for member in members]),
+        zero=mixed([member.zero for member in members]),
     )
 
 

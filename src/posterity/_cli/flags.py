@@ -17,7 +17,9 @@ else:  # Importing it would bring pandas, and slow down help.
     Reading = object
 
 METHOD_NAMES = ", ".join(METHODS)
-_LIKELIHOODS = "mixture, gaussian, student_t, lognormal, gamma, hurdle, beta, poisson"
+_LIKELIHOODS = (
+    "mixture, gaussian, student_t, lognormal, gamma, hurdle, beta, poisson, zero_inflated"
+)
 
 
 def option(name: str, metavar: str, text: str, **more: Any) -> Any:
@@ -25,7 +27,10 @@ def option(name: str, metavar: str, text: str, **more: Any) -> Any:
 
 
 Data = Annotated[
-    str, Argument(metavar="DATA", help="A CSV, TSV, xlsx or Parquet file; - for standard input.")
+    str,
+    Argument(
+        metavar="DATA", help="A table file, such as CSV, xlsx or Parquet; - for standard input."
+    ),
 ]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file written by fit, or by save().")]
 Effort = Annotated[str, option("--effort", "EFFORT", "quick, default or thorough.")]
@@ -106,6 +111,15 @@ class Columns:
     ] = None
     right_censored: RightCensored = None
     left_censored: LeftCensored = None
+    trials: Annotated[
+        str | None, option("--trials", "COL", "The trials, of which the target is the successes.")
+    ] = None
+    rising: Annotated[
+        list[str] | None, option("--rising", "COL", "The mean may only rise with it. Repeatable.")
+    ] = None
+    falling: Annotated[
+        list[str] | None, option("--falling", "COL", "The mean may only fall with it. Repeatable.")
+    ] = None
 
 
 # One for each field of `ReadOptions`.

@@ -66,6 +66,7 @@ def read(
         "--target": flags.target,
         "--weight": [weight] if weight else [],
         "--exposure": [flags.exposure] if flags.exposure else [],
+        "--trials": [flags.trials] if flags.trials else [],
         "--time": [flags.time] if flags.time else [],
         "--groups": flags.groups or [],
         "--column": flags.column or [],
@@ -104,6 +105,8 @@ def read(
         likelihood="auto" if rows.classifies else flags.likelihood or "auto",
         categorical=categorical or None,
         exposure=next(iter(named["--exposure"]), None),
+        trials=next(iter(named["--trials"]), None),
+        monotonic_cst=_constraints(flags, inputs),
         groups=named["--groups"] or None,
         time=next(iter(named["--time"]), None),
         order=flags.order and _order(flags.order, rows.target.unique().tolist()),
@@ -123,6 +126,7 @@ def _asked_task(flags: Columns) -> tuple[str | None, str]:
     for_numbers = {
         "more than one --target": len(flags.target) > 1,
         "--exposure": flags.exposure,
+        "--trials": flags.trials,
         "--right-censored": flags.right_censored,
         "--left-censored": flags.left_censored,
     }
@@ -151,7 +155,7 @@ def _asked_task(flags: Columns) -> tuple[str | None, str]:
 
 def _inputs(header: list[str], named: dict[str, list[str]], marks: list[str]) -> list[str]:
     """The columns of X. What marks censoring is known only afterwards, so it is no input."""
-    with_roles = [*named["--exposure"], *named["--time"], *named["--groups"]]
+    with_roles = [*named["--exposure"], *named["--trials"], *named["--time"], *named["--groups"]]
     flags: dict[str, str] = {}
     for flag, names in named.items():
         for name in names:
@@ -171,6 +175,13 @@ def _inputs(header: list[str], named: dict[str, list[str]], marks: list[str]) ->
         f"No column is left to predict {listed(named['--target'])} from. The table has "
         f"{listed(header, 20)}."
     )
+
+
+def _constraints(flags: Columns, inputs: list[str]) -> dict[Any, int] | None:
+    rising, falling = (find_columns(inputs, names or []) for names in (flags.rising, flags.falling))
+    if both := [name for name in rising if name in falling]:
+        raise PosterityError(f"{shown(both[0])} is given to both --rising and --falling. Keep one.")
+    return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
 
 
 def _order(given: list[str], labels: list[Any]) -> list[Any]:

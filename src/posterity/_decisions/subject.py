@@ -184,7 +184,7 @@ class _Estimator(Subject):
 
     @cached_property
     def positions(self) -> dict[Any, int]:
-        found = (encoder._positions(self.frame) for encoder in self.model.encoders)
+        found = (encoder.positions(self.frame) for encoder in self.model.encoders)
         return {name: position for positions in found for name, position in positions.items()}
 
     @property

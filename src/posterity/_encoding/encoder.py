@@ -218,8 +218,6 @@ class Encoder:
             )
         return self._training_positions
 
-    _positions = positions
-
     @cached_property
     def _training_positions(self) -> dict[str, int]:
         return {name: i for i, name in enumerate(self.inputs) if name in self.coders}

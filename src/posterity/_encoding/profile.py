@@ -10,6 +10,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 import pandas as pd
 
+from posterity._codec import saved_as
 from posterity._io.tables.cells import kind_of
 from posterity._io.tables.text import levels_of
 
@@ -20,6 +21,7 @@ _EPOCH = np.datetime64("1970-01-01", "us")
 _DAY = np.timedelta64(1, "D")
 
 
+@saved_as("profile.Bins")
 @dataclass(frozen=True, eq=False)
 class Bins:
     """A column of numbers, dates (in days) or booleans, cut into bins of about equal size."""
@@ -68,6 +70,7 @@ class Bins:
         return pd.Series(values, dtype="boolean" if self.kind == "boolean" else float)
 
 
+@saved_as("profile.Shares")
 @dataclass(frozen=True, eq=False)
 class Shares:
     """A column of categories."""
@@ -87,7 +90,7 @@ class Shares:
         codes, levels = levels_of(column)
         counts, named = np.bincount(codes[codes >= 0], minlength=len(levels)), set(named)
         hashes = level_hashes(levels)
-        order = np.lexsort([hashes, -counts, [level not in named for level in levels]])
+        order = np.lexsort([hashes, -counts, np.array([level not in named for level in levels])])
         return cls(
             [levels[i] for i in order if levels[i] in named],
             hashes[order],
@@ -103,6 +106,7 @@ class Shares:
         return pd.Series(levels[_slots(self.counts, self.empty, shares)], dtype="category")
 
 
+@saved_as("profile.Predictions")
 @dataclass(frozen=True, eq=False)
 class Predictions:
     """What the fit predicts at the training rows, with a figure for each target or class."""
@@ -117,6 +121,7 @@ class Predictions:
         return cls(means.mean(axis=0), _sd(means), means.min(axis=0), means.max(axis=0))
 
 
+@saved_as("profile.Profile")
 @dataclass(frozen=True, eq=False)
 class Profile:
     columns: Mapping[str, Bins | Shares]

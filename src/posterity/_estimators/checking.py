@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from posterity._checks import measurements, splits, verdict
+from posterity._checks import constraints, measurements, splits, verdict
 from posterity._checks import table as table_checks
 from posterity._checks.diagnosis import Diagnosis
 from posterity._checks.extent import Extent
 from posterity._checks.measurements import Breakdown, Columns, Measurements
 from posterity._encoding.encoder import Encoder
 from posterity._errors import held_warnings
+from posterity._estimators import monotone
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import plain_values
@@ -47,6 +48,10 @@ def with_training(fitted: SingleFit, table: Labelled) -> SingleFit:
     members = [one and replace(one, **known) for one in members]
     diagnosis = verdict.with_training(posterior.diagnose(), belief, run, members, len(table))
     totals = [finding for finding in diagnosis.findings if isinstance(finding, Bias)]
+    contradicted: list[Finding] = []
+    if (directions := monotone.directions(fitted.settings, fitted.encoder)) and all(members):
+        whole = measurements.pooled(list(filter(None, members)), np.ones(len(parts)) / len(parts))
+        contradicted += constraints.check(whole, directions)
     fitted = _without_far_inputs(fitted, table)
     return replace(
         fitted,
@@ -54,6 +59,7 @@ def with_training(fitted: SingleFit, table: Labelled) -> SingleFit:
         findings=(
             *fitted.findings,
             *totals,
+            *contradicted,
             *_of_table(fitted, some, known["columns"], len(table)),
         ),
     )
@@ -62,7 +68,7 @@ def with_training(fitted: SingleFit, table: Labelled) -> SingleFit:
 def _without_far_inputs(fitted: SingleFit, table: Labelled) -> SingleFit:
     """Names values that look mistyped. They vouch for nothing, so the extent leaves them out."""
     findings, far_rows, encoder = [], np.zeros(len(table), bool), fitted.encoder
-    for name, at in encoder._positions(table.X).items():
+    for name, at in encoder.positions(table.X).items():
         if encoder.kinds[name] != "number":
             continue
         with held_warnings():  # Fitting them has said it.
@@ -140,7 +146,7 @@ def placed(fitted: Fitted, found: Measurements, frame: pd.DataFrame) -> Measurem
 
 def inputs_of(encoder: Encoder, frame: pd.DataFrame) -> dict[str, Any]:
     """The fields of `Measurements` that describe these rows' inputs."""
-    cells = {name: frame.iloc[:, at] for name, at in encoder._positions(frame).items()}
+    cells = {name: frame.iloc[:, at] for name, at in encoder.positions(frame).items()}
     with held_warnings():  # Predicting them says it.
         typer = CellTyper(conventions=encoder.conventions)
         converted = typer.convert(cells, encoder.kinds, by_label(frame.index))

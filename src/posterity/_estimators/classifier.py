@@ -1,7 +1,7 @@
 """The classifier."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -21,8 +21,9 @@ from posterity._methods.base import Method
 class BayesianClassifier(ClassifierMixin, TableEstimator):
     """A Bayesian neural network for class labels, with scikit-learn's conventions.
 
-    The arguments and attributes are those of `BayesianRegressor`, without `likelihood` and
-    `exposure`. Here `conformal` gives `prediction_set` its guarantee.
+    The arguments and attributes are those of `BayesianRegressor`, without `likelihood`, `exposure`
+    and `trials`. Here `conformal` gives `prediction_set` its guarantee. `monotonic_cst` is about
+    the chance of the later classes: it serves two classes, or ordered ones.
 
     Args:
         order: Every class, from lowest to highest, if they are ordered.
@@ -47,6 +48,7 @@ class BayesianClassifier(ClassifierMixin, TableEstimator):
         conformal: float | None = None,
         groups: Column | Sequence[Column] | None = None,
         time: Column | None = None,
+        monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None,
     ) -> None:
         self.method = method
         self.effort = effort
@@ -59,6 +61,7 @@ class BayesianClassifier(ClassifierMixin, TableEstimator):
         self.conformal = conformal
         self.groups = groups
         self.time = time
+        self.monotonic_cst = monotonic_cst
 
     def fit(
         self,

@@ -6,7 +6,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from posterity._codec import saved_as
 from posterity._encoding.encoder import Encoder
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
-from posterity._estimators import targets
+from posterity._estimators import monotone, targets
 from posterity._estimators.roles import Roles
 from posterity._estimators.settings import Settings, Straight
 from posterity._families import (
@@ -24,6 +24,7 @@ from posterity._families import (
     Categorical,
     Family,
     Gaussian,
+    Heads,
     Likelihood,
     Link,
     Ordinal,
@@ -56,6 +57,8 @@ _LANES, _LAYERS = 16, 1
 # How far a long-tailed column's raw line goes on beyond its values, in ranges of them. Through a
 # logarithm, a long line would grow exponentially.
 _REACH, _REACH_THROUGH_A_LINK = 2.0, 0.3
+# How far a log mean can rise above the largest rate seen.
+_ROOM_OF_A_LOG = 2.5
 # The prior sd of a user's own MLP, under a method that settles on one optimum.
 _FIXED_SD = 1.5
 
@@ -127,15 +130,36 @@ class FitPlan:
             prior = {"*": Normal(sd=_FIXED_SD, fan_in=isinstance(own, MLP))}
             return Model(own, family, prior if fixed and isinstance(own, MLP | Linear) else None)
         reach = _REACH if family.link is Link.IDENTITY else _REACH_THROUGH_A_LINK
+        ways = {encoder.groups[c][0]: w for c, w in monotone.directions(settings, encoder).items()}
+        columns = table_columns(
+            encoder, rows.X, self.rows, straight=not self.layers, reach=reach, directions=ways
+        )
         network = table_network(
-            table_columns(encoder, rows.X, self.rows, straight=not self.layers, reach=reach),
-            family.heads(rows.y.shape[1]),
+            columns,
+            _bounded(family, rows),
             self.rows,
             lanes=self.lanes,
             layers=self.layers,
             learns_scales=not fixed,
         )
         return Model(network, family)
+
+
+def _bounded(family: Family, rows: Rows) -> Heads:
+    """The family's heads. A log mean levels off above the largest rate that any row has.
+
+    The learned scales have long tails, whose exponential has no mean. Where few rows hold the
+    network, one draw far out would otherwise rule every average.
+    """
+    heads = family.heads(rows.y.shape[1])
+    if family.link is not Link.LOG:
+        return heads
+    rates = rows.y if rows.offset is None else rows.y / np.exp(rows.offset)[:, None]
+    largest = np.max(rates / np.array(getattr(family, "baseline", None) or 1.0))
+    bound: dict[str, Any] = {"knee": float(np.log(max(largest, 1))), "ceiling": _ROOM_OF_A_LOG}
+    if rows.censoring is not None:  # The true values may lie far above any that was seen.
+        bound["knee"] += _ROOM_OF_A_LOG
+    return Heads(*(replace(head, **bound) if head.exposed else head for head in heads.each))
 
 
 def encoder_for(
@@ -167,7 +191,9 @@ def plans_for(
         method_for(settings, size),
         0 if isinstance(settings.network, Straight) else _LAYERS,
     )
-    may_mix = _may_mix(settings, rows, encoder)
+    if constrained := monotone.directions(settings, encoder):
+        monotone.check_possible(settings, classes, method._name)
+    may_mix = not constrained and _may_mix(settings, rows, encoder)
     return {
         name: FitPlan(
             family.options,
@@ -220,6 +246,13 @@ def _families(
     if classes is not None:
         kind = Categorical if settings.order is None else Ordinal
         family = as_family(Bernoulli() if len(classes) == 2 else kind(len(classes)))
+    elif settings.trials is not None:
+        family = as_family("binomial" if settings.likelihood == "auto" else settings.likelihood)
+        if family.name != "binomial":
+            raise PosterityError(
+                f"Trials are for the binomial likelihood, and not for {family.name}. Leave the "
+                "likelihood out, or name that column as the exposure."
+            )
     elif settings.likelihood == "auto":
         names, coarse = _suitable(settings, rows, encoder), any(map(targets.is_coarse, rows.y.T))
         return {
@@ -230,12 +263,16 @@ def _families(
         raise PosterityError(
             f"{family.public.__name__} is a likelihood for classes. Use BayesianClassifier."
         )
+    elif family.name == "binomial":
+        raise PosterityError("The binomial likelihood needs trials. Name the column that has them.")
     return {family.name: family}
 
 
 def _named(settings: Settings, choice: Likelihood | str) -> Family:
     """An object is taken as it is. By name, noise follows the input where that can be afforded."""
     plain = traits_of(settings.method).one_optimum or isinstance(settings.network, Linear)
+    # A log-normal's mean grows with its noise, which a constraint does not hold.
+    plain = plain or (choice == "lognormal" and settings.monotonic_cst is not None)
     if isinstance(choice, Likelihood) or plain:
         return as_family(choice)
     return as_family(choice).flexible()

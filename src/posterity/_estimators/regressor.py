@@ -1,7 +1,7 @@
 """The regressor."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from sklearn.base import RegressorMixin
@@ -23,9 +23,10 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         effort: `"quick"`, `"default"` or `"thorough"`: how long a method given by name runs.
         random_state: The seed.
         likelihood: `"mixture"`, `"gaussian"`, `"student_t"`, `"positive_mixture"`, `"lognormal"`,
-            `"gamma"`, `"hurdle"`, `"beta"`, `"poisson"`, `"negative_binomial"`, or an object from
-            `posterity.likelihoods`. In an object, numbers are in the target's units, and priors
-            refer to the standardised target. `"auto"` chooses from the target's values.
+            `"gamma"`, `"hurdle"`, `"beta"`, `"poisson"`, `"negative_binomial"`,
+            `"zero_inflated"`, `"binomial"`, or an object from `posterity.likelihoods`. In an
+            object, numbers are in the target's units, and priors refer to the standardised target.
+            `"auto"` chooses from the target's values.
         network: An `MLP`, `Linear` or `HSGP` in place of the default network.
         categorical: Numeric columns to treat as categories.
         conformal: The share of rows to hold back for split-conformal intervals, which have a
@@ -37,6 +38,9 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         groups: The column or columns of X that name groups, such as schools. An unseen group
             gets an effect drawn from the spread of the others.
         time: The column of X that holds the date or time. Uncertainty grows beyond its last value.
+        trials: The column of X that holds each row's number of trials, if y counts the successes.
+        monotonic_cst: The columns with which the mean may only rise (1) or only fall (-1), such as
+            `{"age": 1, "discount": -1}`. It holds in every draw, at any input.
 
     Attributes:
         posterior_: The `Posterior`, over encoded columns and the standardised target.
@@ -58,6 +62,8 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         exposure: Column | None = None,
         groups: Column | Sequence[Column] | None = None,
         time: Column | None = None,
+        trials: Column | None = None,
+        monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None,
     ) -> None:
         self.method = method
         self.effort = effort
@@ -71,6 +77,8 @@ class BayesianRegressor(RegressorMixin, TableEstimator):
         self.exposure = exposure
         self.groups = groups
         self.time = time
+        self.trials = trials
+        self.monotonic_cst = monotonic_cst
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -34,7 +34,7 @@ _LEAST_WEIGHT = 0.04
 def settled(
     plans: dict[str, FitPlan], settings: Settings, rows: Rows, encoder: Encoder, split: Split
 ) -> FitPlan:
-    """One of one or two plans, with a weight for its process. `rows` are in the target's units."""
+    """One of the plans, with a weight for its process. `rows` are in the target's units."""
     stage = _Stage(settings, rows, encoder, _shortened(split, settings.seed))
     plan, *others = plans.values()
     samples = stage.samples(partial(stage.network, plan))

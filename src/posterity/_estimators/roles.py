@@ -23,6 +23,7 @@ class Roles:
     """Each by the encoder's name for its column."""
 
     exposure: str | None = None
+    """Or the trials of a binomial, to which its mean is proportional in the same way."""
     groups: tuple[str, ...] = ()
     time: str | None = None
 
@@ -34,8 +35,11 @@ class Roles:
             resolved(role, getattr(settings, role), names)
             for role in ("exposure", "groups", "time", "categorical")
         )
+        exposure += resolved("trials", settings.trials, names)
         if max(len(exposure), len(time)) > 1:
-            raise PosterityError("The exposure and the time are one column each. Name only one.")
+            raise PosterityError(
+                "Name at most one column as the time, and one as the exposure or the trials."
+            )
         taken = [*exposure, *time, *dict.fromkeys([*groups, *categorical])]
         if twice := [name for name in taken if taken.count(name) > 1]:
             raise PosterityError(
@@ -84,7 +88,7 @@ def plain_values(column: pd.Series) -> np.ndarray:
 
 
 def log_exposure(column: pd.Series) -> np.ndarray:
-    subject = f"The exposure, {shown(column.name)},"
+    subject = f"The column {shown(column.name)}, as an exposure or trials,"
     if kind_of(column) != "number":
         raise PosterityError(f"{subject} must hold numbers, such as years at risk. Choose another.")
     values = column.to_numpy(float, na_value=np.nan)

@@ -1,6 +1,6 @@
 """What the user asked of a fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +40,8 @@ class Settings:
     order: Sequence[Any] | None = None
     workers: int | None = None
     progress: bool | None = None
+    trials: Column | None = None
+    monotonic_cst: Mapping[Column, int] | Sequence[int] | None = None
 
     @property
     def has_own_network(self) -> bool:
@@ -52,6 +54,10 @@ class Settings:
     def _saved_form(self) -> Tagged:
         given = vars(self)
         changes: dict[str, Any] = {n: list(given[n]) for n in _LISTS if is_list_like(given[n])}
+        if isinstance(constraints := self.monotonic_cst, Mapping):
+            changes["monotonic_cst"] = {column: int(way) for column, way in constraints.items()}
+        elif constraints is not None:
+            changes["monotonic_cst"] = list(map(int, constraints))
         if not (self.network is None or is_saved(self.network)):
             changes["network"] = Tagged("Own", name="network")
         return fields_of(self, **changes)

@@ -6,6 +6,7 @@ import pkgutil
 from posterity._families.base import LIKELIHOODS, Family, Likelihood, Link, Support, as_family
 from posterity._families.bernoulli import Bernoulli
 from posterity._families.beta import Beta
+from posterity._families.binomial import Binomial
 from posterity._families.categorical import Categorical
 from posterity._families.custom import Custom
 from posterity._families.gamma import Gamma
@@ -21,6 +22,7 @@ from posterity._families.poisson import Poisson
 from posterity._families.positive_mixture import PositiveMixture
 from posterity._families.scaling import Scaling
 from posterity._families.student_t import StudentT
+from posterity._families.zero_inflated import ZeroInflated
 
 # A file here registers its likelihood, so a new one need not be listed anywhere.
 for _module in pkgutil.iter_modules(__path__):
@@ -30,6 +32,7 @@ __all__ = [
     "LIKELIHOODS",
     "Bernoulli",
     "Beta",
+    "Binomial",
     "Categorical",
     "Custom",
     "Family",
@@ -51,5 +54,6 @@ __all__ = [
     "Scaling",
     "StudentT",
     "Support",
+    "ZeroInflated",
     "as_family",
 ]

@@ -185,6 +185,10 @@ class Family(Likelihood, ABC):
             return outputs
         return outputs + self.heads(targets).exposed[:, None] * offset[None]
 
+    def fisher_root_at(self, outputs: Array, params: Params, offset: Array) -> Array:
+        """At a row's exposure, for a family in which that is added to no head."""
+        return self.fisher_root(outputs, params)
+
     def log_prob(
         self,
         outputs: Array,

@@ -34,6 +34,10 @@ class Head:
     """A positive value at which a network may level it off, lest a stray draw rule a moment."""
     exposed: bool = False
     """Whether the logarithm of the exposure is added to it."""
+    knee: float = 0.0
+    """Where it begins to level off. The ceiling is measured from there."""
+    lowers_mean: bool = False
+    """For a location: whether the mean of y falls as it rises."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "role", Role(self.role))

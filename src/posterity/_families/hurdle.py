@@ -28,8 +28,9 @@ class Hurdle(Likelihood):
     """Zero with a probability that depends on the input, and otherwise a mixture of three
     log-normals whose mean is a head, so that totals do not hang on the shape of a tail.
 
-    An exposure multiplies the odds of an amount, and the amounts grow by as much as then keeps the
-    mean in proportion. So rare claims come more often, and everyday costs get larger.
+    With an exposure, the chance of zero is exp(−rate × exposure), and the amounts grow by as much
+    as then keeps the mean in proportion. So rare claims come more often, and everyday costs get
+    larger.
 
     Args:
         resolution: The step in which y is recorded, as a share of a typical y.
@@ -43,6 +44,7 @@ class Hurdle(Likelihood):
     bend: Setting = field(default=BEND_PRIOR, kw_only=True)
     typical_exposure: float | Sequence[float] = field(default=1.0, kw_only=True)
     _ties: Ties = field(default=Ties(), kw_only=True, repr=False)
+    _by_odds: bool = field(default=False, kw_only=True, repr=False)
 
 
 @register("hurdle", "likelihood.Hurdle")
@@ -54,7 +56,8 @@ class HurdleFamily(PositiveMixture, Hurdle):
 
     def heads(self, targets: int) -> Heads:
         mean, noise, *shape = super().heads(targets).each
-        return Heads(mean, noise, Head("zero_logit", targets, sd=3.0, weight_sd=1.5), *shape)
+        zero = Head("zero_logit", targets, sd=3.0, weight_sd=1.5, lowers_mean=True)
+        return Heads(mean, noise, zero, *shape)
 
     def scaled(self, rows: Rows) -> Prepared:
         if any(len(np.unique(y[y > 0])) < 2 for y in rows.y.T):
@@ -68,10 +71,9 @@ class HurdleFamily(PositiveMixture, Hurdle):
         return prepared._replace(findings=[f for f in prepared.findings if f not in at_zero])
 
     def _typical_stretch(self, rows: Rows) -> np.ndarray | float:
-        odds = (rows.y == 0).sum(axis=0) / (rows.y > 0).sum(axis=0)
-        return (super()._typical_stretch(rows) / np.array(self.typical_exposure) + odds) / (
-            1 + odds
-        )
+        times = super()._typical_stretch(rows) / np.array(self.typical_exposure)
+        zero = (rows.y == 0).mean(axis=0)
+        return times * (1 - zero) / (1 - zero**times)
 
     def _at_exposure(
         self, outputs: Array, params: Params, offset: Array | None
@@ -79,7 +81,11 @@ class HurdleFamily(PositiveMixture, Hurdle):
         logit = self._zero_logit(outputs, params)
         more = (0 if offset is None else offset[None]) - jnp.log(column(params, "typical_exposure"))
         moved = jnp.asarray(outputs).at[self.heads(len(logit)).slices["zero_logit"]]
-        return moved.set(logit - more), jnp.logaddexp(logit, more) - jax.nn.softplus(logit)
+        if self._by_odds:
+            return moved.set(logit - more), jnp.logaddexp(logit, more) - jax.nn.softplus(logit)
+        rate = jax.nn.softplus(-logit) * jnp.exp(more)
+        log_some = jnp.log(-jnp.expm1(-rate))
+        return moved.set(-rate - log_some), more - jax.nn.softplus(logit) - log_some
 
     def _zero_logit(self, outputs: Array, params: Params) -> Array:
         return jnp.asarray(self._named(outputs, params)["zero_logit"])
@@ -105,5 +111,7 @@ class HurdleFamily(PositiveMixture, Hurdle):
 
     def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         logit = self._named_by_draw(outputs, params)["zero_logit"]
-        typical = _predictive.ZeroInflated(logit, super().component(outputs, params))
-        return typical.shifted(-np.log(params["typical_exposure"]))
+        kind = _predictive.ZeroInflatedByOdds if self._by_odds else _predictive.ZeroInflated
+        return kind(logit, super().component(outputs, params)).exposed(
+            -np.log(params["typical_exposure"])
+        )

@@ -96,7 +96,7 @@ class MixtureFamily(Blended, Mixture):
             jnp.exp(share) * (scale**2 * df / named["df_minus_2"] + (centre - mean) ** 2)
             for share, centre, scale in parts
         ]
-        score = moment_score(y - mean, sum(seconds))
+        score = moment_score(y - mean, sum(seconds[1:], seconds[0]))
         return jax.nn.logsumexp(jnp.stack(terms), axis=0) + named["tie"] * score
 
     def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:

@@ -25,6 +25,17 @@ from posterity._jax import Array, jnp
 from posterity._priors import LOG_ROOT_2PI
 
 
+def log_poisson(y: Array, log_mean: Array | float, factor: Array | float) -> Array:
+    """At the mean factor × exp(log_mean).
+
+    It is measured from the fit whose mean is y, so that large counts do not cancel in float32.
+    """
+    count = jnp.maximum(y, 1)
+    gap = log_mean - jnp.log(count / factor)
+    peak = -stirling_error(count) - jnp.log(count) / 2 - LOG_ROOT_2PI
+    return jnp.where(y > 0, peak - count * excess(gap), -jnp.exp(gap))
+
+
 @dataclass(frozen=True)
 class Counts(Family):
     baseline: float | Sequence[float] | None = field(default=None, kw_only=True)
@@ -63,11 +74,7 @@ class Poisson(Likelihood):
 @dataclass(frozen=True)
 class PoissonFamily(Counts, Poisson):
     def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
-        # Measured from the fit whose mean is y, so that large counts do not cancel in float32.
-        count = jnp.maximum(y, 1)
-        gap = outputs - jnp.log(count / self._baseline(params))
-        peak = -stirling_error(count) - jnp.log(count) / 2 - LOG_ROOT_2PI
-        return jnp.where(y > 0, peak - count * excess(gap), -jnp.exp(gap))
+        return log_poisson(y, outputs, self._baseline(params))
 
     def fisher_root(self, outputs: Array, params: Params) -> Array:
         return jnp.diag(jnp.sqrt(params.get("baseline", 1.0)) * jnp.exp(outputs / 2))

@@ -15,6 +15,7 @@ from posterity._families.base import (
     Prepared,
     Setting,
     Support,
+    column,
     register,
 )
 from posterity._families.blended import (
@@ -108,7 +109,8 @@ class PositiveMixture(Blended):
             return super().log_prob(outputs, y, params, None, censoring)
         stretched = y > 0 if censoring is None else (y > 0) & (censoring == 0)
         shrunk = super().log_prob(outputs, y * jnp.exp(-log_stretch), params, None, censoring)
-        return shrunk - (stretched * log_stretch).sum(0)
+        # The moment score is a log density too, so the stretch also thins that.
+        return shrunk - (stretched * (1 + column(params, "tie")) * log_stretch).sum(0)
 
     def _at_exposure(
         self, outputs: Array, params: Params, offset: Array | None
@@ -151,7 +153,7 @@ class PositiveMixture(Blended):
             jnp.exp(share) * (size**2 * jnp.expm1(scale**2) + (size - 1) ** 2)
             for (share, _, scale), size in zip(parts, sizes, strict=True)
         ]
-        score = moment_score(y * jnp.exp(-log_mean) - 1, sum(seconds)) - log_mean
+        score = moment_score(y * jnp.exp(-log_mean) - 1, sum(seconds[1:], seconds[0])) - log_mean
         return jax.nn.logsumexp(jnp.stack(terms), axis=0) - jnp.log(y) + named["tie"] * score
 
     def log_tail(self, outputs: Array, y: Array, params: Params, upper: Array) -> Array:

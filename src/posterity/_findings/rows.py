@@ -384,6 +384,14 @@ class NoBetterThanConstant(OnRows, code="no_better_than_constant"):
     remedy = "Add rows or more informative inputs."
 
 
+class ZerosMissed(Caution, OnRows, _OfTarget, code="zeros_missed"):
+    actual: float
+    predicted: float
+    tests = "rows"
+    fact = "{actual:.0%} of {these} are zero{which}, where the fit expects {predicted:.0%}."
+    remedy = option("For counts with extra zeros, use %.", likelihood="zero_inflated")
+
+
 class Memorised(Fault, code="memorised"):
     unknowns: int
     rows: int

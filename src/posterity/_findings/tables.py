@@ -13,6 +13,8 @@ _TARGETS = {
     "gamma": "an amount above zero",
     "hurdle": "an amount that may be zero",
     "negative_binomial": "a count",
+    "zero_inflated": "a count with extra zeros",
+    "binomial": "successes out of trials",
     "beta": "a share",
 }
 
@@ -238,3 +240,21 @@ class IdWithoutRole(WithoutRole, code="id_without_role"):
         for_python("To predict for new ids, use groups={column!r}."),
         only("To predict for new ids, use --groups {column!r}.", "cli"),
     )
+
+
+class ConstraintContradicted(Caution, code="constraint_contradicted"):
+    column: str
+    direction: int
+    start: float
+    end: float
+    gap: float
+    announced = True
+    remedy = "The fit obeys the constraint, so it is off there. Check that you mean it."
+
+    @property
+    def fact(self) -> str:
+        told, seen = ("rise", "falls") if self.direction > 0 else ("fall", "rises")
+        return (
+            f"The data contradict the constraint that the mean may only {told} with {{column!r}}: "
+            f"from about {{start:r}} to {{end:r}} it {seen}, by {{gap:r}} more than the fit allows."
+        )

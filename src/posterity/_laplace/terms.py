@@ -32,7 +32,7 @@ class Terms(NamedTuple):
 
 
 def _log_prob(likelihood: Family, params: Any) -> Callable[..., Array]:
-    def one(outputs: Array, y: Array, censoring: Array | None) -> Array:
+    def one(outputs: Array, y: Array, censoring: Array | None, offset: Array | None) -> Array:
         if censoring is None and isinstance(likelihood, LocationScale):  # NaN marks no target.
             known = ~jnp.isnan(y)
             terms = likelihood.log_density(
@@ -40,13 +40,17 @@ def _log_prob(likelihood: Family, params: Any) -> Callable[..., Array]:
             )
             return jnp.where(known, terms[:, 0], 0).sum()
         sides = None if censoring is None else censoring[:, None]
-        return likelihood.log_prob(outputs[:, None], y[:, None], params, censoring=sides)[0]
+        size = None if offset is None else offset[None]
+        return likelihood.log_prob(outputs[:, None], y[:, None], params, size, sides)[0]
 
     return one
 
 
 def _terms(likelihood: Family, rows: Any, params: Any) -> tuple[Array, ...]:
-    roots = jax.vmap(lambda one: likelihood.fisher_root(one, params))(rows[0])
+    if rows[3] is None:
+        roots = jax.vmap(lambda one: likelihood.fisher_root(one, params))(rows[0])
+    else:
+        roots = jax.vmap(lambda one, at: likelihood.fisher_root_at(one, params, at))(*rows[::3])
     return *jax.vmap(jax.value_and_grad(_log_prob(likelihood, params)))(*rows), roots
 
 
@@ -163,7 +167,11 @@ class Observation:
         return self._by_jax(_hessians, outputs, rows)[0]
 
     def _by_jax(self, function: Any, outputs: np.ndarray, rows: Rows) -> list[np.ndarray]:
-        whole = outputs.astype(float_dtype()), rows.y.astype(float_dtype()), rows.censoring
+        # Where a head takes the exposure, the outputs hold it already.
+        offset = None if self.heads.exposed.any() else rows.offset
+        dtype = float_dtype()
+        offset = None if offset is None else offset.astype(dtype)
+        whole = outputs.astype(dtype), rows.y.astype(dtype), rows.censoring, offset
         parts, params = [], self.narrowed()
         for start in range(0, len(rows), _ROWS):
             tile = [a if a is None else pad_rows(a[start : start + _ROWS], _ROWS) for a in whole]

@@ -53,6 +53,8 @@ def _settings(tree: Tree) -> Tagged:
     for name in ("network", "likelihood"):
         given = tree.get(name, "auto")
         fields[name] = Tagged("Own", name=name) if given == "own" else _spec(given)
+    if isinstance(likelihood := fields["likelihood"], Tagged):  # A new fit gets today's hurdle.
+        likelihood.fields.pop("_by_odds", None)
     return Tagged("table.Settings", **fields)
 
 
@@ -131,6 +133,8 @@ def _spec(tree: Any) -> Any:
         return tuple(map(_spec, tree)) if isinstance(tree, list) else tree
     if tree["type"] == "network.Table":
         return format_2_table.network(tree)
+    if tree["type"] == "likelihood.Hurdle":
+        tree = tree | {"_by_odds": True}
     return Tagged(tree["type"], **{k: _spec(v) for k, v in _without(tree, "type").items()})
 
 

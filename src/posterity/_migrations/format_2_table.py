@@ -97,9 +97,9 @@ def _prior(tree: Tree) -> Tagged:
                 size, number = sizes["group" if column["role"] == "group" else "drift"], scale(1.0)
             multiplier = size if role == "hidden" else size * head_sds[lanes]
             blocks.append([a.ravel() for a in np.broadcast_arrays(own + lanes, multiplier, number)])
-    slots, *first = map(np.concatenate, zip(*blocks, strict=True))
+    slots, multipliers, numbers = map(np.concatenate, zip(*blocks, strict=True))
 
-    weights, fan = {"first.weight": _spread(*first)}, width**-0.5
+    weights, fan = {"first.weight": _spread(multipliers, numbers)}, width**-0.5
     if layers:
         weights["first.bias"] = _spread(1.0)
     for name in (f"hidden.{layer}" for layer in range(layers)):

@@ -9,6 +9,7 @@ from posterity._families.lognormal import LogNormalByMean
 FAMILIES = (
     *("gaussian", "student_t", "lognormal", "mixture", "positive_mixture", "hurdle", "gamma"),
     *("beta", "poisson", "negative_binomial", "bernoulli", "categorical", "ordinal"),
+    *("binomial", "zero_inflated"),
 )
 
 
@@ -47,6 +48,8 @@ _FORMS = [
     Native("beta", (Argument("logit_mean"), Argument("log_spread", "concentration", -0.5), _STEP)),
     Native("poisson", _COUNTS),
     Native("negative_binomial", (*_COUNTS, Argument("", "concentration"))),
+    Native("zero_inflated", (*_COUNTS, Argument("", "concentration"), Argument("zero_logit"))),
+    Native("binomial", (_LOGITS,)),
     Native("bernoulli", (_LOGITS,)),
     Native("categorical", (_LOGITS,)),
     Native("ordinal", (Argument("score"), Argument("", "gaps"))),
@@ -57,4 +60,6 @@ _BY_TYPE[LogNormalByMean] = Native("lognormal", (_LOG_MEAN, *_SCALE), censors=Tr
 
 def native_form(likelihood: Family) -> Native | None:
     """By exact type: a subclass may have another density."""
+    if getattr(likelihood, "_by_odds", False):  # The hurdle of an older file is left to JAX.
+        return None
     return _BY_TYPE.get(type(likelihood))

@@ -30,10 +30,11 @@ def model_members(bound: BoundModel, plan: Plan) -> Members:
 
     slot, multiplier = np.zeros(size, np.int32), np.zeros(size, np.float32)
     scale, used = np.full(size, -1), np.zeros(size, bool)
+    sign = np.zeros(size, np.float32)
     centre = np.zeros(output_bias + outputs + len(constants), np.float32)
     for path, placed in plan.placed.items():
         place = layout.slices[path]
-        slot[place], multiplier[place], scale[place] = (array.ravel() for array in placed[:3])
+        slot[place], multiplier[place], scale[place], sign[place] = map(np.ravel, placed[:4])
         centre[placed.slot], used[place] = placed.centre, True
     centre[output_bias + outputs :] = constants
     for entry, output, power in learned:
@@ -78,7 +79,9 @@ def model_members(bound: BoundModel, plan: Plan) -> Members:
         "curves": np.array(curves, structures.CURVE),
         "bases": np.concatenate([[], *(basis.ravel() for basis in bases)]).astype(np.float32),
         "multiplier": multiplier,
+        "sign": sign if sign.any() else None,
         "centre": centre,
+        "knee": plan.knees.astype(np.float32),
         "ceiling": plan.ceilings.astype(np.float32),
         "argument": argument,
     }

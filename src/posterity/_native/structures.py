@@ -103,8 +103,9 @@ Model = _structure(
     ("curves", _Array("curve_count", CURVE)),
     ("bases", _Array("basis_count")),
     ("multiplier", _Array("size")),
+    ("sign", _Array("size", optional=True)),
     ("centre", _Array("weights")),
-    ("ceiling", _Array("outputs")),
+    ("knee ceiling", _Array("outputs")),
     ("argument", _Array("targets arguments", np.int32)),
 )
 Tiles = _structure(

@@ -3,10 +3,16 @@
 from posterity._predictive.checks import censoring_of
 from posterity._predictive.chunks import chosen_draws
 from posterity._predictive.component import Component
-from posterity._predictive.compound import Blend, ZeroInflated
+from posterity._predictive.compound import Blend, ZeroInflated, ZeroInflatedByOdds
 from posterity._predictive.conformal import conformal_scores, with_conformal
 from posterity._predictive.continuous import Beta, Gamma, LogNormal, Normal, StudentT
-from posterity._predictive.discrete import Categorical, NegativeBinomial, Poisson
+from posterity._predictive.discrete import (
+    Binomial,
+    Categorical,
+    ExtraZeros,
+    NegativeBinomial,
+    Poisson,
+)
 from posterity._predictive.marginals import Marginals
 from posterity._predictive.operations import (
     by_chunk,
@@ -34,10 +40,12 @@ from posterity._predictive.stacking import stacking_weights
 
 __all__ = [
     "Beta",
+    "Binomial",
     "Blend",
     "Categorical",
     "Component",
     "Custom",
+    "ExtraZeros",
     "Gamma",
     "LogNormal",
     "Marginals",
@@ -47,6 +55,7 @@ __all__ = [
     "Predictive",
     "StudentT",
     "ZeroInflated",
+    "ZeroInflatedByOdds",
     "by_chunk",
     "calibration_error",
     "censoring_of",

@@ -12,7 +12,7 @@ from scipy import special
 from posterity._errors import PosterityError
 from posterity._predictive.component import Array, Component, three_axes
 from posterity._predictive.continuous import Beta, Gamma, LogNormal, Normal, StudentT
-from posterity._predictive.discrete import NegativeBinomial, Poisson
+from posterity._predictive.discrete import Binomial, ExtraZeros, NegativeBinomial, Poisson
 from posterity._predictive.sampled import Atoms
 
 
@@ -24,15 +24,8 @@ def capped_mean(part: Component, cap: float) -> Array:
 
 @singledispatch
 def _mean_below(part: Component, cap: Array) -> Array:
-    """E[y; y ≤ cap]. Counts with no formula below are summed one at a time."""
-    if not part.counts:
-        raise PosterityError(f"A {type(part).__name__} target has no capped mean. Leave cap out.")
-    total = np.zeros(part.shape)
-    for count in range(1, int(cap.item()) + 1):
-        total += count * part.mass(three_axes(count))
-        if not np.any(part.tail(three_axes(count), True)):
-            break
-    return total
+    """E[y; y ≤ cap]"""
+    raise PosterityError(f"A {type(part).__name__} target has no capped mean. Leave cap out.")
 
 
 @_mean_below.register
@@ -81,6 +74,16 @@ def _(part: Poisson, cap: Array) -> Array:
 def _(part: NegativeBinomial, cap: Array) -> Array:
     shape = part.concentration
     return part.mean * NegativeBinomial(part.mean * (1 + 1 / shape), shape + 1).tail(cap - 1, False)
+
+
+@_mean_below.register
+def _(part: ExtraZeros, cap: Array) -> Array:
+    return (1 - part.extra) * _mean_below(part.rest, cap)
+
+
+@_mean_below.register
+def _(part: Binomial, cap: Array) -> Array:
+    return part.expectation() * Binomial(part.logit, part.trials - 1).tail(cap - 1, False)
 
 
 @_mean_below.register

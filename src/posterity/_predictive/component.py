@@ -93,6 +93,10 @@ class Component:
             "Use a built-in likelihood."
         )
 
+    def exposed(self, log_size: ArrayLike) -> "Component":
+        """With exp(``log_size``) times the exposure, and so that many times the mean."""
+        return self.shifted(log_size)
+
     def log_density(self, y: Array) -> Array:
         """``(draws, rows)`` from y ``(rows, targets)``: joint over targets."""
         return np.sum(self.marginal_log_density(y), axis=-1)

@@ -158,13 +158,15 @@ class ZeroInflated(Component):
         return {"NaN odds of zero": np.isnan(self.log_odds_of_zero)} | self.positive.faults()
 
     def _affine(self, shift: Array, factor: Array) -> "ZeroInflated":
-        return ZeroInflated(self.log_odds_of_zero, self.positive.affine(shift, factor))
+        return type(self)(self.log_odds_of_zero, self.positive.affine(shift, factor))
 
-    def shifted(self, delta: ArrayLike) -> "ZeroInflated":
-        """Multiplies the odds of an amount by exp(delta), and the mean too."""
-        odds = self.log_odds_of_zero
-        stretch = np.logaddexp(odds, delta) - np.logaddexp(odds, 0)
-        return ZeroInflated(odds - np.asarray(delta), self.positive.shifted(stretch))
+    def exposed(self, log_size: ArrayLike) -> "ZeroInflated":
+        """Amounts arrive at a steady rate, so the chance of none is exp(−rate × exposure). They
+        grow by as much as then keeps the mean in proportion."""
+        rate = np.logaddexp(0, -self.log_odds_of_zero) * np.exp(log_size)
+        log_some = np.log(-np.expm1(-rate.clip(1e-300)))
+        stretch = log_size - np.logaddexp(0, self.log_odds_of_zero) - log_some
+        return ZeroInflated(-rate - log_some, self.positive.shifted(stretch))
 
     def marginal_log_density(self, y: Array) -> Array:
         odds = np.where(y == 0, 1.0, -1.0) * self.log_odds_of_zero
@@ -202,6 +204,15 @@ class ZeroInflated(Component):
     def sample(self, rng: np.random.Generator, draws: Array) -> Array:
         values = self.positive.spanning(self.shape).sample(rng, draws)
         return np.where(rng.random(values.shape) < self._by_row(self._zero, draws), 0.0, values)
+
+
+class ZeroInflatedByOdds(ZeroInflated):
+    """The hurdle of file format 2, in which an exposure multiplies the odds of an amount."""
+
+    def exposed(self, log_size: ArrayLike) -> "ZeroInflatedByOdds":
+        odds = self.log_odds_of_zero
+        stretch = np.logaddexp(odds, log_size) - np.logaddexp(odds, 0)
+        return ZeroInflatedByOdds(odds - np.asarray(log_size), self.positive.shifted(stretch))
 
 
 def _expit(x: Array) -> Array:

@@ -1,6 +1,7 @@
 """Components for counts and classes."""
 
 import dataclasses
+import functools
 from typing import ClassVar
 
 import numpy as np
@@ -110,6 +111,86 @@ class NegativeBinomial(_Counts):
     def sample(self, rng: np.random.Generator, draws: Array) -> Array:
         m, r = self._by_row(self.mean, draws), self._by_row(self.concentration, draws)
         return rng.negative_binomial(r, r / (m + r))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ExtraZeros(_Counts):
+    """Zero with the chance ``extra``, and otherwise a negative binomial count, which may be zero
+    too. ``mean`` is that of the whole."""
+
+    mean: Parameter
+    concentration: Parameter
+    extra: Parameter
+
+    @functools.cached_property
+    def rest(self) -> NegativeBinomial:
+        return NegativeBinomial(self.mean / (1 - self.extra), self.concentration)
+
+    def faults(self) -> dict[str, Array]:
+        return super().faults() | self.rest.faults()
+
+    def shifted(self, delta: ArrayLike) -> "ExtraZeros":
+        return dataclasses.replace(self, mean=self.mean * np.exp(delta))
+
+    def _log_mass(self, k: Array) -> Array:
+        rest = np.log1p(-self.extra) + self.rest._log_mass(k)
+        return np.where(k == 0, np.log(self.extra + np.exp(rest)), rest)
+
+    def _tail(self, k: Array, upper: bool) -> Array:
+        return self.extra * (not upper) + (1 - self.extra) * self.rest._tail(k, upper)
+
+    def expectation(self) -> Array:
+        return self.mean
+
+    def variances(self) -> tuple[float, Array]:
+        spread = self.rest.variances()[1] + self.extra * self.rest.mean**2
+        return 0.0, (1 - self.extra) * spread
+
+    def sample(self, rng: np.random.Generator, draws: Array) -> Array:
+        counts = self.rest.spanning(self.shape).sample(rng, draws)
+        return counts * (rng.random(counts.shape) >= self._by_row(self.extra, draws))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Binomial(_Counts):
+    """Successes among ``trials``, each with the probability expit(``logit``)."""
+
+    logit: Parameter
+    trials: Parameter
+
+    def faults(self) -> dict[str, Array]:
+        return super().faults() | {"trials that are not whole": self.trials % 1 != 0}
+
+    def exposed(self, log_size: ArrayLike) -> "Binomial":
+        trials = self.trials * np.exp(log_size)
+        whole = np.round(trials)
+        return Binomial(self.logit, np.where(np.isclose(trials, whole), whole, trials))
+
+    def _log_mass(self, k: Array) -> Array:
+        n, failures = self.trials, np.maximum(self.trials - k, 0)
+        ways = -special.betaln(k + 1, failures + 1) - np.log(n + 1)
+        chance = k * special.log_expit(self.logit) + failures * special.log_expit(-self.logit)
+        return np.where(k <= n, ways + chance, -np.inf)
+
+    def _tail(self, k: Array, upper: bool) -> Array:
+        failures = np.maximum(self.trials - k, 1)
+        shapes = (k + 1, failures) if upper else (failures, k + 1)
+        tail = special.betainc(*shapes, special.expit(self.logit if upper else -self.logit))
+        return np.where(k < self.trials, tail, float(not upper))
+
+    def bracket(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        low, high = super().bracket(p, upper)
+        return low, np.minimum(high, self.trials)
+
+    def expectation(self) -> Array:
+        return self.trials * special.expit(self.logit)
+
+    def variances(self) -> tuple[float, Array]:
+        return 0.0, self.expectation() * special.expit(-self.logit)
+
+    def sample(self, rng: np.random.Generator, draws: Array) -> Array:
+        trials, logit = self._by_row(self.trials, draws), self._by_row(self.logit, draws)
+        return rng.binomial(trials.astype(np.int64), special.expit(logit))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -286,7 +286,8 @@ class CellTyper:
         unit = _unit(column, scan, known)
         if not forced:
             if not _is_meant(name, text, scan.rows_in(unit), scan.quantities):
-                return self._note_mixture(name, text, scan.rows_in(unit), "numbers")
+                self._note_mixture(name, text, scan.rows_in(unit), "numbers")
+                return None
             if (scan.quantities | text.blank).all() and (why := scan.why_codes(is_id_name(name))):
                 self.notes.append(f"{shown(name)} has {why}, so it was read as codes.")
                 return None

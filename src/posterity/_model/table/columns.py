@@ -21,6 +21,7 @@ _STRAIGHT_SDS, _LONG_TAIL_SDS = 3.0, 4.0
 _MOST_SQUASHED_STEP = 0.6
 _BY_DISTANCE = 0.5
 _LEAST_KNOTS, _MOST_KNOTS = 12, 48
+_LONG_RAMPS, _RAMPS_HEIGHT = 5, 2.5
 _WIDE_GAP = 1 / 12
 _MOST_SORTED_ROWS = 50_000
 
@@ -61,6 +62,8 @@ class Curve(ByValue):
     raw value. The terms are then linear between the knots in that, and not in x."""
     has_raw_line: bool = False
     """Whether the last term is a line in the raw value, as least squares would use."""
+    direction: int = 0
+    """1 or -1 if the mean may only rise, or only fall, with this number. Every term then rises."""
 
     def __post_init__(self) -> None:
         rising = self.knots.ndim == 1 and len(self.knots) > 1 and (np.diff(self.knots) > 0).all()
@@ -87,6 +90,7 @@ class Curve(ByValue):
         *,
         squash: tuple[float, float] | None = None,
         reach: float = 1.0,
+        direction: int = 0,
     ) -> "Curve":
         """With at most `modes` cosines; if that is zero, a line in the raw value alone.
 
@@ -99,22 +103,24 @@ class Curve(ByValue):
         raw_values, raw_knots = (_unsquashed(np, x.astype(float), squash) for x in (values, knots))
         place = np.interp(raw_values, raw_knots, np.arange(len(knots)))
         left = np.minimum(place.astype(int), len(knots) - 2)
-        shares = np.bincount(np.r_[left, left + 1], np.r_[left + 1 - place, place - left])
-        shares /= len(values)
+        parts = np.r_[left + 1 - place, place - left]
+        shares = np.bincount(np.r_[left, left + 1], parts) / len(values)
         terms = min(len(knots), modes + 2) if modes and len(knots) > 2 else 1
         hidden = min(terms, hidden_modes + 2 if hidden_modes else 1)
         beyond = _BEYOND * np.ptp(knots)
         all_knots = np.concatenate([knots[0] - beyond[::-1], knots, knots[-1] + beyond])
         basis = _basis(all_knots, shares, terms, role)
+        if direction and terms > 1:
+            basis, hidden = _rising(basis, shares, hidden, terms)
 
         line = _standardised(_unsquashed(np, all_knots, squash), shares)
         inner = line[len(_BEYOND) : -len(_BEYOND)]
         if len(knots) == 2 or (squash is None and np.abs(inner).max() <= _LONG_TAIL_SDS):
-            return cls(all_knots, basis, hidden, role)
+            return cls(all_knots, basis, hidden, role, direction=direction)
         line = line.clip(inner[0] - reach * np.ptp(inner), inner[-1] + reach * np.ptp(inner))
         if not modes:
-            return cls(all_knots, line[:, None], hidden, role, squash)
-        return cls(all_knots, np.column_stack([basis, line]), hidden, role, squash, True)
+            return cls(all_knots, line[:, None], hidden, role, squash, False, direction)
+        return cls(all_knots, np.column_stack([basis, line]), hidden, role, squash, True, direction)
 
 
 def _unsquashed(xp: ModuleType, x: Any, squash: tuple[float, float] | None) -> Any:
@@ -159,6 +165,24 @@ def _basis(all_knots: np.ndarray, shares: np.ndarray, terms: int, role: Role) ->
     outside = np.r_[_BEYOND[::-1], np.zeros(len(knots)), _BEYOND]
     # cos(πkt) / k times standard normals is a walk of variance π²/2 in unit time.
     return np.column_stack([line, np.pi * np.sqrt(outside / 2), walk])
+
+
+def _rising(
+    basis: np.ndarray, shares: np.ndarray, hidden: int, terms: int
+) -> tuple[np.ndarray, int]:
+    """Ramps in place of a basis's cosines, and how many of the new terms feed the hidden units.
+
+    Each ramp rises over one stretch of the knots. A few long ones come first, then the short.
+    """
+    places, ramps = np.arange(len(shares)), []
+    for count in (min(hidden, _LONG_RAMPS), min(2 * terms, len(shares) - 1)):
+        edges = np.linspace(0, len(shares) - 1, count + 1)
+        steps = ((places[:, None] - edges[:-1]) / np.diff(edges)).clip(0, 1)
+        ramps.append((steps - shares @ steps) * _RAMPS_HEIGHT / np.sqrt(count))
+    inner = np.pad(np.hstack(ramps), ((len(_BEYOND),) * 2, (0, 0)), mode="edge")
+    outside = basis[:, 1] * np.where(np.arange(len(basis)) < len(_BEYOND), -1, 1)
+    hidden = 1 if hidden == 1 else 2 + ramps[0].shape[1]
+    return np.column_stack([basis[:, 0], outside, inner]), hidden
 
 
 def _knots(

@@ -11,7 +11,7 @@ from scipy import special
 from posterity._codec import Tagged, fields_of, saved_as
 from posterity._errors import PosterityError
 from posterity._families import Head, Heads, Role
-from posterity._jax import Array, jnp
+from posterity._jax import Array, jax, jnp
 from posterity._model.networks import Network, Weights, WeightSpec, dense
 from posterity._model.table.columns import Column, Curve
 from posterity._model.table.plan import SCALE, Plan
@@ -140,7 +140,7 @@ class TableNetwork(Network):
         return Features(values[at] + share[owner] * (values[at + 1] - values[at]), levels)
 
     def _forward(self, weights: Weights, features: Features, heads: Heads) -> Array:  # type: ignore[override]
-        plan, direct = self.plan, len(self.plan.direct)
+        plan, direct, weights = self.plan, len(self.plan.direct), self.signed(weights)
         table = jnp.zeros(plan.bias_row * self.width, weights[FIRST].dtype)
         table = table.at[plan.placed[FIRST].slot].set(weights[FIRST], unique_indices=True)
         table = table.reshape(-1, self.width)
@@ -161,8 +161,19 @@ class TableNetwork(Network):
         if not plan.ceilings.any():
             return outputs
         ceilings = np.where(plan.ceilings > 0, plan.ceilings, 1)[:, None]
-        above = (outputs > 0) & (plan.ceilings[:, None] > 0)
-        return jnp.where(above, outputs * ceilings / (ceilings + abs(outputs)), outputs)
+        past = outputs - (knees := plan.knees[:, None])
+        above = (past > 0) & (plan.ceilings[:, None] > 0)
+        return jnp.where(above, knees + past * ceilings / (ceilings + abs(past)), outputs)
+
+    def signed(self, weights: Weights) -> Weights:
+        """The weights as they are used. One that keeps a sign is a softplus of its normal."""
+        result = dict(weights)
+        for path, placed in self.plan.placed.items():
+            if placed.sign.any():
+                size = jnp.where(placed.sign != 0, self._prior_scale(path, weights), 1)
+                bent = placed.sign * size * jax.nn.softplus(3 * weights[path] / size) / 3
+                result[path] = jnp.where(placed.sign != 0, bent, weights[path])
+        return result
 
     def _with_effects(self, features: Features, effects: Array) -> Features:  # type: ignore[override]
         return features._replace(unseen=effects.T)

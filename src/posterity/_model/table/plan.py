@@ -15,7 +15,7 @@ from posterity._errors import PosterityError
 from posterity._families import Heads, Role
 from posterity._jax import Array
 from posterity._model.table.columns import Column, Curve, Levels, term_rows
-from posterity._model.table.prior import FIRST, TablePrior
+from posterity._model.table.prior import FIRST, Spread, TablePrior
 
 Values = TypeVar("Values", Array, np.ndarray)
 
@@ -30,7 +30,15 @@ class Placed(NamedTuple):
     multiplier: np.ndarray
     scale: np.ndarray
     """Its number among the scales, or -1 for none."""
+    sign: np.ndarray
+    """1 or -1 for a weight that keeps that sign, and otherwise 0."""
     centre: float = 0.0
+
+    @classmethod
+    def of(cls, slot: np.ndarray, spread: Spread) -> "Placed":
+        each = spread.multiplier, spread.scale, spread.sign
+        multiplier, scale, sign = (np.full(slot.shape, values) for values in each)
+        return cls(slot, multiplier, scale, sign, spread.centre)
 
 
 class Plan:
@@ -43,6 +51,7 @@ class Plan:
         self.direct = np.flatnonzero(~heads.of(Role.SHAPE))
         """The outputs to which the first lanes add."""
         self.ceilings = np.repeat([head.ceiling or 0 for head in heads.each], list(heads.values()))
+        self.knees = np.repeat([head.knee for head in heads.each], list(heads.values()))
 
         self.curves = {i: c for i, c in enumerate(columns) if isinstance(c, Curve)}
         self.levels = {i: c for i, c in enumerate(columns) if isinstance(c, Levels)}
@@ -56,10 +65,7 @@ class Plan:
         slots = {FIRST: prior.slots, **dict(self._layer_slots(heads))}
         if slots.keys() != prior.weights.keys() or prior.slots.max() >= self.bias_row * width:
             raise PosterityError("The table network's prior was made for another network.")
-        self.placed = {
-            path: Placed(slots[path], *(np.full(slots[path].shape, v) for v in each), centre)
-            for path, (*each, centre) in prior.weights.items()
-        }
+        self.placed = {path: Placed.of(slots[path], one) for path, one in prior.weights.items()}
 
     @property
     def hypers(self) -> int:

@@ -1,5 +1,6 @@
 """A table network to suit the rows at hand."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -21,9 +22,18 @@ _FLOOR, _ROWS_FOR_HALF_THE_FLOOR = 0.6, 15
 
 
 def table_columns(
-    encoder: Encoder, X: np.ndarray, rows: int, *, straight: bool = False, reach: float = 2.0
+    encoder: Encoder,
+    X: np.ndarray,
+    rows: int,
+    *,
+    straight: bool = False,
+    reach: float = 2.0,
+    directions: Mapping[int, int] | None = None,
 ) -> tuple[Column, ...]:
-    """Curves gain terms one at a time as `rows` grow. If `straight`, each is a raw line alone."""
+    """Curves gain terms one at a time as `rows` grow. If `straight`, each is a raw line alone.
+
+    `directions` are those of the monotone features.
+    """
     roles: dict[int, columns.Role] = {encoder.groups[c][0]: "group" for c in encoder.grouping}
     if encoder.time is not None:
         roles[encoder.groups[encoder.time][0]] = "time"
@@ -40,7 +50,8 @@ def table_columns(
             return Levels(levels, role)
         own = _TIME_MODES if role == "time" else max(_LEAST_MODES, modes)
         terms = 0 if straight else own, min(modes, _MOST_HIDDEN_MODES)
-        return Curve.of(X[:, index], *terms, role, squash=squashes.get(index), reach=reach)
+        squash, direction = squashes.get(index), (directions or {}).get(index, 0)
+        return Curve.of(X[:, index], *terms, role, squash=squash, reach=reach, direction=direction)
 
     return tuple(column(*each) for each in enumerate(encoder.levels))
 

@@ -17,6 +17,8 @@ typedef enum {
     BERNOULLI,
     CATEGORICAL,
     ORDINAL,
+    BINOMIAL,
+    ZERO_INFLATED,
 } Family;
 
 typedef struct {
@@ -285,18 +287,22 @@ INLINE V positive_mixture(const Cell *c, V *by_offset) {
     return value;
 }
 
-// With odds the logit of a zero, L = [y = 0] odds - softplus(odds) + [y > 0] amount. The amount's
-// offset holds softplus(odds) - softplus(ZERO), so ZERO also acts through that.
+// ZERO is the logit of a zero at the typical exposure, so at `times` that exposure the chance of a
+// zero is exp(-rate), with rate = times softplus(-ZERO). With some = 1 - exp(-rate),
+//   L = -rate for y = 0, and log(some) + amount otherwise.
+// The amount's offset is log(times) - softplus(ZERO) - log(some), so ZERO also acts through that.
 INLINE V hurdle(const Cell *c) {
     V zero = one_if(c->y == 0), more = c->offset - argument(c, LOG_EXPOSURE), by_offset;
-    V odds = argument(c, ZERO) - more;
+    Sloped typical = softplus(-argument(c, ZERO));
+    V times = vexp(more), rate = at_least(times * typical.value, all(1e-30f)), none = vexp(-rate);
+    V some = where(rate < 1, rate - exp_excess(-rate), 1 - none), log_some = vlog(some);
     Cell positive = *c;
     positive.y += zero, positive.weight *= 1 - zero;
-    Sloped norm = softplus(odds), typical = softplus(argument(c, ZERO));
-    positive.offset = more + norm.value - typical.value;
+    positive.offset = more - (typical.value + argument(c, ZERO)) - log_some;
     V amount = positive_mixture(&positive, &by_offset);
-    slope(c, ZERO, zero - norm.slope + (1 - zero) * by_offset * (norm.slope - typical.slope));
-    return zero * odds - norm.value + (1 - zero) * amount;
+    V by_rate = where(c->y == 0, all(-1), (1 - by_offset) * none / some);
+    slope(c, ZERO, -by_rate * times * typical.slope - (1 - zero) * by_offset * (1 - typical.slope));
+    return where(c->y == 0, -rate, log_some + amount);
 }
 
 // LOG_SD is the log of sd / mean, and the shape is k = (mean / sd)^2. With gap = log(y / mean),
@@ -330,30 +336,71 @@ INLINE V beta(const Cell *c) {
            0.5f * vlog(a * rest) - vlog(y * not_y);
 }
 
-// Arguments: the log mean, in two parts that keep their precision apart. With gap = log(mean / y),
-// L = L(mean = y) - y (exp(gap) - 1 - gap), and d/dlog(mean) = y - mean.
-INLINE V poisson(const Cell *c) {
-    V y = at_least(c->y, all(1));
-    V gap = argument(c, 0) + c->offset - vlog(y * vexp(-argument(c, 1))), excess = exp_excess(gap);
+// A Poisson count whose mean is exp(log_mean) / unit: two parts that keep their precision apart.
+// With gap = log(mean / y), L = L(mean = y) - y (exp(gap) - 1 - gap), and d/dlog(mean) = y - mean.
+INLINE Sloped poisson_count(V count, V log_mean, V unit) {
+    V y = at_least(count, all(1)), gap = log_mean - vlog(y * unit), excess = exp_excess(gap);
     V peak = -0.5f * vlog(y) - LOG_ROOT_2PI - stirling(y).value;
-    slope(c, 0, -where(c->y > 0, y * (excess + gap), vexp(gap)));
-    return where(c->y > 0, peak - y * excess, -vexp(gap));
+    return (Sloped){where(count > 0, peak - y * excess, -vexp(gap)),
+                    -where(count > 0, y * (excess + gap), vexp(gap))};
 }
+
+// Arguments: the log mean, and the log of its baseline.
+INLINE V poisson(const Cell *c) {
+    Sloped found = poisson_count(c->y, argument(c, 0) + c->offset, vexp(-argument(c, 1)));
+    slope(c, 0, found.slope);
+    return found.value;
+}
+
+// The offset is the log of the trials. Successes and failures are two Poisson counts, given their
+// sum. For p = sigmoid(logit), d log(p) = (1 - p) dlogit and d log(1 - p) = -p dlogit.
+INLINE V binomial(const Cell *c) {
+    V trials = vexp(c->offset);
+    trials = __builtin_convertvector(__builtin_convertvector(trials + 0.5f, Mask), V);
+    Sloped yes = softplus(-argument(c, 0)), no = softplus(argument(c, 0));
+    Sloped successes = poisson_count(c->y, -yes.value, 1 / trials);
+    Sloped failures = poisson_count(trials - c->y, -no.value, 1 / trials);
+    slope(c, 0, successes.slope * yes.slope - failures.slope * no.slope);
+    return successes.value + failures.value - poisson_count(trials, all(0), 1 / trials).value;
+}
+
+typedef struct {
+    V value, by_log_mean, by_log_r;
+} Count;
 
 // Arguments: those of the Poisson, and the log concentration r. With gap = (y - mean) / (r + mean),
 //   d/dlog(mean) = r gap,   d/dr = digamma(y + r) - digamma(r) + log(r / (r + mean)) - gap,
 // where digamma(x) = log x - 1 / 2x + stirling'(x).
-INLINE V negative_binomial(const Cell *c) {
-    V mean = vexp(argument(c, 0) + c->offset) * vexp(argument(c, 1));
+INLINE Count spread_count(const Cell *c, V offset) {
+    V mean = vexp(argument(c, 0) + offset) * vexp(argument(c, 1));
     V r = vexp(argument(c, 2)), n = c->y + r;
     V y = at_least(c->y, all(1)), gap = (c->y - mean) / (r + mean), ratio = n / (r + mean);
     V excess = log_excess(gap, ratio);
     Sloped of_n = stirling(n), of_r = stirling(r);
-    slope(c, 0, r * gap);
-    slope(c, 2, r * (of_n.slope - of_r.slope + excess) + 0.5f * c->y / n);
     V positive = of_n.value - of_r.value - stirling(y).value + 0.5f * vlog(r / (y * n)) -
                  LOG_ROOT_2PI + y * log_excess(-r * gap / y, ratio * mean / y);
-    return r * excess + where(c->y > 0, positive, r * gap);
+    return (Count){r * excess + where(c->y > 0, positive, r * gap), r * gap,
+                   r * (of_n.slope - of_r.slope + excess) + 0.5f * c->y / n};
+}
+
+INLINE V negative_binomial(const Cell *c) {
+    Count count = spread_count(c, c->offset);
+    slope(c, 0, count.by_log_mean), slope(c, 2, count.by_log_r);
+    return count.value;
+}
+
+// The fourth argument is the logit of an extra zero, which raises the count's log mean by
+// norm = softplus(logit). L = count - norm, plus softplus(logit - count) for y = 0. The slope of
+// that last term is the chance that this zero is an extra one, and the count gets the rest.
+INLINE V zero_inflated(const Cell *c) {
+    Sloped norm = softplus(argument(c, 3));
+    Count count = spread_count(c, c->offset + norm.value);
+    Sloped extra = softplus(argument(c, 3) - count.value),
+           rest = softplus(count.value - argument(c, 3));
+    V share = where(c->y == 0, rest.slope, all(1)), by_log_mean = share * count.by_log_mean;
+    slope(c, 0, by_log_mean), slope(c, 2, share * count.by_log_r);
+    slope(c, 3, one_if(c->y == 0) * extra.slope + (by_log_mean - 1) * norm.slope);
+    return where(c->y == 0, argument(c, 3) + rest.value, count.value) - norm.value;
 }
 
 // L = -softplus(-logit) for y = 1 and -softplus(logit) for y = 0; the slope of softplus is a
@@ -422,6 +469,8 @@ INLINE V family_log_density(Family family, const Cell *c) {
         case BERNOULLI: return bernoulli(c);
         case CATEGORICAL: return categorical(c);
         case ORDINAL: return ordinal(c);
+        case BINOMIAL: return binomial(c);
+        case ZERO_INFLATED: return zero_inflated(c);
     }
     return all(NAN);
 }

@@ -57,8 +57,10 @@ typedef struct {
     const Curve *curves;
     const float *bases;
     const float *multiplier; // (size)
+    const float *sign;       // (size), or null: 1 or -1 for an entry whose weight keeps that sign
     const float *centre;     // (weights): the buffer at position zero
-    const float *ceiling;    // (outputs): where each levels off, or 0
+    const float *knee;       // (outputs): where each begins to level off,
+    const float *ceiling;    // and by how much more it can then rise, or 0 for no bound
     const int32_t *argument; // (targets, arguments): the output behind each of the family's
 } Model;
 

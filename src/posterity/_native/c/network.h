@@ -54,7 +54,8 @@ INLINE void set_outputs(const Network *n, Shard *s, Size width) {
                 }
             }
             V sum = totals(terms) + n->weights[m->output_bias + o];
-            AT(s->outputs + o * TILE + first) = ceiling > 0 ? levelled(sum, 0, ceiling).value : sum;
+            if (ceiling > 0) sum = levelled(sum, m->knee[o], ceiling).value;
+            AT(s->outputs + o * TILE + first) = sum;
         }
     }
 }
@@ -105,9 +106,10 @@ INLINE void backward_at(const Network *n, Shard *s, Size tile, Size width, int v
         float *slopes = s->slopes + o * TILE;
         V sum = {0};
         for (Size r = 0; r < TILE; r += WIDTH) {
-            // Above zero, y = x c / (c + x), whose slope is (c / (c + x))^2 = (1 - y / c)^2.
+            // From the knee, y = x c / (c + x), whose slope is (c / (c + x))^2 = (1 - y / c)^2.
             if (ceiling > 0) {
-                V shrink = 1 - at_least(AT(s->outputs + o * TILE + r), all(0)) * (1 / ceiling);
+                V past = at_least(AT(s->outputs + o * TILE + r) - m->knee[o], all(0));
+                V shrink = 1 - past * (1 / ceiling);
                 AT(slopes + r) *= shrink * shrink;
             }
             sum += AT(slopes + r);

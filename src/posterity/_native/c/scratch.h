@@ -33,7 +33,8 @@ typedef struct {
     const Tiles *rows;
     Size before, length; // The buffer runs from the place -before, for `length` floats.
     float *weights, *scales, *scale_slopes;
-    float *turned_dense; // the transpose of each dense layer's weights
+    float *entries, *entry_slopes; // the position once its signs are enforced, if it has any
+    float *turned_dense;           // the transpose of each dense layer's weights
     Shard shards[MOST_SHARDS];
 } Network;
 
@@ -49,6 +50,7 @@ static Network new_network(const Work *work, Arena *arena) {
     n.length = n.before + rounded_up(m->weights, LANES);
     n.weights = take_buffer(arena, &n);
     n.scales = take(arena, m->scale_count + 1), n.scale_slopes = take(arena, m->scale_count + 1);
+    if (m->sign) n.entries = take(arena, m->size), n.entry_slopes = take(arena, m->size);
     n.turned_dense = take(arena, m->layers * width * width);
     for (Shard *s = n.shards; s < n.shards + work->rows->shards; s++) {
         s->gradient = take_buffer(arena, &n);

@@ -25,8 +25,19 @@ INLINE void set_stretch(const Stretch *s, const Network *n, const float *positio
     }
 }
 
+// An entry z with a sign stands for sign softplus(3 z) / 3, whose slope is sign sigmoid(3 z).
+static void enforce_signs(Network *n, const float *position) {
+    for (Size i = 0; i < n->model->size; i += WIDTH) {
+        const V z = AT(position + i), sign = AT(n->model->sign + i);
+        const Sloped bent = softplus(3 * z);
+        AT(n->entries + i) = where(sign == 0, z, sign * bent.value * (1.f / 3));
+        AT(n->entry_slopes + i) = where(sign == 0, all(1), sign * bent.slope);
+    }
+}
+
 static void set_weights(Network *n, const float *position) {
     const Model *m = n->model;
+    if (m->sign) enforce_signs(n, position), position = n->entries;
     const Size width = m->width;
     float *w = n->weights;
     for (Size i = 0; i < m->scale_count; i++) {
@@ -78,6 +89,7 @@ INLINE float pull_stretch(const Stretch *s, const Network *n, const float *by_we
 static void pull_back(Network *n, float *by_weights, const float *position, float *gradient) {
     const Model *m = n->model;
     const Size width = m->width;
+    if (m->sign) position = n->entries;
     // A sum hands its slope to both of its terms. Later pairs may be made of earlier ones.
     for (Size k = n->rows->pair_count - 1; k >= 0; k--) {
         float *a = by_weights + n->rows->pairs[2 * k], *b = by_weights + n->rows->pairs[2 * k + 1];
@@ -102,4 +114,6 @@ static void pull_back(Network *n, float *by_weights, const float *position, floa
         gradient[s.own] += s.spread * by_u;
         if (s.parent >= 0) gradient[s.parent] += by_u;
     }
+    if (m->sign)
+        for (Size i = 0; i < m->size; i += WIDTH) AT(gradient + i) *= AT(n->entry_slopes + i);
 }
