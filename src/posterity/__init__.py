@@ -7,7 +7,7 @@ JAX, scikit-learn nor Matplotlib.
 import typing as _typing
 from importlib import import_module as _import_module
 
-__version__ = "0.2.0"
+from posterity._version import __version__ as __version__
 
 _HOMES = {
     "BayesianClassifier": "_estimators.classifier",

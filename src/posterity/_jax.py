@@ -13,7 +13,25 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from posterity._errors import PosterityError
+
 __all__ = ["Array", "jax", "jnp", "on_accelerator", "tree_map", "uses_float64"]
+
+
+# These run no computation, and a fit on the native kernel uses them if JAX is imported.
+_SAFE_AFTER_A_FORK = ("tree", "dtypes", "default_backend", "__version__")
+_inherited_threads = False
+
+
+def _note_a_fork() -> None:
+    """A forked child has JAX's state, but not the threads that JAX waits for."""
+    global _inherited_threads
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    _inherited_threads = bridge is not None and bridge.backends_are_initialized()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_a_fork)
 
 
 class _Deferred:
@@ -21,6 +39,11 @@ class _Deferred:
         self._path = path
 
     def __getattr__(self, name: str) -> Any:
+        if _inherited_threads and name not in _SAFE_AFTER_A_FORK:
+            raise PosterityError(
+                "This process was forked after JAX had started, so JAX would hang here. Start "
+                'workers with spawn: multiprocessing.get_context("spawn").'
+            )
         return reduce(getattr, (*self._path, name), import_module("jax"))
 
     def __reduce__(self) -> tuple[type, tuple[str, ...]]:

@@ -133,7 +133,7 @@ def test_a_missing_extra_is_one_message(monkeypatch):
 def test_flags_reach_the_fit_and_an_interrupt_is_clean(monkeypatch):
     seen = {}
 
-    def interrupted(model, dataset, method, seed, execution, checkpoint, select):
+    def interrupted(model, dataset, method, seed, execution, checkpoint, *rest):
         seen.update(vars(execution), method=method, seed=seed, checkpoint=checkpoint)
         seen.update(likelihood=type(model.likelihood).__name__)
         raise KeyboardInterrupt

@@ -214,7 +214,7 @@ def test_copies_and_sums_of_the_target_are_leaks_but_strong_signals_are_not():
     a, b, c, noise = np.random.default_rng(0).normal(size=(4, 200))
     assert leaks(a, b=b, logged=np.exp(a)) == {"leak": {"column": "logged"}}
     assert leaks(a + 2 * b, a=a, b=b, c=c) == {"leak_by_sum": {"columns": ["a", "b"]}}
-    assert leaks(a + b + 0.03 * noise, a=a, b=b) == leaks(a + 0.05 * noise, a=a, b=b) == {}
+    assert leaks(a + b + 0.02 * noise, a=a, b=b) == leaks(a + 0.05 * noise, a=a, b=b) == {}
     assert leaks(np.append(noise[1:], 1e9), a=np.append(a[1:], 1e9), b=b) == {}
     label = np.digitize(a, [-0.5, 0.5])
     assert leaks(label, True, name=np.array(list("xyz"), object)[label], b=b)["leak"]

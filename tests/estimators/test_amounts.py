@@ -26,9 +26,10 @@ def test_medical_costs_keep_their_total_their_zeros_and_their_tail(costs):
         assert 1 - pred.cdf(np.full(len(y), level)).mean() == pytest.approx(share, abs=3 * error)
 
 
-def test_no_log_normal_mean_is_ruled_by_a_stray_draw(costs):
+@pytest.mark.parametrize("effort", ["quick", "default"])
+def test_no_log_normal_mean_is_ruled_by_a_stray_draw(costs, effort):
     X, y = (part[costs[1] > 0] for part in costs)
-    regressor = po.BayesianRegressor(likelihood="lognormal")
+    regressor = po.BayesianRegressor(likelihood="lognormal", effort=effort)
     pred = regressor.fit(X[:3000], y[:3000]).predict_dist(X[3000:])
     assert (pred.mean < pred.interval(0.9)[1]).all()
     assert (pred.mean < 2 * np.median(pred.mean_draws(100, 0), axis=0)).all()

@@ -50,10 +50,15 @@ FAMILIES = {
     "student_t": Case(families.StudentT("input", resolution=0.1), 2),
     "student_t, known df": Case(families.StudentT(GammaPrecision(2, 1), df=4), layers=0),
     "lognormal": Case(LogNormalByMean("input", resolution=0.1)),
-    "mixture": Case(families.Mixture(resolution=0.1, _ties=_TIES), 2),
-    "positive_mixture": Case(families.PositiveMixture(resolution=0.1, spread=0.7, _ties=_TIES)),
+    "mixture": Case(families.as_family(families.Mixture(resolution=0.1)).tied(_TIES), 2),
+    "positive_mixture": Case(
+        families.as_family(families.PositiveMixture(resolution=0.1, spread=0.7)).tied(_TIES)
+    ),
     "hurdle": Case(
-        families.Hurdle(resolution=0.1, spread=(0.7, 1.5), typical_exposure=2, _ties=_TIES), 2
+        families.as_family(
+            families.Hurdle(resolution=0.1, spread=(0.7, 1.5), typical_exposure=2)
+        ).tied(_TIES),
+        2,
     ),
     "gamma": Case(families.Gamma("input", resolution=0.05)),
     "beta": Case(families.Beta("input", resolution=0.02)),

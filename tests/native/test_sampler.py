@@ -54,24 +54,26 @@ def test_a_block_ends_in_the_same_state_with_the_same_energy_error(name, explore
     program, rows = sampler(name, ROWS, instructions, explore)
     start, segment = chain_after(program, 40).state, segment_of(program, 0, 0, 40)
     still = segment.inputs.schedule | {"jitter": np.zeros(1)}
-    # At a rate of 6, a block divides the step size by its energy error over the target. The step is
-    # the shortest whose error is well above rounding, since a long one would magnify that.
+    # At a rate of 6, a block divides the step size by its energy error over the target.
     target = np.float32(
         [100 * (8 * np.finfo(np.float32).eps * start.own.lp) ** 2 / program.dimension]
     )
     schedule = segment.inputs.schedule | {"step_rate": np.float32([6]), "target": target}
     inputs = segment.inputs._replace(schedule=schedule | {"searching": np.ones(1, bool)})
-    for step in np.geomspace(0.01, 10, 50):
-        start = start._replace(own=start.own._replace(step_size=step, caution=np.float64(1)))
-        found = program.backend.advance(segment._replace(inputs=inputs), start, program.data)[0]
-        if (ratio := step / found.own.step_size) > 1:
-            break
     with jax.enable_x64():
         density, data, state = bound_model(name, 64).density, data_of(name, rows), doubled(start)
         # The kernel leaves out the prior's constant.
         lp = _block(density, state, doubled(inputs._replace(schedule=still)), data)[0].own.lp
-        state = state._replace(own=state.own._replace(lp=np.asarray(lp)))
-        expected = jax.device_get(_block(density, state, doubled(inputs), data)[0])
+        # The reference alone picks the step: the shortest whose error is well above the rounding
+        # of single precision, which a long step would magnify. The kernel then gets one try.
+        for step in np.geomspace(0.01, 10, 50):
+            tuning = {"step_size": np.asarray(step), "caution": np.asarray(1.0)}
+            state = state._replace(own=state.own._replace(lp=np.asarray(lp), **tuning))
+            expected = jax.device_get(_block(density, state, doubled(inputs), data)[0])
+            if (ratio := step / expected.own.step_size) > 1:
+                break
+    start = start._replace(own=start.own._replace(**tuning))
+    found = program.backend.advance(segment._replace(inputs=inputs), start, program.data)[0]
     assert_near(found.position - start.position, expected.position - start.position, 1e-3)
     assert np.any(found.position != start.position)
     ours, theirs = found.own, expected.own

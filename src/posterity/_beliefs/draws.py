@@ -125,10 +125,14 @@ class Draws(Belief):
         flat, X = self.flat.astype(dtype, copy=False), X.astype(dtype, copy=False)
         kernel = self._predictor
         outputs = _tiled(density, flat, X) if kernel is None else kernel.outputs(flat, X)
+        return outputs.transpose(0, 2, 1), self.quantities()
+
+    def quantities(self) -> dict[str, np.ndarray]:
+        density, flat = self.bound.density, self.flat.astype(float_dtype(), copy=False)
         params = {name: value[None, None] for name, value in self.bound.constants.items()}
         for name, typical in density.likelihood.typical(density.targets).items():
             params[name] = typical * np.exp(flat[:, None, density.layout.slices[name]], dtype=float)
-        return outputs.transpose(0, 2, 1), params
+        return params
 
     def components(self, X: np.ndarray, rows: slice = slice(None)) -> list[Component]:
         return [self.bound.family.component(*self.outputs(X[rows]))]

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-import posterity
-from posterity._cli import compare, contrast, fit, predict, report, score, suggest
+from posterity import _version
+from posterity._cli import compare, contrast, export, fit, predict, report, score, suggest
 from posterity._cli.running import guarded
 
 app = typer.Typer(
@@ -25,13 +25,14 @@ for _command in (
     suggest.suggest,
     compare.compare,
     report.report,
+    export.export,
 ):
     app.command()(guarded(_command))
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"posterity {posterity.__version__}")
+        print(f"posterity {_version.__version__}")
         raise typer.Exit
 
 

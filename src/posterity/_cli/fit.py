@@ -1,6 +1,9 @@
 """`posterity fit`"""
 
-from typing import Annotated
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 from posterity._cli import flags
 from posterity._cli.flags import option
@@ -49,18 +52,17 @@ def fit(
     from dataclasses import replace
 
     from posterity._cli import results, training
+    from posterity._engine.checkpoint import kept_to_the_end
     from posterity._estimators.fitting import fit_table
     from posterity._estimators.settings import Settings
-    from posterity._evaluation import summary
+    from posterity._evaluation import explanations, summary
 
     training.check_names([method], effort)
     settings = Settings(method, effort, seed, conformal=conformal, workers=workers)
     table = training.read(data, reading, columns, settings, weight)
-    with training.executor_at(scheduler) as executor:
+    with _telling_of(checkpoint), kept_to_the_end(), training.executor_at(scheduler) as executor:
         announce(f"Fitting {len(table.rows):,} rows.")
         fitted = fit_table(table.settings, table.rows, checkpoint=checkpoint, executor=executor)
-        if checkpoint is not None:  # It has just been removed, and the test can take a while.
-            fitted.save(out)
         fitted, tested = summary.measured(
             fitted,
             table.rows,
@@ -69,9 +71,22 @@ def fit(
             announce=announce,
             executor=executor,
         )
-    found = dict(fitted.summary or {})
-    found["notes"] = list(dict.fromkeys([*table.notes, *found["notes"]]))
-    found |= {"right_censored": columns.right_censored, "left_censored": columns.left_censored}
-    replace(fitted, summary=found).save(out)
+        found = dict(fitted.summary or {})
+        found["notes"] = list(dict.fromkeys([*table.notes, *found["notes"]]))
+        found |= {"right_censored": columns.right_censored, "left_censored": columns.left_censored}
+        replace(fitted, summary=found).save(out)
     announce(f"Saved the model to {out}")
-    results.conclude(found, tested, model=out, report=report, as_json=as_json, strict=strict)
+    shown: dict[str, Any] = {"model": out, "report": report, "as_json": as_json, "strict": strict}
+    explained = [] if report is None else explanations.sample_rows(fitted, table.rows.X)
+    results.conclude(found, tested, explained=explained, **shown)
+
+
+@contextmanager
+def _telling_of(checkpoint: str | None) -> Iterator[None]:
+    """If the fit stops early, say what is left of it."""
+    try:
+        yield
+    except BaseException:
+        if checkpoint is not None and os.path.isfile(checkpoint):
+            announce(f"No model was saved. {checkpoint} is kept: the same command resumes from it.")
+        raise

@@ -42,6 +42,9 @@ def predict(
     weight: flags.Weight = None,
     as_json: flags.Json = False,
     strict: flags.Strict = False,
+    explain: Annotated[
+        int | None, option("--explain", "N", "Add each row's N largest reasons.", min=1)
+    ] = None,
     reading: flags.Reading,
 ) -> None:
     """Predict each row of a table, or their total, with error bars."""
@@ -54,10 +57,13 @@ def predict(
         raise PosterityError(f"{'--by' if by else '--weight'} is for totals. Add --total.")
     if total and ids:
         raise PosterityError("A total has no row to copy --id from. Use --by for a sum of each.")
+    if total and explain:
+        raise PosterityError("Reasons are for single rows. Drop --explain, or --total.")
     paths.check_outputs([model, data], {"--out": None if out == "-" else out})
     writer = tables.TableWriter(out, "json" if as_json else None)
 
     from posterity._cli import models
+    from posterity._cli.reasons import reason_columns
 
     fitted = models.open_model(model)
     failed = models.warn_if_failed(fitted)
@@ -82,7 +88,11 @@ def predict(
             writer.write(_totals(predicted, by, weight, level))
         else:
             for table, pred in predicted:
-                writer.write(_by_row(table, pred, ids or [], level))
+                frame = _by_row(table, pred, ids or [], level)
+                if explain:
+                    rows = models.inputs(fitted, table, others)
+                    frame = frame.join(reason_columns(fitted, rows, explain, level), rsuffix=".1")
+                writer.write(frame)
     if any(count > 1 for count in warned.values()):
         announce(
             "Each warning counts only the first block of rows that had it; later rows had more."

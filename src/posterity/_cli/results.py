@@ -1,5 +1,6 @@
 """What `fit` and `score` make of a summary: the report, the terminal or JSON, and the status."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from posterity._cli.terminal import announce, finish, show, show_json, show_table
@@ -19,15 +20,27 @@ def conclude(
     as_json: bool,
     strict: bool,
     scored: bool = False,
+    explained: Sequence[Tree] = (),
 ) -> None:
     if report is not None:
-        write(report, fit_page(summary, tested, scored=scored))
+        write(report, fit_page(summary, tested, scored=scored, explained=explained))
         announce(f"Wrote the report to {report}")
     if as_json:
         show_json({"model": model, "report": report, **summary})
     else:
         _show(summary, scored)
     finish(strict and summary["verdict"] == "failed")
+
+
+def conclude_drift(summary: Tree, *, model: str, as_json: bool, strict: bool) -> None:
+    """For new rows that have no target yet."""
+    if as_json:
+        show_json({"model": model, **summary})
+    else:
+        show()
+        for sentence in wording.drift(summary):
+            show(sentence)
+    finish(strict and any(line["notable"] for line in summary["drift"]))
 
 
 def _show(summary: Tree, scored: bool) -> None:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from posterity._cli import flags
 from posterity._cli.terminal import announce
+from posterity._errors import PosterityError
 
 if TYPE_CHECKING:
     from posterity._estimators.fitted import Fitted
@@ -24,21 +25,29 @@ def score(
     strict: flags.Strict = False,
     reading: flags.Reading,
 ) -> None:
-    """Test a saved model on new rows whose target is known."""
+    """Test a saved model on new rows. Without their target, say how they have drifted."""
     from posterity._cli import paths
 
     paths.check_outputs([model, data], {"--report": report})
 
     from posterity._cli import cells, models, results
     from posterity._evaluation import summary
-    from posterity._io.tables.names import find_columns
+    from posterity._evaluation.drift import drift_tree
+    from posterity._io.tables.names import find_columns, listed, match_columns
 
     fitted = models.open_model(model)
     targets = models.targets(fitted, target)
+    table = models.read_whole(fitted, data, reading, [weight] if weight else [], targets)
+    present = match_columns(table.frame.columns, targets).values()
+    if target is None and all(table.frame[name].isna().all() for name in present):
+        if report is not None:
+            raise PosterityError(f"A report needs the true values of {listed(targets)}. Add them.")
+        announce(f"The file has no values of {listed(targets)}, so only its drift is checked.")
+        found = drift_tree(fitted, models.inputs(fitted, table, list(present)))
+        summary_of_rows = {"rows": len(table.frame), "notes": list(table.notes), **found}
+        return results.conclude_drift(summary_of_rows, model=model, as_json=as_json, strict=strict)
     conditions = _conditions(fitted, right_censored, left_censored)
-    named = [*targets, *filter(None, [weight])]
-    table = models.read_whole(fitted, data, reading, named, targets)
-    named = find_columns(table.frame.columns, named)
+    named = find_columns(table.frame.columns, [*targets, *filter(None, [weight])])
     usable = cells.Usable.of(table, named[: len(targets)], weight)
     for note in usable.notes:
         announce(note)

@@ -3,11 +3,13 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from posterity._decisions.explain import Explanation
+from posterity._decisions.explain import Explanation, explain
+from posterity._estimators.fitted import Fitted
 from posterity._findings.base import readable
 
 
@@ -46,6 +48,31 @@ def largest_reasons(why: Explanation, position: int, most: int) -> list[Reason]:
         for at in ranked
         if values[at]
     ]
+
+
+class ExplainedRow(NamedTuple):
+    subject: str
+    """What is predicted."""
+    base: float
+    prediction: float
+    reasons: list[Reason]
+
+
+def explained_rows(
+    fitted: Fitted, frame: pd.DataFrame, most: int, level: float, **options: Any
+) -> list[ExplainedRow]:
+    """Of the first target. Of two classes the second is explained, and of more the likeliest."""
+    targets = np.full(len(frame), 0 if fitted.targets > 1 else None, object)
+    if fitted.classes is not None and len(fitted.classes) > 2:
+        targets = fitted.classes[fitted.predict(frame).probs.argmax(axis=1)]
+    found = {}
+    for target in dict.fromkeys(targets.tolist()):
+        positions = np.flatnonzero([one == target for one in targets])
+        why = explain(fitted, frame.iloc[positions], target=target, level=level, **options)
+        for at, position in enumerate(positions):
+            figures = str(why.prediction.name), why.base, float(why.prediction.iloc[at])
+            found[position] = ExplainedRow(*figures, largest_reasons(why, at, most))
+    return [found[position] for position in sorted(found)]
 
 
 def rounded(value: float, size: float) -> str:

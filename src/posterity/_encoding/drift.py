@@ -17,7 +17,7 @@ from posterity._io.tables.text import levels_of
 
 # As a share of the rows. A normal column gets there when its mean moves by a quarter of an sd.
 _LEAST_CHANGE = 0.1
-# Empty cells and new values matter sooner, if they have also doubled: the model knows little there.
+# Empty cells and new values matter sooner, if their share has also doubled or halved.
 _LEAST_RISE = 0.02
 # A chi-squared test needs about five expected rows in each cell.
 _LEAST_EXPECTED = 5
@@ -144,7 +144,8 @@ def _pooled(shares: np.ndarray, least: float) -> np.ndarray:
 
 def _of_share(before: float, now: float, rows: _Rows, alternative: str) -> _Test:
     """Fisher's exact test of the share of some kind of cell."""
-    has_doubled = now >= max(2 * before, before + _LEAST_RISE)
+    less, more = sorted([before, now])
+    has_doubled = more >= max(2 * less, less + _LEAST_RISE)
     if not (has_doubled or abs(now - before) >= _LEAST_CHANGE):
         return _Test(1.0, False)
     table = [

@@ -6,8 +6,8 @@ whose meaning is beyond doubt; it gives None for any other.
 """
 
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -30,7 +30,7 @@ _HEAVY_MIN_ROWS = 30
 _LARGEST = float(np.finfo(float).max)
 _EPOCH = np.datetime64("1970-01-01", "us")
 _DAY = np.timedelta64(1, "D")
-_PERIOD_DAYS = {"season": 365.2425, "weekday": 7.0, "hour": 1.0}
+PERIOD_DAYS = {"season": 365.2425, "weekday": 7.0, "hour": 1.0}
 
 
 class _Numbers:
@@ -147,7 +147,7 @@ class DateCoder(NumberCoder):
         if self.sd > 0:
             yield self._standardised(days, gaps)
         for cycle in self.cycles:
-            angle = 2 * np.pi * (days / _PERIOD_DAYS[cycle] % 1)
+            angle = 2 * np.pi * (days / PERIOD_DAYS[cycle] % 1)
             yield np.where(gaps, 0.0, np.sin(angle))
             yield np.where(gaps, 0.0, np.cos(angle))
         yield from _indicator(column, gaps, self.missing)
@@ -194,7 +194,7 @@ class BooleanCoder(_Numbers):
         yield from _missing_note(column, self.missing, "the share of true cells")
 
 
-@saved_as("coder.category")
+@saved_as("coder.category", without=["rare"])
 @dataclass(frozen=True)
 class CategoryCoder(_Numbers):
     """One 0/1 feature for each level, commonest first, then for rare levels and empty cells.
@@ -209,6 +209,8 @@ class CategoryCoder(_Numbers):
     missing: int
     order: list[str] | None = None
     """The levels' own order, if the column has one."""
+    rare: Sequence[str] = field(default=(), kw_only=True)
+    """The text of the pooled levels, for an export. It is never saved."""
 
     @classmethod
     def fit(cls, series: pd.Series, order: list[str] | None = None) -> Self:
@@ -220,7 +222,7 @@ class CategoryCoder(_Numbers):
             named = ranked[: int((counts >= _MIN_LEVEL_ROWS).sum())][: cls.most_named]
         rare = np.unique(np.array([_hash(level) for level in ranked[len(named) :]], np.uint32))
         order = order and [level for level in order if level in named]
-        return cls(named, rare, int((codes < 0).sum()), order)
+        return cls(named, rare, int((codes < 0).sum()), order, rare=ranked[len(named) :])
 
     def names(self, column: str) -> list[str]:
         extra = ["other"] * (len(self.pooled) > 0) + ["missing"] * (self.missing > 0)
@@ -293,7 +295,7 @@ class CategoryCoder(_Numbers):
         return counted(len(self.levels), "level") + rare * bool(len(self.pooled))
 
 
-@saved_as("coder.levels")
+@saved_as("coder.levels", without=["rare"])
 @dataclass(frozen=True)
 class LevelCoder(CategoryCoder):
     """One feature, the level's number, for a network that looks levels up. No level is pooled."""

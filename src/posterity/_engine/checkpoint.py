@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,9 @@ from posterity._model.model import BoundModel
 
 SECONDS_BETWEEN_SAVES = 30.0
 _MOST_TIME_SAVING = 0.02
+
+
+_WAITING: ContextVar["list[Checkpoint] | None"] = ContextVar("waiting", default=None)
 
 
 class _Call(NamedTuple):
@@ -191,4 +195,20 @@ def checkpointing(
     except BaseException:
         checkpoint.save()
         raise
-    checkpoint.remove()
+    if (waiting := _WAITING.get()) is None:
+        checkpoint.remove()
+    else:
+        checkpoint.save()
+        waiting.append(checkpoint)
+
+
+@contextmanager
+def kept_to_the_end() -> Iterator[None]:
+    """A fit that finishes within this block keeps its checkpoint until the block has succeeded."""
+    token = _WAITING.set(waiting := list[Checkpoint]())
+    try:
+        yield
+    finally:
+        _WAITING.reset(token)
+    for checkpoint in waiting:
+        checkpoint.remove()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-import posterity
+from posterity import _version
 from posterity._checks.seen import labelled_hashes
 from posterity._encoding.rows import Dataset, float_dtype
 from posterity._engine.program import Program, Tree, segment_of
@@ -19,7 +19,7 @@ from posterity._model.model import BoundModel
 def of_fit(bound: BoundModel, dataset: Dataset, method: Any, seed: int) -> dict[str, str]:
     """A digest for each thing that must not change, named as a message would name it."""
     return {
-        "another version of posterity or JAX": digest([posterity.__version__, jax.__version__]),
+        "another version of posterity or JAX": digest([_version.__version__, jax.__version__]),
         "another floating-point precision": float_dtype().name,
         "other data or row weights": digest(_rows(dataset)),
         "another model": digest([bound.model, bound.constants, bound.origin()]),

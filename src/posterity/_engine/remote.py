@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-import posterity
+from posterity import _version
 from posterity._engine.program import Chain, Program, advance
 from posterity._errors import PosterityError, require, warn
 from posterity._jax import jax
@@ -76,13 +76,13 @@ class PickledProgram:
                 "and a loader that can be pickled, pass arrays, or use a ThreadPoolExecutor."
             ) from error
         self.name = f"posterity-{uuid.uuid4().hex}"
-        self.version, self.x64 = posterity.__version__, program.backend.dtype == np.float64
+        self.version, self.x64 = _version.__version__, program.backend.dtype == np.float64
         self.program: Program | None = None
 
     def open(self) -> Program:
-        if self.version != posterity.__version__:
+        if self.version != _version.__version__:
             raise PosterityError(
-                f"A worker has posterity {posterity.__version__} and the caller {self.version}. "
+                f"A worker has posterity {_version.__version__} and the caller {self.version}. "
                 "Install the same version everywhere."
             )
         with _OPENING, jax.enable_x64(self.x64):  # JAX would round its arrays to 32 bits.

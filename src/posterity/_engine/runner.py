@@ -1,6 +1,5 @@
 """The one chain runner: it picks where the chains run, shows progress and keeps checkpoints."""
 
-import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -39,9 +38,10 @@ class Result(NamedTuple):
 
 
 def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Those that this process may run on, and no more than a container's quota allows."""
+    from joblib import cpu_count  # A prediction has no use for it.
+
+    return int(cpu_count())
 
 
 def run_chains(program: Program, count: int, seed: int, execution: Execution) -> Result:

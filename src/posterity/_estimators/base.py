@@ -17,6 +17,7 @@ from posterity._checks import verdict
 from posterity._checks.diagnosis import Diagnosis
 from posterity._encoding.rows import row_weights
 from posterity._encoding.targets import read_limits
+from posterity._engine.checkpoint import kept_to_the_end
 from posterity._errors import PosterityError
 from posterity._estimators import checking, trial
 from posterity._estimators.drift import drift_of
@@ -77,6 +78,25 @@ class TableEstimator(BaseEstimator):
         """
         frame = self._new_rows(X)
         return drift_of(self._record, frame)
+
+    def to_onnx(
+        self, path: str | os.PathLike[str], level: float | None = 0.9, *, levels_from: Any = None
+    ) -> None:
+        """Write the whole model as an ONNX file, which needs only an ONNX runtime to predict.
+
+        It has one input for each column that the model uses, and the outputs `mean`, `lower` and
+        `upper`, or `probs`. Numbers and booleans are doubles, with NaN for an empty cell. Dates
+        are doubles too: days since 1970-01-01. Categories are text, with "" for an empty cell.
+
+        Args:
+            path: Where to write it.
+            level: The mass of the interval. With None the file gives the mean alone, far faster.
+            levels_from: For a loaded model, a table that has its rare levels, whose text a model
+                file does not keep.
+        """
+        check_is_fitted(self)
+        rows = None if levels_from is None else as_table(levels_from)
+        self._record.to_onnx(path, level, rows)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, for `posterity.load` and the command line."""
@@ -140,8 +160,9 @@ class TableEstimator(BaseEstimator):
     ) -> Self:
         for name in [name for name in vars(self) if name.endswith("_") or name == "_record"]:
             delattr(self, name)
-        record = fit_table(self._settings(), table, checkpoint=checkpoint, executor=executor)
-        record = trial.with_tests(record, table, executor=executor)
+        with kept_to_the_end():
+            record = fit_table(self._settings(), table, checkpoint=checkpoint, executor=executor)
+            record = trial.with_tests(record, table, executor=executor)
         record.encoder.warn_of_unused_text()
         verdict.announce(record.diagnose())
         return self._adopt(record)

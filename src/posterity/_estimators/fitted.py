@@ -8,6 +8,8 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +22,7 @@ from posterity._codec import to_tree
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.profile import Profile
 from posterity._encoding.rows import float_dtype
+from posterity._errors import PosterityError
 from posterity._estimators.plan import FitPlan
 from posterity._estimators.roles import Roles, log_exposure, typed
 from posterity._estimators.settings import Settings
@@ -129,6 +132,14 @@ class Fitted(ABC):
         kept = [f for f in diagnosis.findings if not totals.is_of_training(f)]
         diagnosis = judged(diagnosis, [*kept, *self.findings])
         return verdict.for_reader(diagnosis, "estimator")
+
+    def to_onnx(
+        self, path: str | os.PathLike[str], level: float | None, levels_from: pd.DataFrame | None
+    ) -> None:
+        if find_spec("onnx") is None:
+            raise PosterityError('An export needs onnx: pip install "posterity[onnx]".')
+        # By name, since the export builds on every kind of fit and so lies above them.
+        import_module("posterity._export.model").export(self, path, level, levels_from)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         storage.write(path, to_tree(self))

@@ -22,10 +22,8 @@ from posterity._estimators.plan import FitPlan, encoder_for, method_for, plans_f
 from posterity._estimators.roles import Roles, log_exposure, resolved, typed
 from posterity._estimators.settings import Settings
 from posterity._estimators.single import SingleFit
-from posterity._estimators.stragglers import without_stragglers
 from posterity._findings import Finding, Reader
 from posterity._findings.tables import Censored, ChoseLikelihood, MembersWeighed, RolesUnmodelled
-from posterity._methods.base import Method
 from posterity._predictive import conformal_scores
 from posterity._workflow.fit import infer
 
@@ -115,11 +113,9 @@ def _fit(
         rows, findings = replace(rows, y=scaling.forward(rows.y)), findings + of_target
     model, method = plan.model(settings, likelihood, rows, encoder), plan.method
     execution = Execution(settings.workers, settings.progress, executor=executor)
-    # A method that the user has set up gives the chains that were asked for.
-    select = None if isinstance(settings.method, Method) else without_stragglers
     dataset = Dataset.holding(rows)
     posterior = infer(
-        model, dataset, method, settings.seed, execution, checkpoint, select, verdict.of_inference
+        model, dataset, method, settings.seed, execution, checkpoint, verdict.of_inference
     )
     if method._name == "laplace":
         # At the mode the noise is too small, by as much as the network overfits.
@@ -127,7 +123,8 @@ def _fit(
 
     process = None
     if plan.process is not None:
-        process = plan.fit_process(encoder, rows, settings.seed).widened(plan.process.widening)
+        process = plan.fit_process(likelihood, rows, encoder, settings.seed)
+        process = process.widened(plan.process.widening)
 
     if method._name == "auto":  # A refit on fewer rows must use the method that it chose here.
         plan = replace(

@@ -46,9 +46,6 @@ EFFORTS = {"quick": 0, "default": 1, "thorough": 2}
 
 # The likelihood. With fewer rows than this, held-out rows could not tell two likelihoods apart.
 _LEAST_ROWS_TO_CHOOSE = 40
-# With fewer rows a level, a mixture's narrowest part locks on to one row of each, and stays.
-_LEAST_ROWS_A_LEVEL = 5
-_ONE_PART = {"mixture": "student_t", "positive_mixture": "gamma"}
 # What a method that settles on one optimum fits in place of a mixture.
 _PLAIN = {"mixture": "gaussian", "positive_mixture": "gamma"}
 
@@ -63,7 +60,7 @@ _ROOM_OF_A_LOG = 2.5
 _FIXED_SD = 1.5
 
 # The Gaussian process serves the targets whose range it can respect.
-_PROCESS_SUPPORTS = (Support.REAL, Support.POSITIVE)
+_PROCESS_SUPPORTS = (Support.REAL, Support.POSITIVE, Support.UNIT)
 
 # The work: chains, their steps and their Adam steps, by effort.
 _EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
@@ -116,10 +113,9 @@ class FitPlan:
         """One short chain, for a rehearsal on that many rows."""
         return replace(self, method=_REHEARSAL, rows=rows)
 
-    def fit_process(self, encoder: Encoder, rows: Rows, seed: int) -> Process:
-        positive = self.family.support is Support.POSITIVE
+    def fit_process(self, family: Family, rows: Rows, encoder: Encoder, seed: int) -> Process:
         inputs = Inputs(table_columns(encoder, rows.X, len(rows), straight=True))
-        return fit_process(inputs, rows, positive, seed)
+        return fit_process(inputs, rows, family, seed)
 
     def model(self, settings: Settings, family: Family, rows: Rows, encoder: Encoder) -> Model:
         """`family` and `rows` are in the model's units."""
@@ -203,7 +199,7 @@ def plans_for(
             layers,
             ProcessPlan() if may_mix and family.support in _PROCESS_SUPPORTS else None,
         )
-        for name, family in _families(settings, rows, classes, encoder).items()
+        for name, family in _families(settings, rows, classes).items()
     }
 
 
@@ -240,9 +236,7 @@ def method_for(settings: Settings, rows: int) -> Method:
     )
 
 
-def _families(
-    settings: Settings, rows: Rows, classes: np.ndarray | None, encoder: Encoder
-) -> dict[str, Family]:
+def _families(settings: Settings, rows: Rows, classes: np.ndarray | None) -> dict[str, Family]:
     if classes is not None:
         kind = Categorical if settings.order is None else Ordinal
         family = as_family(Bernoulli() if len(classes) == 2 else kind(len(classes)))
@@ -254,7 +248,7 @@ def _families(
                 "likelihood out, or name that column as the exposure."
             )
     elif settings.likelihood == "auto":
-        names, coarse = _suitable(settings, rows, encoder), any(map(targets.is_coarse, rows.y.T))
+        names, coarse = _suitable(settings, rows), any(map(targets.is_coarse, rows.y.T))
         return {
             name: as_family(Gaussian()) if coarse and name == "gaussian" else _named(settings, name)
             for name in names
@@ -278,7 +272,7 @@ def _named(settings: Settings, choice: Likelihood | str) -> Family:
     return as_family(choice).flexible()
 
 
-def _suitable(settings: Settings, rows: Rows, encoder: Encoder) -> tuple[str, ...]:
+def _suitable(settings: Settings, rows: Rows) -> tuple[str, ...]:
     names, one_optimum = targets.candidates(rows), traits_of(settings.method).one_optimum
     if settings.has_own_network and rows.offset is None and rows.censoring is None:
         # The user's module has a fixed number of outputs: a mean and a log sd, or a mean alone.
@@ -287,6 +281,4 @@ def _suitable(settings: Settings, rows: Rows, encoder: Encoder) -> tuple[str, ..
         )
     if one_optimum or settings.has_own_network:
         return (_PLAIN.get(names[0], names[0]),)
-    if names[0] in _ONE_PART and len(rows) < _LEAST_ROWS_A_LEVEL * sum(encoder.levels):
-        return (_ONE_PART[names[0]],)
     return names if len(rows) >= _LEAST_ROWS_TO_CHOOSE else names[:1]

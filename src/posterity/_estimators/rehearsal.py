@@ -71,7 +71,8 @@ class _Stage:
         return transform(found.belief.predict_rows(unseen), scaling.back)
 
     def process(self, plan: FitPlan, seen: Rows, unseen: Rows) -> Predictive:
-        return plan.fit_process(self.encoder, seen, self.settings.seed).predict(unseen.X)
+        process = plan.fit_process(plan.family, seen, self.encoder, self.settings.seed)
+        return process.predict(unseen.X)
 
 
 def _shortened(split: Split, seed: int) -> Split:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ class SingleFit(Fitted):
     process_weight: float = 0.0
 
     @property
-    def members(self) -> list[tuple[Belief, float]]:
+    def members(self) -> list[tuple[Any, float]]:
         """The network's belief, and the process if it has any weight, each with its weight."""
         network, weight = self.posterior._belief, self.process_weight
         if self.process is None:

@@ -3,17 +3,22 @@
 import numpy as np
 import pandas as pd
 
+from posterity._checks.measurements import LEVEL
 from posterity._decisions.effects import effect, importance
-from posterity._errors import PosterityError
+from posterity._decisions.interactions import strongest_pairs
+from posterity._decisions.reasons import explained_rows
+from posterity._errors import PosterityError, held_warnings
 from posterity._estimators.fitted import Fitted
 from posterity._estimators.labelled import Labelled
 from posterity._estimators.roles import typed
 from posterity._evaluation.scorecard import Tree
+from posterity._predictive.means import expectations
 
 # The cost of importance grows with the square of the number of columns.
 _MOST_COLUMNS, _MOST_COLUMNS_IN_A_REPORT = 40, 300
 _MOST_TARGETS = 3
-_MOST_EFFECTS = 6
+_MOST_EFFECTS, _MOST_PAIRS, _MOST_REASONS = 6, 3, 5
+_RANKED_ROWS = 1000
 _MOST_CLASS_CURVES = 5
 _GRID_POINTS = {"number": 25, "date": 60, "category": 12, "boolean": 2}
 _FEW_VALUES = 5
@@ -42,7 +47,29 @@ def explanations(fitted: Fitted, rows: Labelled, *, thorough: bool) -> list[Tree
         ]
         records = ranking.reset_index().to_dict("records")
         results.append({"target": name, "importance": records, "effects": effects})
+    if fitted.classes is None or len(fitted.classes) == 2:
+        strongest = [line["column"] for line in results[0]["importance"][:_MOST_EFFECTS]]
+        results[0]["interactions"] = strongest_pairs(fitted, rows.X, strongest)[:_MOST_PAIRS]
     return results
+
+
+def sample_rows(fitted: Fitted, frame: pd.DataFrame) -> list[Tree]:
+    """A low, a middling and a high prediction, each with its reasons. They hold cells of rows, so
+    they go into a report and never into the model file."""
+    if fitted.profile is None or not 0 < len(fitted.encoder.columns) <= _MOST_COLUMNS:
+        return []
+    frame = frame.iloc[np.sort(np.random.default_rng(0).permutation(len(frame))[:_RANKED_ROWS])]
+    with held_warnings():  # Predicting these rows has said it.
+        order = np.argsort(
+            expectations(fitted.predict(frame))[:, 0 if fitted.classes is None else -1]
+        )
+        some = frame.iloc[np.unique(order[(len(order) * np.array([0.05, 0.5, 0.95])).astype(int)])]
+        explained = explained_rows(fitted, some, _MOST_REASONS, LEVEL, rows=64, draws=_DRAWS)
+    lines = [
+        row._asdict() | {"line": str(label), "reasons": [one.sentence() for one in row.reasons]}
+        for label, row in zip(some.index, explained, strict=True)
+    ]
+    return sorted(lines, key=lambda line: line["prediction"])
 
 
 def _effect(fitted: Fitted, rows: Labelled, column: str, target: str | None) -> Tree:

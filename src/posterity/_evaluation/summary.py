@@ -11,15 +11,14 @@ import pandas as pd
 
 from posterity._checks import measurements, verdict
 from posterity._checks.diagnosis import Diagnosis, judged
-from posterity._checks.extent import level_shares
 from posterity._checks.measurements import LEVEL
 from posterity._checks.trust import trust
-from posterity._encoding.features import BooleanCoder, CategoryCoder
 from posterity._errors import PosterityError, held_warnings
 from posterity._estimators import checking, splitting, trial
 from posterity._estimators.fitted import Fitted, record_of
 from posterity._estimators.labelled import Labelled
 from posterity._evaluation import held_out, survival
+from posterity._evaluation.drift import drift_tree
 from posterity._evaluation.explanations import explanations
 from posterity._evaluation.scorecard import Tree
 from posterity._findings import Finding, Reader
@@ -28,8 +27,6 @@ from posterity._findings.tables import Drift
 from posterity._io.tables.names import counted
 from posterity._posterior.posterior import Posterior
 
-# In sds of a number, or as a share of the rows.
-_NOTABLE_SHIFT, _NOTABLE_SHARE = 0.5, 0.2
 _CLI = Reader("cli")
 _SURVIVAL_ROWS, _SURVIVAL_DRAWS = 3000, 40
 
@@ -94,7 +91,7 @@ def measured(
 
 def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.DataFrame]:
     """The tree of a saved model on new labelled rows, with their `drift`; and those rows."""
-    pred, features = fitted.predict(table.X), fitted.features(table.X)
+    pred = fitted.predict(table.X)
     # What earlier tests passed is no news of these rows, but what they failed still stands.
     saved = fitted.diagnose()
     kept = [
@@ -109,10 +106,9 @@ def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.Dat
     )
     found = checking.placed(fitted, found, table.X)
     findings = verdict.of_given(saved, found)
-    drift = _drift(fitted, features)
-    outside = float(np.mean(np.asarray(pred.outside)))
-    if moved := [line["column"] for line in drift if line["notable"]]:
-        findings.append(Drift(columns=moved, outside=outside))
+    drift = drift_tree(fitted, table.X)
+    if moved := [line["column"] for line in drift["drift"] if line["notable"]]:
+        findings.append(Drift(columns=moved, outside=drift["outside"]))
     how = f"the {counted(len(table), 'row')} given"
     tree = described(fitted) | _diagnosed(judged(saved, [*findings, *kept]))
     return tree | {
@@ -122,8 +118,7 @@ def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.Dat
         "untested": None,
         "survival": _survival(fitted, table),
         "on_these_rows": said(judged(saved, findings)),
-        "drift": drift,
-        "outside": outside,
+        **drift,
     }, held_out.by_row(fitted, table, found)
 
 
@@ -165,39 +160,3 @@ def _diagnosed(diagnosis: Diagnosis) -> Tree:
         "divergences": int(diagnosis.divergences),
         "chains": diagnosis.chains.reset_index().to_dict("records"),
     }
-
-
-def _drift(fitted: Fitted, features: np.ndarray) -> list[Tree]:
-    """How each column differs from the training rows, the most changed first.
-
-    `shift` is the move of a number's mean in training sds, and `changed` the share of rows that
-    would have to change level to restore the training mix. `outside` is the share of values unlike
-    any in training. A figure that does not apply, or that the model file cannot give, is None.
-    """
-    lines, support, chance = [], fitted.support, 3 / np.sqrt(len(features))
-    for name, coder in fitted.encoder.coders.items():
-        own = features[:, fitted.encoder.groups[name]]
-        first, shift, changed = fitted.encoder.groups[name][0], None, None
-        outside = support.beyond(first, own[:, 0])
-        if isinstance(coder, CategoryCoder):
-            outside = coder.unseen(own)
-            if (shares := support.shares[first]) is not None:
-                changed = float(np.abs(level_shares(own[:, 0]) - shares).sum() / 2)
-        elif isinstance(coder, BooleanCoder):
-            changed = float(abs(own[:, 0].mean() - coder.share)) if 0 < coder.share < 1 else None
-        elif coder.sd > 0:
-            shift = float(own[:, 0].mean())
-        line = {
-            "column": name,
-            "shift": shift,
-            "changed": changed,
-            "outside": float(outside.mean()),
-        }
-        size = max(
-            abs(shift or 0) / max(_NOTABLE_SHIFT, chance),
-            (changed or 0) / max(_NOTABLE_SHARE, chance),
-            outside.mean() / max(_NOTABLE_SHARE / 2, chance**2 / 3),
-        )
-        expected = coder.kind == "date" or name in (fitted.roles.time, *fitted.roles.groups)
-        lines.append((size, line | {"notable": bool(size > 1 and not expected)}))
-    return [line for _, line in sorted(lines, key=lambda item: (not item[1]["notable"], -item[0]))]

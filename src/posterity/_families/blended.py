@@ -7,8 +7,8 @@ scores are at their best at the true law, and the second fades as the rows grow.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
@@ -16,6 +16,7 @@ import numpy as np
 
 from posterity._codec import saved_as
 from posterity._encoding.rows import Rows
+from posterity._errors import PosterityError
 from posterity._families.base import Family, Params
 from posterity._families.heads import Head, Role
 from posterity._families.scaling import far_targets
@@ -93,14 +94,25 @@ def bounded(x: Values, reach: float) -> Values:
 @dataclass(frozen=True)
 class Blended(Family):
     resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
-    _ties: Ties = field(default=Ties(), kw_only=True, repr=False)
+    ties = Ties()
+    """A field only in the subclasses that the estimators fit, since it is no user's option."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (isinstance(self.ties, Ties) and np.isfinite(self.ties).all()):
+            raise PosterityError("The mixture's ties are not valid: its file is damaged.")
 
     def constants(self, targets: int) -> dict[str, np.ndarray]:
-        ties = {name: np.full(targets, value) for name, value in self._ties._asdict().items()}
+        ties = {name: np.full(targets, value) for name, value in self.ties._asdict().items()}
         return super().constants(targets) | ties
 
     def structure(self) -> Self:
-        return replace(super().structure(), _ties=Ties())
+        return super().structure().tied(Ties()) if self.ties != Ties() else super().structure()
+
+    def tied(self, ties: Ties) -> Self:
+        """A user's own subclass stays as it is."""
+        kind = TIED.get(type(self))
+        return self if kind is None else kind(**vars(self) | {"ties": ties})
 
     @abstractmethod
     def _parts(self, xp: ModuleType, named: Named) -> list[Part]:
@@ -135,3 +147,17 @@ class Blended(Family):
         return jnp.linalg.qr(
             (scores * jnp.sqrt(weight)[..., None]).reshape(-1, len(outputs)), "r"
         ).T
+
+
+TIED: dict[type, Any] = {}
+"""For each mixture, its subclass that has ties. That one is listed for itself too."""
+
+
+def tied_form(name: str) -> Callable[[type], type]:
+    """Mark a mixture's subclass that has `ties` as a field. Model files know it by this name."""
+
+    def register(kind: type) -> type:
+        TIED[kind] = TIED[kind.__bases__[0]] = kind
+        return saved_as(f"likelihood.{name}")(kind)
+
+    return register

@@ -17,7 +17,7 @@ from posterity._families.base import (
     column,
     register,
 )
-from posterity._families.blended import Named, Ties
+from posterity._families.blended import Named, Ties, tied_form
 from posterity._families.heads import Head, Heads
 from posterity._families.positive_mixture import BEND_PRIOR, PositiveMixture
 from posterity._jax import Array, jax, jnp
@@ -43,14 +43,13 @@ class Hurdle(Likelihood):
     spread: float | Sequence[float] = field(default=1.0, kw_only=True)
     bend: Setting = field(default=BEND_PRIOR, kw_only=True)
     typical_exposure: float | Sequence[float] = field(default=1.0, kw_only=True)
-    _ties: Ties = field(default=Ties(), kw_only=True, repr=False)
-    _by_odds: bool = field(default=False, kw_only=True, repr=False)
 
 
 @register("hurdle", "likelihood.Hurdle")
 @dataclass(frozen=True)
 class HurdleFamily(PositiveMixture, Hurdle):
     quantities = (*PositiveMixture.quantities, "typical_exposure")
+    _law = _predictive.ZeroInflated
     support = Support.NON_NEGATIVE
     remedy = 'With negative values, use likelihood="mixture".'
 
@@ -81,11 +80,14 @@ class HurdleFamily(PositiveMixture, Hurdle):
         logit = self._zero_logit(outputs, params)
         more = (0 if offset is None else offset[None]) - jnp.log(column(params, "typical_exposure"))
         moved = jnp.asarray(outputs).at[self.heads(len(logit)).slices["zero_logit"]]
-        if self._by_odds:
-            return moved.set(logit - more), jnp.logaddexp(logit, more) - jax.nn.softplus(logit)
+        logit, log_stretch = self._more_exposed(logit, more)
+        return moved.set(logit), log_stretch
+
+    def _more_exposed(self, logit: Array, more: Array) -> tuple[Array, Array]:
+        """As the component's `exposed`: the new logit of a zero, and the log of a factor on y."""
         rate = jax.nn.softplus(-logit) * jnp.exp(more)
         log_some = jnp.log(-jnp.expm1(-rate))
-        return moved.set(-rate - log_some), more - jax.nn.softplus(logit) - log_some
+        return -rate - log_some, more - jax.nn.softplus(logit) - log_some
 
     def _zero_logit(self, outputs: Array, params: Params) -> Array:
         return jnp.asarray(self._named(outputs, params)["zero_logit"])
@@ -111,7 +113,11 @@ class HurdleFamily(PositiveMixture, Hurdle):
 
     def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         logit = self._named_by_draw(outputs, params)["zero_logit"]
-        kind = _predictive.ZeroInflatedByOdds if self._by_odds else _predictive.ZeroInflated
-        return kind(logit, super().component(outputs, params)).exposed(
-            -np.log(params["typical_exposure"])
-        )
+        typical = self._law(logit, super().component(outputs, params))
+        return typical.exposed(-np.log(params["typical_exposure"]))
+
+
+@tied_form("TiedHurdle")
+@dataclass(frozen=True)
+class TiedHurdle(HurdleFamily):
+    ties: Ties = field(default=Ties(), kw_only=True)

@@ -21,6 +21,7 @@ from posterity._families.blended import (
     moment_score,
     shape_heads,
     tie_for,
+    tied_form,
 )
 from posterity._families.heads import Head, Heads, Role
 from posterity._families.scaling import (
@@ -49,7 +50,6 @@ class Mixture(Likelihood):
     """
 
     resolution: float | Sequence[float] = field(default=0.0, kw_only=True)
-    _ties: Ties = field(default=Ties(), kw_only=True, repr=False)
 
 
 @register("mixture", "likelihood.Mixture")
@@ -70,7 +70,7 @@ class MixtureFamily(Blended, Mixture):
         step = self.constants(rows.y.shape[1])["resolution"]
         step = (step if step.any() else steps(rows.y)) / scaling.factor
         resolution = np.maximum(step, LEAST_RESOLUTION).tolist()
-        scaled = replace(self, resolution=resolution, _ties=Ties(tie_for(rows)))
+        scaled = replace(self, resolution=resolution).tied(Ties(tie_for(rows)))
         return Prepared(scaled, scaling, findings)
 
     def _parts(self, xp: ModuleType, named: Named) -> list[Part]:
@@ -119,3 +119,9 @@ class MixtureFamily(Blended, Mixture):
         parts, df = self._parts(np, self._named_by_draw(outputs, params)), params["df_minus_2"] + 2
         laws = tuple(_predictive.StudentT(part.centre, part.scale, df) for part in parts)
         return _predictive.Blend(tuple(part.log_share for part in parts), laws)
+
+
+@tied_form("TiedMixture")
+@dataclass(frozen=True)
+class TiedMixture(MixtureFamily):
+    ties: Ties = field(default=Ties(), kw_only=True)

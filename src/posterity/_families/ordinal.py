@@ -66,9 +66,13 @@ class OrdinalFamily(Classes, Ordinal):
         below, above = jnp.cumsum(masses) - masses, jnp.cumsum(masses[::-1])[::-1] - masses
         return jnp.sqrt(jnp.sum(masses * (above - below) ** 2)).reshape(1, 1)
 
+    def cuts(self, params: Params) -> np.ndarray:
+        """(draws, 1, classes − 1)"""
+        return params.get("gaps", np.zeros((1, 1, 0))) @ self._cuts_from_gaps.T
+
     def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:
         gaps = params.get("gaps", np.zeros((1, 1, 0)))
-        above = gaps @ self._cuts_from_gaps.T - outputs
+        above = self.cuts(params) - outputs
         log_masses = np.zeros((*above.shape[:2], self._count))
         log_masses[..., :-1] += log_expit(above)
         log_masses[..., 1:] += log_expit(-above)

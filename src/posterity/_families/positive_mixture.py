@@ -30,6 +30,7 @@ from posterity._families.blended import (
     moment_score,
     shape_heads,
     tie_for,
+    tied_form,
 )
 from posterity._families.heads import Head, Heads, Role
 from posterity._families.scaling import (
@@ -89,7 +90,7 @@ class PositiveMixture(Blended):
         extent = max(np.nanmax(logs - np.nanmedian(logs, axis=0)), spread.max())
         widest = np.clip(np.nanstd(logs, axis=0).max(), extent / 4, None).clip(max=1)
         ties = Ties(tie_for(rows), 1.5 * float(extent), float(np.log(widest)))
-        scaled = replace(self, resolution=resolution, spread=spread.tolist(), _ties=ties)
+        scaled = replace(self, resolution=resolution, spread=spread.tolist()).tied(ties)
         return Prepared(scaled, Scaling.by(factor), findings)
 
     @property
@@ -173,3 +174,9 @@ class PositiveMixture(Blended):
         parts = self._parts(np, self._named_by_draw(outputs, params))
         laws = tuple(_predictive.LogNormal(part.centre, part.scale) for part in parts)
         return _predictive.Blend(tuple(part.log_share for part in parts), laws)
+
+
+@tied_form("TiedPositiveMixture")
+@dataclass(frozen=True)
+class TiedPositiveMixture(PositiveMixture):
+    ties: Ties = field(default=Ties(), kw_only=True)

@@ -133,11 +133,13 @@ class ChainFarWorse(_OfChains, code="chain_far_worse"):
 
 
 class ChainsLeftOut(Finding, code="chains_left_out"):
+    """Only in files of format 2. Today no chain is left out."""
+
     left_out: int
     chains: int
     fact = (
         "Left out {left_out} of {chains} chains, which fitted the training rows far worse than "
-        "the others or had a far wider spread. R-hat is of the chains that were kept."
+        "the others or had a far wider spread. R-hat is of the chains that were kept, and the count of steps undone is of them all."
     )
 
 

@@ -1,6 +1,6 @@
 """Findings about Laplace approximations."""
 
-from posterity._findings.advice import USE_SAMPLER, for_own
+from posterity._findings.advice import USE_SAMPLER, for_own, only
 from posterity._findings.base import Caution, Finding
 
 _HELD_OUT = "use calibrate(X, y) on held-out rows"
@@ -210,7 +210,7 @@ class AxisGuessed(Caution, code="axis_guessed"):
         "An example's outputs are shaped {shape}, and any of the axes {options} could hold their "
         "channels. Axis {axis} was taken, counting the examples' as 0."
     )
-    remedy = "Say which with channel_axis=."
+    remedy = only("Say which with channel_axis=.", "network")
 
 
 class LabelsShifted(Finding, code="labels_shifted"):

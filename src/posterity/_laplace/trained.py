@@ -104,7 +104,10 @@ def _read(
         )
     if last.paired and sum(size > 1 for size in y) < 2 and math.prod(shape) == 2 * math.prod(y):
         y = shape[1:]  # The means may be a column where y is a vector, or the reverse.
-    if by_channel and shape and (len(shape) > 1 or channel_axis is not None):
+    # A vector of targets beside a vector of outputs is one row, whatever axes of length one it has.
+    vectors = len(y) == 1 and not given.ragged_targets and max(shape, default=0) == math.prod(shape)
+    by_layout = len(shape) > 1 and not (vectors and y == (math.prod(shape),) and not categorical)
+    if by_channel and shape and (by_layout or channel_axis is not None):
         found, findings = layout.read(likelihood, shape, y, last, channel_axis)
         if found:
             return found, findings

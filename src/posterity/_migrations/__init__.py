@@ -1,12 +1,12 @@
 """Model files of older formats. Only loading knows of this package.
 
 Each step turns one format's tree into the next one's, with the formulas that the older format
-implied. `first_table_network`, `sentences` and `widening` hold classes that only old files have.
+implied. The other files here hold classes that only old files have.
 """
 
 from typing import Any
 
-from posterity._migrations import format_1, format_2
+from posterity._migrations import format_1, format_2, hurdle  # noqa: F401 (it registers its tag)
 
 _STEPS = (format_1.upgraded, format_2.upgraded)
 

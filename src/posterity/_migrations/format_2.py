@@ -53,8 +53,6 @@ def _settings(tree: Tree) -> Tagged:
     for name in ("network", "likelihood"):
         given = tree.get(name, "auto")
         fields[name] = Tagged("Own", name=name) if given == "own" else _spec(given)
-    if isinstance(likelihood := fields["likelihood"], Tagged):  # A new fit gets today's hurdle.
-        likelihood.fields.pop("_by_odds", None)
     return Tagged("table.Settings", **fields)
 
 
@@ -124,7 +122,8 @@ def _network(model: Tree) -> Tagged:
 
 def _likelihood(model: Tree) -> Tagged:
     own = Tagged("likelihood.Own", heads=dict(model["heads"]), targets=model["targets"])
-    return _spec(model["likelihood"]) or own
+    found = _spec(model["likelihood"]) or own
+    return Tagged(f"{found.tag}ByOdds", **found.fields) if found.tag.endswith(".Hurdle") else found
 
 
 def _spec(tree: Any) -> Any:
@@ -133,8 +132,6 @@ def _spec(tree: Any) -> Any:
         return tuple(map(_spec, tree)) if isinstance(tree, list) else tree
     if tree["type"] == "network.Table":
         return format_2_table.network(tree)
-    if tree["type"] == "likelihood.Hurdle":
-        tree = tree | {"_by_odds": True}
     return Tagged(tree["type"], **{k: _spec(v) for k, v in _without(tree, "type").items()})
 
 

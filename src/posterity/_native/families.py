@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from posterity._families import LIKELIHOODS, Family
+from posterity._families.blended import TIED
 from posterity._families.lognormal import LogNormalByMean
 
 # In the order of `Family` in `c/families.h`.
@@ -55,11 +56,10 @@ _FORMS = [
     Native("ordinal", (Argument("score"), Argument("", "gaps"))),
 ]
 _BY_TYPE = {LIKELIHOODS[native.family]: native for native in _FORMS}
+_BY_TYPE |= {tied: _BY_TYPE[LIKELIHOODS[tied.name]] for tied in TIED.values()}
 _BY_TYPE[LogNormalByMean] = Native("lognormal", (_LOG_MEAN, *_SCALE), censors=True)
 
 
 def native_form(likelihood: Family) -> Native | None:
     """By exact type: a subclass may have another density."""
-    if getattr(likelihood, "_by_odds", False):  # The hurdle of an older file is left to JAX.
-        return None
     return _BY_TYPE.get(type(likelihood))

@@ -3,7 +3,7 @@
 from posterity._predictive.checks import censoring_of
 from posterity._predictive.chunks import chosen_draws
 from posterity._predictive.component import Component
-from posterity._predictive.compound import Blend, ZeroInflated, ZeroInflatedByOdds
+from posterity._predictive.compound import Blend, ZeroInflated
 from posterity._predictive.conformal import conformal_scores, with_conformal
 from posterity._predictive.continuous import Beta, Gamma, LogNormal, Normal, StudentT
 from posterity._predictive.discrete import (
@@ -55,7 +55,6 @@ __all__ = [
     "Predictive",
     "StudentT",
     "ZeroInflated",
-    "ZeroInflatedByOdds",
     "by_chunk",
     "calibration_error",
     "censoring_of",

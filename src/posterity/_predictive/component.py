@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,13 @@ Array = np.ndarray
 Parameter = Any
 
 
-def three_axes(value: ArrayLike) -> Array:
+class Symbolic:
+    """An array that stands for values to come, as in an exported graph. It has three axes."""
+
+
+def three_axes(value: Any) -> Array:
+    if isinstance(value, Symbolic):
+        return cast(Array, value)
     array = np.asarray(value, dtype=np.float64)
     return array.reshape((1,) * (3 - array.ndim) + array.shape)
 

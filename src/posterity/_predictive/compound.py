@@ -206,15 +206,6 @@ class ZeroInflated(Component):
         return np.where(rng.random(values.shape) < self._by_row(self._zero, draws), 0.0, values)
 
 
-class ZeroInflatedByOdds(ZeroInflated):
-    """The hurdle of file format 2, in which an exposure multiplies the odds of an amount."""
-
-    def exposed(self, log_size: ArrayLike) -> "ZeroInflatedByOdds":
-        odds = self.log_odds_of_zero
-        stretch = np.logaddexp(odds, log_size) - np.logaddexp(odds, 0)
-        return ZeroInflatedByOdds(odds - np.asarray(log_size), self.positive.shifted(stretch))
-
-
 def _expit(x: Array) -> Array:
     """In a quarter of SciPy's time."""
     with np.errstate(over="ignore"):

@@ -40,7 +40,7 @@ class _Gaussian(Component):
         }
 
     def shifted(self, delta: ArrayLike) -> Self:
-        return dataclasses.replace(self, loc=self.loc + np.asarray(delta))
+        return dataclasses.replace(self, loc=np.add(self.loc, delta))
 
     def marginal_log_density(self, y: Array) -> Array:
         return -0.5 * ((y - self.loc) / self.sd) ** 2 - (np.log(self.sd) + _LOG_SQRT_2PI)
@@ -160,7 +160,7 @@ class StudentT(Component):
         return StudentT(shift + factor * self.loc, abs(factor) * self.scale, self.df)
 
     def shifted(self, delta: ArrayLike) -> "StudentT":
-        return StudentT(self.loc + np.asarray(delta), self.scale, self.df)
+        return StudentT(np.add(self.loc, delta), self.scale, self.df)
 
     def marginal_log_density(self, y: Array) -> Array:
         odds = ((y - self.loc) / self.scale) ** 2 * (1 / self.df)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import linalg
@@ -15,6 +15,8 @@ from posterity._beliefs.base import Belief
 from posterity._codec import saved_as
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
+from posterity._families import Family, Support
+from posterity._families.beta import RecordedShare
 from posterity._predictive import Component, LogNormal, Normal, Predictive, chosen_draws
 from posterity._process.inputs import Inputs, Seen
 from posterity._process.kernel import Kernel, Sample, fit_kernel
@@ -23,7 +25,7 @@ from posterity._process.waves import Waves
 _DRAWS = 200
 _ROWS_A_CHUNK = 2000
 # In noise sds: how near zero the mean of a positive target begins to bend away from it.
-ZERO_MARGIN = 0.25
+_ZERO_MARGIN = 0.25
 
 
 @saved_as("process.Process")
@@ -38,8 +40,10 @@ class Process(Belief):
     weights: np.ndarray
     """(draws, features)"""
     noise_sd: float
-    positive: bool
-    """Whether the target is above zero. Its noise is then log-normal, with the same sd."""
+    support: str
+    """The name of the target's `Support`. Noise keeps its sd, in a shape that stays within."""
+    step: float = 0.0
+    """For shares, the step in which they are recorded."""
 
     def __post_init__(self) -> None:
         sizes = (len(self.inputs.owners), len(self.waves.heights))
@@ -54,27 +58,33 @@ class Process(Belief):
     def holds_draws(self) -> bool:
         return True
 
-    def means(self, X: np.ndarray) -> np.ndarray:
-        """(draws, rows)"""
-        means = self.weights @ self.waves.features(self.inputs.of(X)).T
-        if not self.positive:
-            return means
-        # (m + √(m² + 4c²)) / 2, in a form that keeps its precision below zero.
-        margin = ZERO_MARGIN * self.noise_sd
-        return margin * np.exp(np.arcsinh(means / (2 * margin)))
+    def sums(self, X: np.ndarray) -> np.ndarray:
+        """(draws, rows, 1): the process itself, before the support bends it."""
+        return (self.weights @ self.waves.features(self.inputs.of(X)).T)[..., None]
+
+    def law(self, sums: Any) -> Component:
+        if self.support == Support.REAL.name:
+            return Normal(sums, self.noise_sd)
+        if self.support == Support.POSITIVE.name:
+            means = self._above_zero(sums)
+            variance = np.log1p((self.noise_sd / means) ** 2)
+            return LogNormal(np.log(means) - variance / 2, np.sqrt(variance))
+        means = self._above_zero(sums) - self._above_zero(sums - 1)
+        return RecordedShare(means, 1 + means * (1 - means) / self.noise_sd**2, np.array(self.step))
+
+    def _above_zero(self, sums: Any) -> Any:
+        """(m + √(m² + 4c²)) / 2, in a form that keeps its precision below zero."""
+        margin = _ZERO_MARGIN * self.noise_sd
+        return margin * np.exp(np.arcsinh(sums / (2 * margin)))
 
     def components(self, X: np.ndarray, rows: slice) -> list[Component]:
-        means = self.means(X[rows])[..., None]
-        if not self.positive:
-            return [Normal(means, self.noise_sd)]
-        variance = np.log1p((self.noise_sd / means) ** 2)
-        return [LogNormal(np.log(means) - variance / 2, np.sqrt(variance))]
+        return [self.law(self.sums(X[rows]))]
 
     def predict(self, X: np.ndarray) -> Predictive:
-        return Predictive(partial(self.components, X), len(X), self._shares)
+        return Predictive(partial(self.components, X), len(X), self.shares)
 
     def thinned(self, count: int, rng: np.random.Generator) -> Self:
-        return replace(self, weights=self.weights[np.sort(chosen_draws(self._shares, count, rng))])
+        return replace(self, weights=self.weights[np.sort(chosen_draws(self.shares, count, rng))])
 
     def widened(self, factor: float) -> Self:
         """With the noise, and each draw's distance from the mean, times `factor`."""
@@ -83,11 +93,11 @@ class Process(Belief):
         return replace(self, weights=weights, noise_sd=factor * self.noise_sd)
 
     @property
-    def _shares(self) -> np.ndarray:
+    def shares(self) -> np.ndarray:
         return np.full(len(self.weights), 1 / len(self.weights))
 
 
-def fit_process(inputs: Inputs, rows: Rows, positive: bool, seed: int) -> Process:
+def fit_process(inputs: Inputs, rows: Rows, family: Family, seed: int) -> Process:
     rng, y = np.random.default_rng(seed), rows.y[:, 0].astype(float)
     centre, sd = y.mean(), y.std() or 1.0  # A fold's target may be constant.
     sample = Sample(*inputs.of(rows.X), (y - centre) / sd, rows.weight.astype(float))
@@ -97,7 +107,8 @@ def fit_process(inputs: Inputs, rows: Rows, positive: bool, seed: int) -> Proces
         weights = sd * _weight_draws(waves, kernel, sample, rng)
     weights[:, -1] += centre
     noise_sd = float(sd * np.sqrt(kernel.noise))
-    return Process(inputs, waves, weights.astype(np.float32), noise_sd, positive)
+    step = float(np.max(getattr(family, "resolution", 0.0)))
+    return Process(inputs, waves, weights.astype(np.float32), noise_sd, family.support.name, step)
 
 
 def _weight_draws(

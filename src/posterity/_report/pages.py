@@ -8,7 +8,7 @@ from itertools import groupby, islice
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-import posterity
+from posterity import _version
 from posterity._io import storage
 from posterity._report import wording
 from posterity._report.levels import natural_order
@@ -33,10 +33,17 @@ _CHAIN_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def fit_page(summary: Tree, tested: "pd.DataFrame | None" = None, *, scored: bool = False) -> str:
+def fit_page(
+    summary: Tree,
+    tested: "pd.DataFrame | None" = None,
+    *,
+    scored: bool = False,
+    explained: Sequence[Tree] = (),
+) -> str:
     """The report of one fit, from the tree of `_evaluation.summary` and perhaps its tested rows.
 
-    `scored` says that the rows are new ones, given to a saved model.
+    `scored` says that the rows are new ones, given to a saved model. `explained` are a few rows
+    with their reasons.
     """
     from posterity._report import figures
 
@@ -50,7 +57,8 @@ def fit_page(summary: Tree, tested: "pd.DataFrame | None" = None, *, scored: boo
         "fit.html",
         summary,
         scored=scored,
-        has_rows=tested is not None,
+        explained=explained,
+        has_rows=tested is not None or bool(explained),
         findings=summary["findings"],
         trust=summary.get("trust", []),
         against_actual=[
@@ -71,6 +79,7 @@ def fit_page(summary: Tree, tested: "pd.DataFrame | None" = None, *, scored: boo
             {
                 "target": part["target"],
                 "bars": _bars(part["importance"][:_MOST_BARS]),
+                "interactions": part.get("interactions", []),
                 "columns": len(part["importance"]),
                 "several_classes": len(part["effects"][0]["curves"]) > 1,
                 "effects": figures.effects(part["effects"], part["target"]),
@@ -112,7 +121,7 @@ def _render(template: str, summary: Tree, **more: Any) -> str:
         summary=summary,
         classifies=summary["task"] == "classification",
         wording=wording,
-        version=posterity.__version__,
+        version=_version.__version__,
         **more,
     )
     return "".join(

@@ -140,10 +140,18 @@ def drift(summary: Tree) -> list[str]:
             changes.append(f"its mix differs by {percent(line['changed'])} of the rows")
         if round(line["outside"], 2):
             changes.append(f"{percent(line['outside'])} of its values are unlike any in training")
+        if round(line.get("empty", 0) - line.get("empty_before", 0), 2):
+            empty, before = percent(line["empty"]), percent(line["empty_before"])
+            changes.append(f"{empty} of its cells are empty, against {before} in training")
         sentences.append(f"“{line['column']}” has drifted: {', and '.join(changes)}.")
     return [
         *(sentences or ["No column has drifted from the training rows."]),
         f"{percent(summary['outside'])} of the rows lie outside the training data.",
+        *(
+            f"The average prediction for “{line['target']}” is {number(line['mean'])}, against "
+            f"{number(line['mean_before'])} in training."
+            for line in summary["predictions"][-_MOST_DRIFTED:]
+        ),
     ]
 
 

@@ -12,7 +12,7 @@ from posterity._encoding.rows import Dataset
 from posterity._engine.checkpoint import checkpointing
 from posterity._engine.problem import Problem
 from posterity._engine.runner import Execution
-from posterity._methods.base import Inference, Method
+from posterity._methods.base import Method
 from posterity._methods.registry import as_method
 from posterity._model.model import BoundModel, Model
 from posterity._posterior.facades import posterior_of
@@ -72,7 +72,6 @@ def infer(
     seed: int,
     execution: Execution,
     checkpoint: str | os.PathLike[str] | None = None,
-    select: Callable[[Inference, Dataset], Inference] | None = None,
     diagnose: Callable[..., Diagnosis] = verdict.at_fit,
 ) -> Posterior:
     """`fit` on checked rows, which leaves it to the caller to warn of a failure."""
@@ -80,8 +79,7 @@ def infer(
     check_count("seed", seed, least=0)
     problem = Problem(BoundModel.to(model, dataset), dataset, seed)
     with checkpointing(checkpoint, problem.bound, dataset, method, seed) as saved:
-        found = method._run(problem, replace(execution, checkpoint=saved))
-        belief, run, trace = found if select is None else select(found, dataset)
+        belief, run, trace = method._run(problem, replace(execution, checkpoint=saved))
         diagnosis = diagnose(belief, run, dataset, trace)
     run = replace(run, seconds=time.perf_counter() - started)
     return posterior_of(belief, run, diagnosis, dataset)

@@ -116,7 +116,13 @@ def _header_position(
     # One name alone could be a title, so it counts only in a row that is as full as the data.
     matches = [n if n > 1 or _width(sample[at][1]) >= usual else 0 for at, n in enumerate(matches)]
     if max(matches) > len(set(known)) / 2:
-        return matches.index(max(matches))
+        at = matches.index(max(matches))
+        # A title may be that full too, and then the next row of words has the name as well.
+        while (
+            numeric and matches[at : at + 2] == [1, 1] and not any(map(is_value, sample[at + 1][1]))
+        ):
+            at += 1
+        return at
     best, best_score = None, 0.0
     for at, (line, cells) in enumerate(sample):
         if _width(cells) < max(min(2, usual), 0.6 * usual):

@@ -5,7 +5,7 @@ wide as the network: the curves' terms, the levels, the layers, the curves' valu
 and last the outputs' biases.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import NamedTuple, TypeVar
 
@@ -53,6 +53,7 @@ class Plan:
         self.ceilings = np.repeat([head.ceiling or 0 for head in heads.each], list(heads.values()))
         self.knees = np.repeat([head.knee for head in heads.each], list(heads.values()))
 
+        self.heads = list(heads)
         self.curves = {i: c for i, c in enumerate(columns) if isinstance(c, Curve)}
         self.levels = {i: c for i, c in enumerate(columns) if isinstance(c, Levels)}
         self.term_row = term_rows(columns)
@@ -79,6 +80,17 @@ class Plan:
         shared = (parent >= 0).reshape(shape) * normals[len(parent) + parent.clip(-1)]
         logs = spread.reshape(shape) * normals[: len(parent)] + shared
         return xp.concatenate([floor.reshape(shape) + xp.exp(logs), xp.ones_like(normals[:1])])
+
+    def weights(self, positions: np.ndarray, places: Mapping[str, slice]) -> dict[str, np.ndarray]:
+        """By path, for (draws, unknowns) positions in which each path has its place."""
+        scales, found = np.ones((len(positions), 1)), {}
+        if self.scales:
+            scales = self.scale_values(np, positions[:, places[SCALE]].T.astype(float)).T
+        for path, one in self.placed.items():
+            z = positions[:, places[path]].reshape(-1, *one.slot.shape)
+            z = np.where(one.sign == 0, z, one.sign * np.logaddexp(0, 3 * z) / 3)
+            found[path] = one.centre + one.multiplier * scales[:, one.scale] * z
+        return found
 
     def _rows(self, count: int) -> int:
         self.rows += count
