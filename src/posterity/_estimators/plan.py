@@ -4,6 +4,7 @@
 `rehearsal.py` settles on one by held-out rows, and `fitting.py` carries it out.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
@@ -50,7 +51,10 @@ _LEAST_ROWS_TO_CHOOSE = 40
 _PLAIN = {"mixture": "gaussian", "positive_mixture": "gamma"}
 
 # The network. `_model/table/sizing.py` gives it its curves and the sizes of its weights.
-_LANES, _LAYERS = 16, 1
+_LAYERS = 2
+# The kernel works in whole sets of 16 lanes. By effort, the rows from which a second set pays: on
+# fewer, it does no better than the same time spent on longer chains.
+_LANES, _ROWS_FOR_MORE_LANES = 16, (math.inf, 8000, 1500)
 # How far a long-tailed column's raw line goes on beyond its values, in ranges of them. Through a
 # logarithm, a long line would grow exponentially.
 _REACH, _REACH_THROUGH_A_LINK = 2.0, 0.3
@@ -64,9 +68,8 @@ _PROCESS_SUPPORTS = (Support.REAL, Support.POSITIVE, Support.UNIT)
 
 # The work: chains, their steps and their Adam steps, by effort.
 _EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
-_CHAINS, _STEPS, _WARM_START = (2, 4, 8), (2000, 4000, 16_000), (300, 500, 1000)
+_CHAINS, _STEPS, _WARM_START = (2, 4, 8), (2400, 3000, 12_000), (1000, 1200, 2400)
 _DRAWS = 200
-_ROWS_FOR_FEWER_CHAINS = 10_000
 _REHEARSAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=300, draws=30)
 
 
@@ -111,7 +114,7 @@ class FitPlan:
 
     def shortened(self, rows: int) -> Self:
         """One short chain, for a rehearsal on that many rows."""
-        return replace(self, method=_REHEARSAL, rows=rows)
+        return replace(self, method=_REHEARSAL, rows=rows, lanes=_LANES)
 
     def fit_process(self, family: Family, rows: Rows, encoder: Encoder, seed: int) -> Process:
         inputs = Inputs(table_columns(encoder, rows.X, len(rows), straight=True))
@@ -183,10 +186,8 @@ def plans_for(
 
     `rows` are encoded, with the target in its own units, or as places among `classes`.
     """
-    method, layers = (
-        method_for(settings, size),
-        0 if isinstance(settings.network, Straight) else _LAYERS,
-    )
+    method = method_for(settings, size)
+    layers = 0 if isinstance(settings.network, Straight) else _LAYERS
     if constrained := monotone.directions(settings, encoder):
         monotone.check_possible(settings, classes, method._name)
     may_mix = not constrained and _may_mix(settings, rows, encoder)
@@ -195,7 +196,7 @@ def plans_for(
             family.options,
             method,
             size,
-            _LANES,
+            lanes_for(settings, size),
             layers,
             ProcessPlan() if may_mix and family.support in _PROCESS_SUPPORTS else None,
         )
@@ -226,14 +227,20 @@ def method_for(settings: Settings, rows: int) -> Method:
         work = cast(MCLMC, at_effort("mclmc", level))
         exploring = replace(_EXPLORING, chains=work.chains, steps=work.steps)
         return exploring if name == "mclmc" else Auto(exploring, (2, 4, 12)[level])
-    # Many rows leave chains less to disagree about, and take each of them longer to fit.
-    chains, warm_start = _CHAINS[level], _WARM_START[level]
-    if rows > _ROWS_FOR_FEWER_CHAINS:
-        chains, warm_start = max(2, chains // 2), 6 * warm_start
-    draws = max(_EXPLORING.draws, _DRAWS // chains)
+    # A wider network takes fewer steps, so that the time of a fit has no cliff.
+    chains, share = _CHAINS[level], _LANES / lanes_for(settings, rows)
     return replace(
-        _EXPLORING, chains=chains, steps=_STEPS[level], warm_start=warm_start, draws=draws
+        _EXPLORING,
+        chains=chains,
+        steps=round(_STEPS[level] * share),
+        warm_start=round(_WARM_START[level] * share),
+        draws=max(_EXPLORING.draws, _DRAWS // chains),
     )
+
+
+def lanes_for(settings: Settings, rows: int) -> int:
+    level = specs.choose("effort", settings.effort, EFFORTS)
+    return _LANES * (2 if rows >= _ROWS_FOR_MORE_LANES[level] else 1)
 
 
 def _families(settings: Settings, rows: Rows, classes: np.ndarray | None) -> dict[str, Family]:

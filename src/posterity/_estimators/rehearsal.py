@@ -24,11 +24,11 @@ _MOST_TRAINED, _MOST_TESTED = 3000, 1000
 # Few rows need every fold to tell anything, and their folds cost little.
 _ROWS_FOR_ONE_FOLD = 600
 _SAMPLES = 100
-# On real tables the whole fit's CRPS is 0.81 to 1.03 of one short chain's, and mostly about this.
-_SHORT_CHAIN_DISCOUNT = 0.92
+# On real tables the whole fit's CRPS is 0.8 to 1 of one short chain's, and mostly about this.
+_SHORT_CHAIN_DISCOUNT = 0.88
 _RESAMPLES = 200
 # A member with less would cost its whole time and space, for no gain that could be measured.
-_LEAST_WEIGHT = 0.04
+_LEAST_WEIGHT = 0.08
 
 
 def settled(

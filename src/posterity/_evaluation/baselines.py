@@ -94,6 +94,7 @@ def _glm(fitted: Fitted, executor: Executor | None, seen: Labelled, unseen: Labe
     own = own and replace(
         own,
         likelihood=textbook(fitted) or own.likelihood,
+        lanes=plan.lanes_for(settings, own.rows),
         layers=0,
         method=plan.method_for(settings, own.rows),
     )

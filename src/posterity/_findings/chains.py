@@ -139,7 +139,8 @@ class ChainsLeftOut(Finding, code="chains_left_out"):
     chains: int
     fact = (
         "Left out {left_out} of {chains} chains, which fitted the training rows far worse than "
-        "the others or had a far wider spread. R-hat is of the chains that were kept, and the count of steps undone is of them all."
+        "the others or had a far wider spread. R-hat is of the chains that were kept, and the "
+        "count of steps undone is of them all."
     )
 
 

@@ -17,7 +17,7 @@ _ROWS_A_MODE = 6
 _LEAST_MODES, _MOST_HIDDEN_MODES, _TIME_MODES = 4, 10, 64
 _LEAST_HIDDEN_UNITS, _LANES = 10, 16
 # With milder hidden layers, chains stay near an additive fit and miss interactions.
-_SIZES = Sizes(curve=0.6, direct=0.4, hidden=1.5, dense=3.0, output=2.0, spread=1.4)
+_SIZES = Sizes(curve=0.6, direct=0.4, hidden=1.5, dense=2.5, output=2.0, spread=1.4)
 _FLOOR, _ROWS_FOR_HALF_THE_FLOOR = 0.6, 15
 
 
