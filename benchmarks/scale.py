@@ -22,10 +22,22 @@ def by_rows(arguments):
     table = []
     for rows in (300,) if arguments.quick else (10**4, 10**5, 10**6):
         run = fit(arguments, rows, rows)
-        quality = [f"{run['coverage']:.2f}", f"{run['function_coverage']:.2f}"]
+        quality = [
+            f"{run['lost']:.3f}",
+            f"{run['coverage']:.2f}",
+            f"{run['function_coverage']:.2f}",
+        ]
         cost = [f"{run['fitting']:.0f}", f"{run['peak_mb'] / 1024:.1f}"]
         table.append([f"{rows:,}", run["method"], *cost, *quality])
-    header = ["rows", "method", "seconds", "GiB", "90% coverage: rows", "function"]
+    header = [
+        "rows",
+        "method",
+        "seconds",
+        "GiB",
+        "log density lost",
+        "90% coverage: rows",
+        "function",
+    ]
     write_table("scale", header, table, publish=not arguments.quick)
 
 

@@ -22,6 +22,16 @@ OTHERS = {
     "wisc_bc_data": ("diagnosis", "class", 420),
     "letterdata": ("letter", "class", 16_000),
 }
+# From the UCI repository and OpenML. The target is the last column.
+HARD = {
+    "airfoil": ("tables/airfoil.csv", "number"),
+    "concrete": ("uci/concrete.npz", "number"),
+    "fish": ("tables/fish.csv", "number"),
+    "white wine": ("tables/white_wine.csv", "number"),
+    "protein": ("uci/protein.npz", "number"),
+    "maternal": ("tables/maternal.csv", "class"),
+    "phoneme": ("tables/phoneme.csv", "class"),
+}
 RATIOS = ["RMSE", "CRPS", "log loss", "CPU time"]
 NOTE = "Geometric means: {means}. The two large tables, last, are left out of them."
 
@@ -33,13 +43,21 @@ def listed_tables():
 def other_tables(folder):
     return [
         {"name": name, "target": target, "task": task, "train_rows": rows, "categorical": ""}
-        | {"path": folder.resolve() / f"{name}.csv", "drop": "id" * (name == "wisc_bc_data")}
+        | {"path": str(folder.resolve() / f"{name}.csv"), "drop": "id" * (name == "wisc_bc_data")}
         for name, (target, task, rows) in OTHERS.items()
     ]
 
 
+def hard_tables(folder):
+    common = {"drop": "", "categorical": ""}
+    return [
+        {"name": name, "path": str(folder.resolve() / file), "task": task} | common
+        for name, (file, task) in HARD.items()
+    ]
+
+
 def fit(side, table, reuse, checkout=None):
-    given = {"library": "catboost" if side == "catboost" else "posterity", "table": table}
+    given = {"library": side, "table": table}
     env = checkout and {"PYTHONPATH": f"{checkout.resolve() / 'src'}{os.pathsep}{ROOT}"}
     return kept(
         f"suite/{side}/{table['name']}",
@@ -50,7 +68,7 @@ def fit(side, table, reuse, checkout=None):
 
 def compare(table, arguments):
     theirs = fit("catboost", table, reuse=not arguments.refresh)
-    ours = fit("posterity", table, reuse=arguments.resume)
+    ours = fit("quick" if arguments.quick else "posterity", table, reuse=arguments.resume)
     released = table.get("released_score", np.nan)
     if arguments.release:
         released = fit("release", table, not arguments.refresh, arguments.release)["score"]
@@ -58,10 +76,11 @@ def compare(table, arguments):
         "RMSE": ours.get("rmse", np.nan) / theirs.get("rmse", np.nan),
         "CRPS" if table["task"] == "number" else "log loss": ours["score"] / theirs["score"],
         "90% coverage": ours.get("coverage", np.nan),
+        "std": ours.get("std", np.nan) / ours.get("rmse", np.nan),
         "CPU time": ours["fit_cpu"] / theirs["fit_cpu"],
         "over release": ours["score"] / released,
         "verdict": ours["verdict"],
-        "large": table["train_rows"] > LARGE_ROWS,
+        "large": table.get("train_rows", 0) > LARGE_ROWS,
     }
 
 
@@ -71,7 +90,7 @@ def geometric_means(results):
 
 
 def cells(name, row):
-    values = [row["RMSE"], np.fmax(row["CRPS"], row["log loss"]), row["90% coverage"]]
+    values = [row["RMSE"], np.fmax(row["CRPS"], row["log loss"]), row["90% coverage"], row["std"]]
     return [name, *("" if np.isnan(v) else f"{v:.2f}" for v in values), f"{row['CPU time']:.1f}"]
 
 
@@ -100,22 +119,29 @@ def main():
         metavar="DIR",
         help=f"in place of the suite, the CSV files {', '.join(OTHERS)}; not published",
     )
+    parser.add_argument("--data", type=Path, metavar="DIR", help="the hard tables, in its place")
+    parser.add_argument("--quick", action="store_true", help='at effort="quick"; not published')
     arguments = parser.parse_args()
     tables = other_tables(arguments.others) if arguments.others else listed_tables()
+    tables = hard_tables(arguments.data) if arguments.data else tables
     tables = {table["name"]: table for table in tables}
     if unknown := set(arguments.tables or ()) - set(tables):
         parser.error(f"no table {', '.join(unknown)}; choose from {', '.join(tables)}")
     rows = {name: compare(tables[name], arguments) for name in arguments.tables or tables}
     results = pd.DataFrame.from_dict(rows, orient="index")
     results = results.assign(**{name: np.nan for name in RATIOS if name not in results})
+    note = NOTE.format(means=geometric_means(results[~results["large"]]))
+    if arguments.data:
+        errors = np.log(results["RMSE"].fillna(results["log loss"]).astype(float))
+        note = f"Geometric mean of the RMSEs and log losses: {np.exp(errors.mean()):.3f}."
     write_table(
-        "suite",
-        ["table", "RMSE", "CRPS or log loss", "90% coverage", "CPU time"],
+        "hard" if arguments.data else "suite",
+        ["table", "RMSE", "CRPS or log loss", "90% coverage", "`std` / RMSE", "CPU time"],
         [cells(name, row) for name, row in results.iterrows()],
-        note=NOTE.format(means=geometric_means(results[~results["large"]])),
+        note=note,
         packages=("jax", "catboost"),
-        run_by="python -m benchmarks.suite",
-        publish=not (arguments.tables or arguments.others),
+        run_by="python -m benchmarks.suite" + " --data DIR" * bool(arguments.data),
+        publish=not (arguments.tables or arguments.others or arguments.quick),
     )
     print_misses(results)
 

@@ -9,6 +9,7 @@ straight after `fit`, and after `diagnose` has seen 100 more such rows.
 import argparse
 import warnings
 import zlib
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -38,12 +39,18 @@ def measure(name: str, seed: int, effort: str) -> dict[str, Any]:
     else:
         coverage = po.scores.coverage(pred, y[new])
     bias = 0.0 if problem.mean is None else np.sum(pred.mean) / problem.mean[new].sum() - 1
-    broken = {"rows": coverage < 0.75, "totals": abs(bias) > 0.25}
+    in_segment = 0.0
+    if problem.mean is not None:
+        biases = (
+            pred.mean[rows].sum() / problem.mean[new][rows].sum() - 1 for rows in large(X[new])
+        )
+        in_segment = max(map(abs, biases), default=0.0)
+    broken = {"rows": coverage < 0.75, "totals": max(abs(bias), in_segment) > 0.25}
     result = {
         "coverage": float(coverage),
         "bias": float(bias),
         "broken": bool(any(broken.values())),
-        "sound": bool(coverage >= 0.85 and abs(bias) <= 0.1),
+        "sound": bool(coverage >= 0.85 and abs(bias) <= 0.1 and in_segment <= 0.25),
     }
     for stage, found in zip(
         STAGES, [fitted.diagnose(), fitted.diagnose(X[given], y[given])], strict=True
@@ -59,6 +66,15 @@ def measure(name: str, seed: int, effort: str) -> dict[str, Any]:
             f"{stage} codes": grave,
         }
     return result
+
+
+def large(X: Any) -> Iterator[np.ndarray]:
+    """Each half of each number's range, and each level that has a quarter of the rows."""
+    for _, column in pd.DataFrame(X).items():
+        is_number = column.dtype.kind in "fi" and column.nunique() > 2
+        labels = column > column.median() if is_number else column
+        shares = labels.value_counts(normalize=True)
+        yield from ((labels == level).to_numpy() for level in shares.index[shares >= 0.25])
 
 
 def share(flags: pd.Series) -> str:

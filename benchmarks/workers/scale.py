@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+from scipy import stats
 
 import posterity as po
 from benchmarks.harness import report, settings
@@ -33,6 +34,7 @@ def main():
         verdict=regressor.diagnose().verdict,
         fitting=fitting,
         sampling=regressor.posterior_.seconds,
+        lost=np.mean(stats.norm.logpdf(y, mean, 0.5 + X[:, 5])) - po.scores.log_density(pred, y),
         coverage=po.scores.coverage(pred, y),
         function_coverage=np.mean((lower <= mean) & (mean <= upper)),
     )

@@ -84,7 +84,7 @@ def test_the_report_needs_only_the_model(fitted, new):
         for path in (Path("sine.html"), fitted.folder / "page.html")
     )
     assert "misses" in at_fit
-    assert saved == [section for section in at_fit if section != "misses"]
+    assert saved == [section for section in at_fit if section not in ("misses", "reasons")]
     assert "overwritten" in refusal("report", fitted.model, "--out", fitted.model)
 
 

@@ -68,7 +68,7 @@ def test_changed_rows_fail_and_only_strict_makes_that_the_status(fitted, new, tm
     assert codes(found)["drift"]["columns"] == ["junk"]
     strict = run("score", fitted.model, "new.csv", "--strict", "--report", "page.html")
     assert strict.status == 3
-    assert strict.out.split("\n")[1] == found["headline"]
+    assert strict.out.split("\n")[1] == f"On these rows: {found['on_these_rows']['headline']}"
     assert 'id="drift"' in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 

@@ -126,17 +126,17 @@ def test_classes_are_served_as_probabilities(edges, order, tmp_path):
     np.testing.assert_allclose(found["probs"], model.predict_proba(new_rows(X)), atol=1e-4)
 
 
-def test_a_loaded_model_needs_its_rare_levels_spelt_and_a_new_level_is_less_sure(tmp_path):
+def test_a_loaded_model_needs_its_rare_levels_spelt_and_a_new_level_gets_a_fresh_effect(tmp_path):
     X, z, _ = table(300)
     y, path = z + X.town.str[5:].astype(int) % 7, tmp_path / "m.onnx"
     po.BayesianRegressor(BRIEF).fit(X, y).save(tmp_path / "m")
     model, new = po.load(tmp_path / "m"), new_rows(X)
     with pytest.warns(po.PosterityWarning, match="'town' has \\d+ rare levels"):
         model.to_onnx(path)
-    known, unseen = (served(path, new.assign(town=town)) for town in ("town 0", "Atlantis"))
-    assert np.mean(unseen["upper"] - unseen["lower"]) > 1.3 * np.mean(
-        known["upper"] - known["lower"]
-    )
+    unseen = new.assign(town="Atlantis")
+    found, (lower, upper) = served(path, unseen), model.predict_dist(unseen).interval()
+    # Each has its own 20 draws of the new level's effect.
+    assert np.mean(found["upper"] - found["lower"]) == pytest.approx(np.mean(upper - lower), 0.2)
     model.to_onnx(path, None, levels_from=X)
     found = served(path, new)
     assert list(found) == ["mean"]

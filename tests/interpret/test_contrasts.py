@@ -176,7 +176,6 @@ def test_groups_that_were_assigned_whole_are_the_units():
     assert_allclose([found.lower, found.upper], [lower, upper], atol=0.15 * (upper - lower))
 
 
-@pytest.mark.xfail(strict=True, reason="On ten rows the dispersion's prior doubles the width.")
 def test_ten_rows_of_rates_are_not_far_wider_than_quasi_poisson():
     doctors = data("boot", "breslow")
     X, y = doctors[["age", "smoke", "n"]], doctors.y

@@ -93,7 +93,7 @@ def test_exposure_multiplies_the_mean(name):
     exposure = np.array([1, 2, 0.1])
 
     law = likelihood.component(outputs.T[None], {k: v[None, None] for k, v in params.items()})
-    ratio = law.shifted(np.log(exposure)[None, :, None]).expectation() / law.expectation()
+    ratio = law.exposed(np.log(exposure)[None, :, None]).expectation() / law.expectation()
     np.testing.assert_allclose(ratio[0].T, [exposure] * 2)
 
 

@@ -66,7 +66,7 @@ def test_moments_cdf_and_density(kind):
     if kind.startswith("zero"):
         assert_allclose(np.exp(pred.log_prob(0 * y)), zero.mean(axis=0)[:, 0])
         assert_array_equal(pred.log_prob(-y), -np.inf)
-        assert_allclose(predictive(part.shifted(np.log(2)).affine(0, 3)).mean, 6 * mean)
+        assert_allclose(predictive(part.exposed(np.log(2)).affine(0, 3)).mean, 6 * mean)
 
 
 @pytest.mark.parametrize("kind", KINDS)

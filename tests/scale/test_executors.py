@@ -108,7 +108,7 @@ def test_a_model_that_cannot_be_pickled_is_named_as_the_cause():
 
 def test_a_worker_with_another_version_is_refused(monkeypatch):
     pickled = remote.PickledProgram(Walk())
-    monkeypatch.setattr(po, "__version__", "0.0.1")
+    monkeypatch.setattr(remote._version, "__version__", "0.0.1")
     with pytest.raises(po.PosterityError, match="same version"):
         pickled.open()
 

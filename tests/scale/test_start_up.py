@@ -57,8 +57,10 @@ def test_fitting_and_predicting_a_table_import_neither_jax_nor_scikit_learn(tmp_
     table, model = tmp_path / "table.csv", tmp_path / "model.posterity"
     table.write_text("\n".join(CONCRETE.read_text().splitlines()[:150]))
     fit = command("fit", table, "--target", "strength", "--effort", "quick", "--out", model)
-    both = f"{fit}\n{command('predict', model, table)}"
-    assert not ON_THE_KERNEL & imported_by(both, XDG_CACHE_HOME=str(tmp_path))
+    # The Gaussian process finds its length scales with SciPy's optimiser.
+    assert ON_THE_KERNEL & imported_by(fit, XDG_CACHE_HOME=str(tmp_path)) <= {"scipy.optimize"}
+    predict = command("predict", model, table)
+    assert not ON_THE_KERNEL & imported_by(predict, XDG_CACHE_HOME=str(tmp_path))
 
 
 def test_a_fit_on_jax_imports_no_other_methods_library():

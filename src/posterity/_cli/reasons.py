@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from posterity._decisions.reasons import explained_rows
 from posterity._errors import PosterityError, held_warnings
 from posterity._estimators.fitted import Fitted
 
 
 def reason_columns(fitted: Fitted, rows: pd.DataFrame, most: int, level: float) -> pd.DataFrame:
     """`base`, then each reason in words, its column and its figures. Indexed by position."""
-    from posterity._decisions.reasons import explained_rows  # A plain prediction does without it.
-
     if fitted.targets > 1:
         raise PosterityError("--explain serves one target. For several, use interpret.explain.")
     if fitted.profile is None:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
-from scipy.stats import qmc
 
 from posterity._decisions.shapley import Background, Estimate, Functions, shapley_values
 from posterity._decisions.subject import Subject, chosen_outputs
@@ -192,6 +191,8 @@ def _background(fitted: Any, given: Any, own: Columns, rng: np.random.Generator)
             f"{whose} holds no summary of its training columns to compare the rows with. Pass "
             "background=, such as a hundred of the training rows, or fit the model again."
         )
+    from scipy.stats import qmc  # slow to import, and a fit has no use for it
+
     # Sobol' points spread more evenly than random ones, in each column and in each pair.
     shares = qmc.Sobol(len(own), rng=rng).random(_MADE_UP_ROWS).T
     return {name: record.profile.columns[name].at(at) for name, at in zip(own, shares, strict=True)}

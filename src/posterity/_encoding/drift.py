@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from posterity._encoding.profile import Bins, Shares, as_numbers, independence, level_hashes
 from posterity._io.tables.text import levels_of
@@ -148,6 +148,8 @@ def _of_share(before: float, now: float, rows: _Rows, alternative: str) -> _Test
     has_doubled = more >= max(2 * less, less + _LEAST_RISE)
     if not (has_doubled or abs(now - before) >= _LEAST_CHANGE):
         return _Test(1.0, False)
+    from scipy import stats  # slow to import, and seldom needed
+
     table = [
         [now * rows.now, (1 - now) * rows.now],
         [before * rows.before, (1 - before) * rows.before],

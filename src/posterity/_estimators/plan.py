@@ -70,6 +70,7 @@ _PROCESS_SUPPORTS = (Support.REAL, Support.POSITIVE, Support.UNIT)
 _EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
 _CHAINS, _STEPS, _WARM_START = (2, 4, 8), (2400, 3000, 12_000), (1000, 1200, 2400)
 _DRAWS = 200
+_VERY_MANY_ROWS = 100_000
 _REHEARSAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=300, draws=30)
 
 
@@ -229,6 +230,9 @@ def method_for(settings: Settings, rows: int) -> Method:
         return exploring if name == "mclmc" else Auto(exploring, (2, 4, 12)[level])
     # A wider network takes fewer steps, so that the time of a fit has no cliff.
     chains, share = _CHAINS[level], _LANES / lanes_for(settings, rows)
+    if rows > _VERY_MANY_ROWS:  # They leave chains little to disagree about, but are slow to fit.
+        fewer = max(2, chains // 2)
+        chains, share = fewer, share * chains / fewer * (_VERY_MANY_ROWS / rows) ** 0.18
     return replace(
         _EXPLORING,
         chains=chains,

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import stats
 
 from posterity._checks.folds import by_fold
 from posterity._checks.splits import Split
@@ -112,8 +111,11 @@ def _power_of_noise(samples: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     """
     middle = np.median(samples, axis=0)
     sizes = np.log(np.abs(y - middle) + 1e-6 * middle)
-    lines = map(stats.linregress, np.log(middle).T, sizes.T)
-    return max((line.slope, line.stderr) for line in lines)
+    logs, sizes = (one - one.mean(axis=0) for one in (np.log(middle), sizes))
+    spread = np.sum(logs**2, axis=0) + np.finfo(float).tiny ** 0.5
+    slopes = np.sum(logs * sizes, axis=0) / spread
+    errors = np.sqrt(np.mean((sizes - slopes * logs) ** 2, axis=0) / spread)
+    return max(zip(slopes.tolist(), errors.tolist(), strict=True))
 
 
 def _weighed(stage: _Stage, plan: FitPlan, network: np.ndarray) -> ProcessPlan | None:

@@ -38,7 +38,7 @@ class Roles:
         exposure += resolved("trials", settings.trials, names)
         if max(len(exposure), len(time)) > 1:
             raise PosterityError(
-                "Name at most one column as the time, and one as the exposure or the trials."
+                "The time, and the exposure or the trials, are one column each. Name only one."
             )
         taken = [*exposure, *time, *dict.fromkeys([*groups, *categorical])]
         if twice := [name for name in taken if taken.count(name) > 1]:

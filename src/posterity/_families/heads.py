@@ -42,6 +42,7 @@ class Head:
     def __post_init__(self) -> None:
         object.__setattr__(self, "role", Role(self.role))
         check_count(f"The size of the head {self.name!r}", self.size)
+        check_positive(f"The knee of the head {self.name!r}", self.knee, or_zero=True)
         for name in ("sd", "weight_sd", *(["ceiling"] if self.ceiling is not None else [])):
             check_positive(f"The {name} of the head {self.name!r}", getattr(self, name))
 

@@ -1,7 +1,8 @@
 """Counts that vary more than a Poisson's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -30,6 +31,10 @@ class NegativeBinomial(Likelihood):
 @dataclass(frozen=True)
 class NegativeBinomialFamily(Counts, NegativeBinomial):
     quantities = ("concentration", "baseline")
+
+    def flexible(self) -> Self:
+        """Large counts often have a concentration in the hundreds, which few rows cannot show."""
+        return replace(self, concentration=LogNormal(3.5, 2.0))
 
     def log_density(self, outputs: Array, y: Array, params: Params) -> Array:
         # Measured from the fit whose mean is y, so that large counts do not cancel in float32.

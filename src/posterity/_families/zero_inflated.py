@@ -58,9 +58,9 @@ class ZeroInflatedFamily(ZeroInflated, NegativeBinomialFamily):
         # Two independent parts: whether y is zero, and its size if it is not.
         by_count = (1 - extra) * none * information
         by_logit = extra * ((1 - extra) * (1 - none) - by_count)
-        whether = jnp.stack([-by_count, by_logit]) / jnp.sqrt(zero * (1 - zero))
+        whether = [slope / jnp.sqrt(zero * (1 - zero)) for slope in (-by_count, by_logit)]
         within = information * (1 - information * none / (1 - none))
-        size = jnp.stack([jnp.ones_like(extra), extra]) * jnp.sqrt((1 - extra) * within.clip(0))
+        size = [slope * jnp.sqrt((1 - extra) * within.clip(0)) for slope in (1, extra)]
         return jnp.block([[jnp.diag(whether[i]), jnp.diag(size[i])] for i in (0, 1)])
 
     def component(self, outputs: np.ndarray, params: Params) -> _predictive.Component:

@@ -100,8 +100,9 @@ def read(
         likely = [axis for axis in found if outputs[axis - 1] in last.widths]
         if not (likely or categorical) and outputs == y and len(y) > 1 and 1 in last.widths:
             return Reading(Layout((1,) * paired), 1), []  # Its one channel was squeezed out.
-        likely = likely or list(found)
-        axis = likely[0 if last.channels_first else -1]
+        # A convolution says where its channels are only while the outputs still look like its own.
+        first, likely = last.channels_first and bool(likely or len(outputs) > 2), likely or [*found]
+        axis = likely[0 if first else -1]
         if len(likely) > 1 and outputs[axis - 1] > 1:
             guessed = [AxisGuessed(shape=list(outputs), axis=axis, options=likely)]
     layout, channels = found[axis]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
 # The exact likelihood costs the cube of the rows, so it is summed over a few blocks of them.
 _ROWS_A_BLOCK, _MOST_BLOCKS = 250, 2
@@ -77,6 +77,8 @@ class Kernel:
 
 def fit_kernel(sample: Sample, owners: np.ndarray, rng: np.random.Generator) -> Kernel:
     """The posterior mode, with the likelier bump. Inputs with one owner share a length."""
+    from scipy import optimize  # slow to import, and a prediction has no use for it
+
     # Exact copies of a row would be taken as proof that there is no noise.
     some = rng.permutation(len(sample.y))[: 2 * _ROWS_A_BLOCK * _MOST_BLOCKS]
     first = np.unique(np.c_[sample.places[some], sample.y[some]], axis=0, return_index=True)[1]

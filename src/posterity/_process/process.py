@@ -106,8 +106,9 @@ def fit_process(inputs: Inputs, rows: Rows, family: Family, seed: int) -> Proces
         waves = Waves.of(kernel, rng)
         weights = sd * _weight_draws(waves, kernel, sample, rng)
     weights[:, -1] += centre
-    noise_sd = float(sd * np.sqrt(kernel.noise))
     step = float(np.max(getattr(family, "resolution", 0.0)))
+    # As in the network, the step in which y is recorded is a floor under the noise.
+    noise_sd = float(np.sqrt(sd**2 * kernel.noise + step**2 / 12))
     return Process(inputs, waves, weights.astype(np.float32), noise_sd, family.support.name, step)
 
 

@@ -117,11 +117,9 @@ def _header_position(
     matches = [n if n > 1 or _width(sample[at][1]) >= usual else 0 for at, n in enumerate(matches)]
     if max(matches) > len(set(known)) / 2:
         at = matches.index(max(matches))
-        # A title may be that full too, and then the next row of words has the name as well.
-        while (
-            numeric and matches[at : at + 2] == [1, 1] and not any(map(is_value, sample[at + 1][1]))
-        ):
-            at += 1
+        # A title may be that full too, and then the row of words below it has the name as well.
+        has_values = [any(map(is_value, cells)) for _, cells in sample[at + 1 : at + 3]]
+        at += matches[at : at + 2] == [1, 1] and has_values == [False, True]
         return at
     best, best_score = None, 0.0
     for at, (line, cells) in enumerate(sample):
