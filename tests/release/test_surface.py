@@ -22,6 +22,7 @@ RELEASED, ADDED = [HERE / "surface.txt", HERE / "surface-2.txt"], HERE / "surfac
 FITTED = {"BayesianRegressor": "regressor.posterity", "BayesianClassifier": "classifier.posterity"}
 MADE_BY_THE_LIBRARY = {
     "Diagnosis",
+    "Explanation",
     "LaplacePosterior",
     "Operator",
     "Posterior",

@@ -9,7 +9,7 @@ from posterity._families.scaling import far_targets
 
 _COARSE = 0.5
 _CLEAR_OF_ZERO = 3.0
-_SMALL_COUNT, _LARGE_COUNT = 1, 10
+_SMALL_COUNT, _LARGE_COUNT, _HUGE_COUNT = 1, 10, 100
 _MANY_ZEROS = 0.05
 _NEAR_ONE, _PERHAPS_A_SHARE = 0.95, 0.6
 
@@ -40,10 +40,16 @@ def _for_one(y: np.ndarray, rows: Rows) -> tuple[str, ...]:
     if rows.offset is not None or (whole and y.min() == 0):
         if not whole:
             return (amounts,)
-        # Small counts stay whole numbers. Large ones may be amounts that were rounded.
-        rounded = several_amounts and (y.min() > 0 or np.median(y[y > 0]) >= _LARGE_COUNT)
-        inflated = several_amounts and np.mean(y == 0) >= _MANY_ZEROS
-        return ("negative_binomial", *["zero_inflated"] * int(inflated), *[amounts] * int(rounded))
+        if not several_amounts:
+            return ("negative_binomial",)
+        # Small counts stay whole numbers. Large ones may be amounts that were rounded, and the
+        # largest most likely are.
+        typical = np.median(y[y > 0])
+        inflated = ["zero_inflated"] if np.mean(y == 0) >= _MANY_ZEROS else []
+        if typical >= _HUGE_COUNT:
+            return ("negative_binomial", amounts, *inflated)
+        rounded = [amounts] if y.min() > 0 or typical >= _LARGE_COUNT else []
+        return ("negative_binomial", *inflated, *rounded)
     if is_coarse(y) and (y.min() < 0 or y.mean() > 2 * y.std() or not several_amounts):
         return ("gaussian",)
     if y.min() >= 0 and y.max() <= 1 and y.max() > _PERHAPS_A_SHARE:

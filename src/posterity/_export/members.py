@@ -1,25 +1,33 @@
 """The table network and the Gaussian process as graphs, under every draw at once."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from posterity._beliefs.draws import Draws
 from posterity._export.columns import Features
 from posterity._export.graph import Tensor, constant, joined
 from posterity._model.table.columns import Curve
-from posterity._model.table.plan import Plan
+from posterity._model.table.network import TableNetwork
 from posterity._model.table.prior import FIRST
 from posterity._process.inputs import MOST_LEVELS
 from posterity._process.process import Process
 
 
-def network_outputs(plan: Plan, weights: Mapping[str, np.ndarray], features: Features) -> Tensor:
+def network_outputs(network: TableNetwork, belief: Draws, features: Features) -> Tensor:
     """(draws, rows, outputs) in double precision, as `TableNetwork` computes them."""
-    draws, width, direct = len(weights[FIRST]), plan.width, len(plan.direct)
+    plan, places = network.plan, belief.bound.density.layout.slices
+    weights = plan.weights(belief.flat, places)
+    draws, width, direct = len(belief.flat), plan.width, len(plan.direct)
     table = np.zeros((plan.bias_row * width, draws), np.float32)
     table[plan.placed[FIRST].slot] = weights[FIRST].T
     table = table.reshape(-1, width, draws).swapaxes(1, 2).reshape(-1, draws * width)
+    for index, levels in plan.levels.items():
+        # The row after the last level gets the effect that `predict` gives to one unseen level.
+        unseen = np.where(np.arange(len(plan.columns)) == index, -1.0, 0.0)[None]
+        effects = network._unseen_effects(belief.flat, places, unseen)
+        table[plan.term_row[index] + levels.count] += np.ravel(cast(np.ndarray, effects))
 
     def rows_of(index: int) -> np.ndarray:
         return table[plan.term_row[index] :][: plan.columns[index].terms]

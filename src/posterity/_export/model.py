@@ -113,8 +113,7 @@ def _laws(
     features = columns.encoded(fitted.encoder, inputs, spellings)
     for member, share in fitted.members:
         if isinstance(member, Draws):
-            weights = network.plan.weights(member.flat, member.bound.density.layout.slices)
-            outputs = members.network_outputs(network.plan, weights, features)
+            outputs = members.network_outputs(network, member, features)
             law = _law(member.bound.family, outputs, member.quantities())
         else:
             law = member.law(members.process_sums(member, features))

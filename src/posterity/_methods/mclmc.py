@@ -59,9 +59,7 @@ class _Chains(Program):
         # The error arises where the rows pin the weights down, in at most one direction for each
         # of their outputs. A budget for every weight would be spent on those few.
         pinned = max(problem.dataset.rows * density.heads.width, _LEAST_DIMENSION)
-        self.error = options.energy_error * (
-            1 if options.explore else min(1, pinned / self.dimension)
-        )
+        self.error = options.energy_error * min(1, pinned / self.dimension)
         self.origin = np.pad(problem.bound.origin(), (0, spare))
         self.scattered = np.append(density.scattered_at_start(), np.ones(spare))
 

@@ -97,6 +97,7 @@ class TablePrior(ByValue):
         if not (
             places.dtype.kind == used.dtype.kind == "i"
             and places.min() >= 0
+            and all(np.isin(one.sign, (-1, 0, 1)).all() for one in self.weights.values())
             and parents == list(range(len(parents)))
             and -1 <= used.min() <= used.max() < len(self.scales)
             and np.isfinite(np.concatenate([*numbers, *self.scales])).all()
