@@ -57,7 +57,7 @@ _LAYERS = 2
 _LANES, _ROWS_FOR_MORE_LANES = 16, (math.inf, 8000, 1500)
 # How far a long-tailed column's raw line goes on beyond its values, in ranges of them. Through a
 # logarithm, a long line would grow exponentially.
-_REACH, _REACH_THROUGH_A_LINK = 2.0, 0.3
+_REACH, _REACH_THROUGH_A_LINK = 10.0, 0.3
 # How far a log mean can rise above the largest rate seen.
 _ROOM_OF_A_LOG = 2.5
 # The prior sd of a user's own MLP, under a method that settles on one optimum.
@@ -118,7 +118,7 @@ class FitPlan:
         return replace(self, method=_REHEARSAL, rows=rows, lanes=_LANES)
 
     def fit_process(self, family: Family, rows: Rows, encoder: Encoder, seed: int) -> Process:
-        inputs = Inputs(table_columns(encoder, rows.X, len(rows), straight=True))
+        inputs = Inputs(table_columns(encoder, rows.X, len(rows), _REACH, straight=True))
         return fit_process(inputs, rows, family, seed)
 
     def model(self, settings: Settings, family: Family, rows: Rows, encoder: Encoder) -> Model:
@@ -132,7 +132,7 @@ class FitPlan:
         reach = _REACH if family.link is Link.IDENTITY else _REACH_THROUGH_A_LINK
         ways = {encoder.groups[c][0]: w for c, w in monotone.directions(settings, encoder).items()}
         columns = table_columns(
-            encoder, rows.X, self.rows, straight=not self.layers, reach=reach, directions=ways
+            encoder, rows.X, self.rows, reach, straight=not self.layers, directions=ways
         )
         network = table_network(
             columns,

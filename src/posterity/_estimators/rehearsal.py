@@ -97,7 +97,7 @@ def _better(
         power, error = _power_of_noise(samples, tested.y)
         if power - 2 * error > 0.5:
             return plan, samples
-        doubt = -1.0 if power < 0.5 else 1.0
+        doubt = -1.0 if power + error < 0.5 else 2.0
     rivals = stage.samples(partial(stage.network, other))
     gains = tested.weight * np.sum(_crps(samples, tested.y) - _crps(rivals, tested.y), axis=1)
     wins = gains.mean() > doubt * gains.std() / np.sqrt(len(gains))

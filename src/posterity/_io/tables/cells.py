@@ -31,6 +31,7 @@ _LOOSE_TRUTH = {
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
 }
 _FEW_LEVELS = 12
+_MOST_PERIODS_AS_LEVELS = 24
 _SERIAL = re.compile(r"\s*9{5}([.,]9+)?\s*")  # the shape of a count of days since 1900
 _UNMEASURED = re.compile(r"(?i)\s*([<>≤≥].*|n\.?d\.?|b[dq]l|blq|l?lo[dq]|trace|not detected)\s*")
 # The unit of a column that has % on only some cells. Its numbers are kept as they are written.
@@ -374,7 +375,9 @@ class CellTyper:
 
     def _dates(self, column: _Column, text: TextColumn) -> Any:
         name, forced = column.name, column.kind is not None
-        scan = DateScan(text, periods=forced or text.is_varied())
+        # A few quarters are a category. Years of them are dates, however many rows each has.
+        many = len(pd.unique(text.cells[:5000])) > _MOST_PERIODS_AS_LEVELS
+        scan = DateScan(text, periods=forced or many or text.is_varied())
         if not forced and not _is_meant(name, text, scan.dates):
             return self._note_mixture(name, text, scan.dates, "dates")
         order = (

@@ -30,7 +30,7 @@ class Sizes:
     # By the kind of term, against a line's.
     curve: float = 0.3
     level: float = 1.0
-    raw: float = 0.2
+    raw: float = 0.7
     # Of the location's own terms for a role.
     group: float = 0.4
     drift: float = 0.3

@@ -25,9 +25,9 @@ def table_columns(
     encoder: Encoder,
     X: np.ndarray,
     rows: int,
+    reach: float,
     *,
     straight: bool = False,
-    reach: float = 2.0,
     directions: Mapping[int, int] | None = None,
 ) -> tuple[Column, ...]:
     """Curves gain terms one at a time as `rows` grow. If `straight`, each is a raw line alone.
