@@ -27,6 +27,10 @@ plugins:
               warn_unknown_params: false
 nav:
   - Getting started: index.md
+  - Three stories:
+      - price.md
+      - experiments.md
+      - laplace.md
   - How do I fit a table?:
       - estimators.md
       - structure.md
@@ -37,11 +41,10 @@ nav:
       - comparing.md
   - What does it tell me?:
       - predictions.md
-      - experiments.md
       - decisions.md
       - interpreting.md
-  - What if my network is trained?:
-      - laplace.md
+      - shipping.md
+  - More on Laplace:
       - laplace-stages.md
       - laplax.md
   - How do I build my own model?:

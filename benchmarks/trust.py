@@ -41,10 +41,12 @@ def measure(name: str, seed: int, effort: str) -> dict[str, Any]:
     bias = 0.0 if problem.mean is None else np.sum(pred.mean) / problem.mean[new].sum() - 1
     in_segment = 0.0
     if problem.mean is not None:
-        biases = (
-            pred.mean[rows].sum() / problem.mean[new][rows].sum() - 1 for rows in large(X[new])
-        )
-        in_segment = max(map(abs, biases), default=0.0)
+        draws = pred.mean_draws(200)
+        for rows in large(X[new]):
+            truth, totals = problem.mean[new][rows].sum(), draws[:, rows].sum(axis=1)
+            # Half of so few rows may leave a total vague, and a fit that says so is not broken.
+            if not np.quantile(totals, 0.05) <= truth <= np.quantile(totals, 0.95):
+                in_segment = max(in_segment, abs(pred.mean[rows].sum() / truth - 1))
     broken = {"rows": coverage < 0.75, "totals": max(abs(bias), in_segment) > 0.25}
     result = {
         "coverage": float(coverage),

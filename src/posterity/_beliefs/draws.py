@@ -70,7 +70,7 @@ class Draws(Belief):
 
     @classmethod
     def of(cls, bound: BoundModel, positions: Any) -> "Draws":
-        positions = np.asarray(positions)
+        positions = np.ascontiguousarray(positions)
         return cls(bound, positions, np.full(len(positions), 1 / len(positions)))
 
     @property
@@ -89,6 +89,14 @@ class Draws(Belief):
     @cached_property
     def _predictor(self) -> Predictor | None:
         return predictor(self.bound)
+
+    @cached_property
+    def _buffers(self) -> np.ndarray | None:
+        return self._predictor and self._predictor.buffers(self.flat.astype(np.float32))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The buffers are larger than the draws, and are soon made again.
+        return {name: value for name, value in vars(self).items() if name != "_buffers"}
 
     def chain(self, index: int) -> "Draws":
         return Draws.of(self.bound, self.positions[index : index + 1])
@@ -124,7 +132,9 @@ class Draws(Belief):
         density, dtype = self.bound.density, float_dtype()
         flat, X = self.flat.astype(dtype, copy=False), X.astype(dtype, copy=False)
         kernel = self._predictor
-        outputs = _tiled(density, flat, X) if kernel is None else kernel.outputs(flat, X)
+        outputs = (
+            _tiled(density, flat, X) if kernel is None else kernel.outputs(flat, X, self._buffers)
+        )
         return outputs.transpose(0, 2, 1), self.quantities()
 
     def quantities(self) -> dict[str, np.ndarray]:

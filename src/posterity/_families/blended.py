@@ -9,6 +9,7 @@ scores are at their best at the true law, and the second fades as the rows grow.
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
@@ -123,13 +124,12 @@ class Blended(Family):
         """The y at z scales from a part's centre, and its density there over a normal's."""
 
     def _named(self, outputs: Array, params: Params) -> Named:
-        heads = self.heads(len(outputs) // self.heads(1).width)
-        named = {name: outputs[place] for name, place in heads.slices.items()}
+        named = {name: outputs[place] for name, place in _places(self, len(outputs)).items()}
         return named | {name: jnp.asarray(value)[:, None] for name, value in params.items()}
 
     def _named_by_draw(self, outputs: np.ndarray, params: Params) -> Named:
-        heads = self.heads(outputs.shape[-1] // self.heads(1).width)
-        return {name: outputs[..., place] for name, place in heads.slices.items()} | dict(params)
+        places = _places(self, outputs.shape[-1])
+        return {name: outputs[..., place] for name, place in places.items()} | dict(params)
 
     def _outcomes(self, named: Named) -> tuple[Array, Array]:
         """Values of y and their probabilities, (targets, nodes) each, for one row's quadrature."""
@@ -147,6 +147,12 @@ class Blended(Family):
         return jnp.linalg.qr(
             (scores * jnp.sqrt(weight)[..., None]).reshape(-1, len(outputs)), "r"
         ).T
+
+
+@lru_cache(64)
+def _places(family: Blended, width: int) -> dict[str, slice]:
+    """Of each head among the outputs. Building the heads would slow a prediction of one row."""
+    return family.heads(width // family.heads(1).width).slices
 
 
 TIED: dict[type, Any] = {}

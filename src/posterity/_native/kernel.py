@@ -17,6 +17,7 @@ from posterity._native.structures import LANES, MOST_LAYERS, TILE, Members, Stru
 
 _MOST_WEIGHTS = 2**30  # Places in the buffer are 32-bit.
 _ROWS_A_CALL = 2048
+_MOST_KEPT_FLOATS = 2**23
 
 
 def plan_for(bound: BoundModel) -> Plan | None:
@@ -79,13 +80,17 @@ class Predictor:
     model: Members
     instructions: str | None = None
 
-    def outputs(self, positions: np.ndarray, X: np.ndarray) -> np.ndarray:
-        """(draws, outputs, rows) in float64"""
+    def outputs(
+        self, positions: np.ndarray, X: np.ndarray, buffers: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(draws, outputs, rows) in float64. `buffers` must be those of these positions."""
         layout, outputs = self.density.layout, self.density.heads.width
         if positions.shape[1:] != (layout.size,) or X.shape[1:] != self.density.input_shape:
             raise PosterityError("The draws or the rows do not match the network. Fit it again.")
         result = np.empty((len(positions), outputs, len(X)))
-        padded = _padded(positions, len(self.model["multiplier"]))
+        weights: Members = {"buffers": buffers}
+        if buffers is None:
+            weights = {"positions": _padded(positions, len(self.model["multiplier"]))}
         for start in range(0, len(X), _ROWS_A_CALL):
             rows, place = X[start : start + _ROWS_A_CALL], result[..., start : start + _ROWS_A_CALL]
             rows = pad_rows(rows, -(-len(rows) // TILE) * TILE)
@@ -94,11 +99,28 @@ class Predictor:
             if extra is not None:
                 extra = extra.reshape(len(positions), *tiled, self.plan.width)
             part = np.empty((len(positions), outputs, *tiled), np.float32)
-            inputs = lowering.input_members(self.plan, rows)
-            job = {"positions": padded, "extra": extra, "outputs": part}
-            library.call("predict", self.model, inputs, job, instructions=self.instructions)
+            self._call(rows, weights | {"extra": extra, "outputs": part})
             place[:] = part.reshape(len(positions), outputs, len(rows))[..., : place.shape[-1]]
         return result
+
+    def buffers(self, positions: np.ndarray) -> np.ndarray | None:
+        """Each draw's weights, ready for use; None if they would take much memory.
+
+        For a few rows, working them out would be most of a prediction's time.
+        """
+        shape = len(positions), -(-len(self.model["centre"]) // LANES) * LANES
+        if shape[0] * shape[1] > _MOST_KEPT_FLOATS or positions.shape[1:] != (self.density.size,):
+            return None
+        kept = library.aligned(shape[0] * shape[1]).reshape(shape)
+        unused = np.empty((len(positions), self.density.heads.width, 1, TILE), np.float32)
+        padded = _padded(positions, len(self.model["multiplier"]))
+        rows = np.zeros((TILE, len(self.plan.columns)))
+        self._call(rows, {"positions": padded, "buffers": kept, "outputs": unused})
+        return kept
+
+    def _call(self, rows: np.ndarray, job: Members) -> None:
+        inputs = lowering.input_members(self.plan, rows)
+        library.call("predict", self.model, inputs, job, instructions=self.instructions)
 
 
 def predictor(bound: BoundModel) -> Predictor | None:

@@ -66,16 +66,19 @@ def call(
     function = sets[instructions or next(reversed(sets))][job]
     network = Model(model, FIXED_AXES)
     tiles = Tiles(rows, network.lengths, () if job == "predict" else _TO_FIT)
-    given = JOBS[job](members, tiles.lengths)
+    lengths = tiles.lengths | {"line_floats": -(-tiles.lengths["weights"] // LANES) * LANES}
+    given = JOBS[job](
+        members, lengths, ["positions" if members.get("buffers") is None else "buffers"]
+    )
     work = Work(ctypes.pointer(network), ctypes.pointer(tiles), threads)
     function(work, given)  # With no scratch space, it only says how much it needs.
-    scratch = _aligned(work.scratch_size)
+    scratch = aligned(work.scratch_size)
     work.scratch = scratch.ctypes.data
     function(work, given)
     return given
 
 
-def _aligned(size: int) -> np.ndarray:
+def aligned(size: int) -> np.ndarray:
     """Uninitialised float32 that starts on a cache line."""
     room = np.empty(size + LANES, np.float32)
     start = -room.ctypes.data % (4 * LANES) // 4

@@ -142,11 +142,13 @@ def input_members(plan: Plan, X: np.ndarray, most_pairs: int = 0) -> Members:
     for index, column in plan.levels.items():
         known = (X[:, index] >= 0) & (X[:, index] < column.count)
         codes = np.where(known, X[:, index], column.count).astype(np.int32)
-        level.append(plan.term_row[index] + codes.clip(0, column.count))
+        level.append(plan.term_row[index] + np.minimum(codes, column.count))
     for index, curve in plan.curves.items():
         knots, x = curve.raw(np, curve.knots), curve.raw(np, X[:, index].astype(float))
-        before = (np.searchsorted(knots, x, "right") - 1).clip(0, len(knots) - 2).astype(np.int32)
-        part = ((x - knots[before]) / np.diff(knots)[before]).clip(0, 1).astype(np.float32)
+        place = np.interp(x, knots, np.arange(len(knots)))
+        # fmin also keeps a NaN from becoming a place outside the buffer.
+        before = np.fmin(place, len(knots) - 2).astype(np.int32)
+        part = (place - before).astype(np.float32)
         if part.any():
             left.append(plan.knot_row[index] + before)
             share.append(part)

@@ -12,7 +12,7 @@ import numpy as np
 
 from posterity._errors import PosterityError
 
-VERSION = 3
+VERSION = 4
 TILE, LANES, MOST_LAYERS, MOST_SHARDS, MOST_RANK, STEPS = 64, 16, 4, 16, 32, 20
 _BOUNDS = {"layers": (0, MOST_LAYERS), "shards": (1, MOST_SHARDS), "rank": (0, MOST_RANK)}
 
@@ -145,8 +145,9 @@ JOBS = {
     ),
     "predict": _structure(
         "Prediction",
-        ("draws", _SIZE),
-        ("positions", _Array("draws size")),
+        ("draws line_floats", _SIZE),
+        ("positions", _Array("draws size", optional=True)),
+        ("buffers", _Array("draws line_floats", written=True, optional=True)),
         ("extra", _Array("draws tiles tile width", optional=True)),
         ("outputs", _Array("draws outputs tiles tile", written=True)),
     ),

@@ -1,6 +1,7 @@
 """What a family of distributions must provide to be part of a predictive mixture."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, cast
 
@@ -32,6 +33,11 @@ def log_sum_exp(values: Array) -> Array:
         return top + np.log(np.exp(values - top).sum(axis=0))
 
 
+@functools.cache
+def _field_names(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Component:
     """The distribution of y under each posterior draw, for some rows.
@@ -49,7 +55,7 @@ class Component:
             object.__setattr__(self, name, three_axes(value))
 
     def parameters(self) -> dict[str, Array]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {name: getattr(self, name) for name in _field_names(self.__class__)}
 
     def map(self, fn: Callable[..., Array], *others: Self) -> Self:
         """The same family with ``fn`` applied to each parameter, beside those of ``others``."""

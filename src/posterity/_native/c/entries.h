@@ -23,7 +23,13 @@ EXPORT(predict)(Work *work, Prediction *job) {
     const Model *m = work->model;
     const Size rows = work->rows->tiles * TILE;
     for (Size draw = 0; draw < job->draws; draw++) {
-        set_weights(&n, job->positions + draw * m->size);
+        float *kept = job->buffers ? job->buffers + draw * job->line_floats : NULL;
+        if (job->positions) {
+            set_weights(&n, job->positions + draw * m->size);
+            if (kept) memcpy(kept, n.weights, sizeof(float) * m->weights);
+        } else {
+            n.weights = kept;
+        }
         for (Size first = 0; first < rows; first += TILE) {
             const float *extra = job->extra ? job->extra + (draw * rows + first) * m->width : NULL;
             forward(&n, n.shards, first / TILE, extra);

@@ -7,7 +7,7 @@
 
 // Raise it, here and in `structures.py`, whenever the meaning of anything that Python passes
 // changes. Python refuses a binary of another version.
-enum { VERSION = 3 };
+enum { VERSION = 4 };
 
 enum { TILE = 64, LANES = 16, MOST_LAYERS = 4, MOST_SHARDS = 16, MOST_RANK = 32, STEPS = 20 };
 
@@ -113,10 +113,11 @@ typedef struct {
 } Evaluation;
 
 typedef struct {
-    Size draws;
-    const float *positions; // (draws, size)
-    const float *extra;     // (draws, rows, width), or null: added to the first layer's sums
-    float *outputs;         // (draws, outputs, rows)
+    Size draws, line_floats;
+    const float *positions; // (draws, size); or null, to use the buffers that an earlier call kept
+    float *buffers;     // (draws, line_floats), or null: the weights, padded to whole cache lines
+    const float *extra; // (draws, rows, width), or null: added to the first layer's sums
+    float *outputs;     // (draws, outputs, rows)
 } Prediction;
 
 // Steps `first` to `first + count` of `total`, at a rate that falls to zero.
