@@ -18,14 +18,14 @@ def _needs_the_kernel():
 def _watched_kernel(monkeypatch):
     """Scratch space starts as NaN, so that reading it too early shows. `make sanitize` also names
     a build to use in place of the installed one."""
-    aligned = library._aligned
+    aligned = library.aligned
 
     def poisoned(size):
         scratch = aligned(size)
         scratch.fill(np.nan)
         return scratch
 
-    monkeypatch.setattr(library, "_aligned", poisoned)
+    monkeypatch.setattr(library, "aligned", poisoned)
     if path := os.environ.get("SANITIZED_KERNEL"):
         sets = library.load(path)
         monkeypatch.setattr(library, "installed", lambda: sets)

@@ -92,7 +92,8 @@ class Draws(Belief):
 
     @cached_property
     def _buffers(self) -> np.ndarray | None:
-        return self._predictor and self._predictor.buffers(self.flat.astype(np.float32))
+        kernel = self._predictor
+        return None if kernel is None else kernel.buffers(self.flat.astype(np.float32))
 
     def __getstate__(self) -> dict[str, Any]:
         # The buffers are larger than the draws, and are soon made again.

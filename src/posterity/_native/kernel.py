@@ -99,7 +99,7 @@ class Predictor:
             if extra is not None:
                 extra = extra.reshape(len(positions), *tiled, self.plan.width)
             part = np.empty((len(positions), outputs, *tiled), np.float32)
-            self._call(rows, weights | {"extra": extra, "outputs": part})
+            self._call(rows, weights | {"extra": extra, "outputs": part, "wanted": place.shape[-1]})
             place[:] = part.reshape(len(positions), outputs, len(rows))[..., : place.shape[-1]]
         return result
 
@@ -115,7 +115,7 @@ class Predictor:
         unused = np.empty((len(positions), self.density.heads.width, 1, TILE), np.float32)
         padded = _padded(positions, len(self.model["multiplier"]))
         rows = np.zeros((TILE, len(self.plan.columns)))
-        self._call(rows, {"positions": padded, "buffers": kept, "outputs": unused})
+        self._call(rows, {"positions": padded, "buffers": kept, "outputs": unused, "wanted": 0})
         return kept
 
     def _call(self, rows: np.ndarray, job: Members) -> None:

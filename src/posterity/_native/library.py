@@ -67,6 +67,7 @@ def call(
     network = Model(model, FIXED_AXES)
     tiles = Tiles(rows, network.lengths, () if job == "predict" else _TO_FIT)
     lengths = tiles.lengths | {"line_floats": -(-tiles.lengths["weights"] // LANES) * LANES}
+    lengths["wanted"] = lengths["tiles"] * lengths["tile"]
     given = JOBS[job](
         members, lengths, ["positions" if members.get("buffers") is None else "buffers"]
     )

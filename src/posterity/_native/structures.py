@@ -145,7 +145,7 @@ JOBS = {
     ),
     "predict": _structure(
         "Prediction",
-        ("draws line_floats", _SIZE),
+        ("draws line_floats wanted", _SIZE),
         ("positions", _Array("draws size", optional=True)),
         ("buffers", _Array("draws line_floats", written=True, optional=True)),
         ("extra", _Array("draws tiles tile width", optional=True)),

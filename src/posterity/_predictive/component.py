@@ -55,7 +55,7 @@ class Component:
             object.__setattr__(self, name, three_axes(value))
 
     def parameters(self) -> dict[str, Array]:
-        return {name: getattr(self, name) for name in _field_names(self.__class__)}
+        return {name: getattr(self, name) for name in _field_names(cast(Any, type(self)))}
 
     def map(self, fn: Callable[..., Array], *others: Self) -> Self:
         """The same family with ``fn`` applied to each parameter, beside those of ``others``."""

@@ -32,10 +32,11 @@ EXPORT(predict)(Work *work, Prediction *job) {
         }
         for (Size first = 0; first < rows; first += TILE) {
             const float *extra = job->extra ? job->extra + (draw * rows + first) * m->width : NULL;
-            forward(&n, n.shards, first / TILE, extra);
+            const int few = job->wanted - first <= LANES;
+            (few ? forward_few : forward)(&n, n.shards, first / TILE, extra);
             for (Size o = 0; o < m->outputs; o++)
                 memcpy(job->outputs + (draw * m->outputs + o) * rows + first,
-                       n.shards[0].outputs + o * TILE, sizeof(float) * TILE);
+                       n.shards[0].outputs + o * TILE, sizeof(float) * (few ? LANES : TILE));
         }
     }
 }

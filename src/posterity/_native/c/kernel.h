@@ -114,6 +114,7 @@ typedef struct {
 
 typedef struct {
     Size draws, line_floats;
+    Size wanted;            // rows: the outputs of later ones may be left unset
     const float *positions; // (draws, size); or null, to use the buffers that an earlier call kept
     float *buffers;     // (draws, line_floats), or null: the weights, padded to whole cache lines
     const float *extra; // (draws, rows, width), or null: added to the first layer's sums

@@ -31,9 +31,10 @@ INLINE Pass pass_of(const Tiles *rows, Size tile, Size number, Size passes) {
 }
 
 // Adds one pass to `vectors` of each row, for as many rows at once as make four vectors.
-INLINE void gather(Pass p, int vectors, float *sums, Strided start, const float *w, Size width) {
+INLINE void gather(Pass p, int vectors, float *sums, Strided start, const float *w, Size width,
+                   Size rows) {
     const int together = vectors < 4 ? 4 / vectors : 1;
-    for (Size r = 0; r < TILE; r += together) {
+    for (Size r = 0; r < rows; r += together) {
         V sum[8][MOST_VECTORS];
         UNROLLED for (int i = 0; i < together; i++) UNROLLED for (int v = 0; v < vectors; v++) {
             sum[i][v] = AT(start.at + (r + i) * start.row + v * WIDTH);
@@ -56,14 +57,14 @@ INLINE void gather(Pass p, int vectors, float *sums, Strided start, const float 
     }
 }
 
-INLINE void look_up(const Network *n, Size tile, float *sums, int vectors, Size width) {
+INLINE void look_up(const Network *n, Size tile, float *sums, int vectors, Size width, Size rows) {
     const Size passes = count_passes(n->rows);
     for (Size number = 0; number < passes; number++) {
         Pass pass = pass_of(n->rows, tile, number, passes);
         Strided start = {n->weights + n->model->first_bias, 0, 1};
         if (number) start = (Strided){sums, width, 1};
         for (Size j = 0; j < width; j += vectors * WIDTH)
-            gather(pass, vectors, sums + j, moved(start, 0, j), n->weights + j, width);
+            gather(pass, vectors, sums + j, moved(start, 0, j), n->weights + j, width, rows);
     }
 }
 

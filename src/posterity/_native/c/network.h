@@ -7,10 +7,10 @@
 // the family can take a row in each lane.
 #pragma once
 
-INLINE void activate(float *units, Size direct, Size width) {
+INLINE void activate(float *units, Size direct, Size width, Size rows) {
     for (Size j = 0; j < width; j += WIDTH) {
         const Mask bent = lanes_from(direct, j);
-        for (float *u = units + j; u < units + TILE * width; u += 4 * width) {
+        for (float *u = units + j; u < units + rows * width; u += 4 * width) {
             V x[4];
             EACH_OF_FOUR x[k] = AT(u + k * width);
             tanh_of_four(x);
@@ -32,13 +32,13 @@ INLINE void add_rows(float *by_bias, const float *pull, Size width) {
 
 // An output is a dot product along each row. Its terms are first gathered in one vector a row, with
 // the output's own direct lane among them, and then WIDTH rows are totalled at once.
-INLINE void set_outputs(const Network *n, Shard *s, Size width) {
+INLINE void set_outputs(const Network *n, Shard *s, Size width, Size rows) {
     const Model *m = n->model;
     for (Size o = 0; o < m->outputs; o++) {
         const float *w = n->weights + m->output_weights + o * width, ceiling = m->ceiling[o];
         const Size j = o / WIDTH * WIDTH;
         const V own_lane = one_if(lanes_from(o, j) & ~lanes_from(o + 1, j));
-        for (Size first = 0; first < TILE; first += WIDTH) {
+        for (Size first = 0; first < rows; first += WIDTH) {
             const float *units = s->units[m->layers] + first * width;
             const float *direct = s->units[0] + first * width + j;
             V terms[WIDTH];
@@ -73,24 +73,25 @@ INLINE void pull_direct_lanes(float *pull, const float *slopes, Size direct, Siz
         }
 }
 
-// `extra` (TILE, width) is added to the first layer's sums, unless it is null. A row is taken
-// `vectors` at a time, and `blocked` at a time in products.
-INLINE void forward_at(const Network *n, Shard *s, Size tile, const float *extra, Size width,
-                       int vectors, int blocked) {
+// `extra` (TILE, width) is added to the first layer's sums, unless it is null. Only the first
+// `rows` rows are computed. A row is taken `vectors` at a time, and `blocked` at a time in
+// products.
+INLINE void forward_at(const Network *n, Shard *s, Size tile, const float *extra, Size rows,
+                       Size width, int vectors, int blocked) {
     const Model *m = n->model;
-    look_up(n, tile, s->units[0], vectors, width);
+    look_up(n, tile, s->units[0], vectors, width, rows);
     if (extra)
-        for (Size i = 0; i < TILE * width; i += WIDTH) AT(s->units[0] + i) += AT(extra + i);
+        for (Size i = 0; i < rows * width; i += WIDTH) AT(s->units[0] + i) += AT(extra + i);
     if (m->layers) {
-        activate(s->units[0], m->direct, width);
+        activate(s->units[0], m->direct, width, rows);
         for (Size l = 0; l < m->layers; l++) {
             const float *dense = n->weights + m->dense + l * (width + 1) * width;
             product(blocked, s->units[l + 1], (Strided){dense + width * width, 0, 1},
-                    (Strided){s->units[l], width, 1}, dense, TILE, width, width, PLAIN);
-            activate(s->units[l + 1], 0, width);
+                    (Strided){s->units[l], width, 1}, dense, rows, width, width, PLAIN);
+            activate(s->units[l + 1], 0, width, rows);
         }
     }
-    set_outputs(n, s, width);
+    set_outputs(n, s, width, rows);
 }
 
 // From the slopes by the outputs to the gradient by the weights. Where S = U W and P is the slope
@@ -150,7 +151,12 @@ enum { WIDE_BLOCK = VECTORS < 2 ? 2 : VECTORS };
         function(__VA_ARGS__, n->model->width, VECTORS, VECTORS)
 
 NOINLINE void forward(const Network *n, Shard *s, Size tile, const float *extra) {
-    AT_WIDTH(forward_at, n, s, tile, extra);
+    AT_WIDTH(forward_at, n, s, tile, extra, TILE);
+}
+
+// Only the tile's first LANES rows, which is all that a prediction of one row needs.
+NOINLINE void forward_few(const Network *n, Shard *s, Size tile, const float *extra) {
+    AT_WIDTH(forward_at, n, s, tile, extra, LANES);
 }
 
 NOINLINE void backward(const Network *n, Shard *s, Size tile) { AT_WIDTH(backward_at, n, s, tile); }
