@@ -89,7 +89,13 @@ class PositiveMixture(Blended):
         logs = np.log(positive / self._typical_stretch(rows))
         extent = max(np.nanmax(logs - np.nanmedian(logs, axis=0)), spread.max())
         widest = np.clip(np.nanstd(logs, axis=0).max(), extent / 4, None).clip(max=1)
-        ties = Ties(tie_for(rows), 1.5 * float(extent), float(np.log(widest)))
+        # The rows of a long tail mostly understate its mean and variance, so the tie to them
+        # weakens as the kurtosis passes a Gaussian's.
+        centred = rates - np.nanmean(rates, axis=0)
+        kurtosis = np.nanmean(centred**4, axis=0) / (np.nanmean(centred**2, axis=0) ** 2 + 1e-300)
+        ties = Ties(
+            tie_for(rows) * 3 / float(max(3, *kurtosis)), 1.5 * float(extent), float(np.log(widest))
+        )
         scaled = replace(self, resolution=resolution, spread=spread.tolist()).tied(ties)
         return Prepared(scaled, Scaling.by(factor), findings)
 

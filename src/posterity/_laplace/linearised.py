@@ -145,6 +145,11 @@ class Linearised(ABC):
     @abstractmethod
     def last_layer(self, inputs: Tree) -> LastLayer: ...
 
+    @property
+    def fixed_rows(self) -> Mapping[str, int]:
+        """For each embedding that has one, the padding row, which by design has no gradient."""
+        return {}
+
     def own_loss(self, inputs: Tree, y: Array) -> float | None:
         """The loss that the network returns when it is given labels, if it does."""
         return None

@@ -27,7 +27,10 @@ def check_jacobian(point: Linearised, tile: Tile) -> None:
     inputs = take(tile.batch.inputs, slice(_EXAMPLES))
     rows, subset = slice(count(inputs) * tile.batch.positions), point.subset
     direction = _STEP * np.random.default_rng(0).standard_normal(subset.size)
-    moves = {}
+    moves, free = {}, {path: np.ones(shape) for path, shape in subset.shapes.items()}
+    for path in free.keys() & point.fixed_rows.keys():
+        free[path][point.fixed_rows[path]] = 0
+    direction *= subset.flatten(free)
     for (path, at), block in zip(subset.slices.items(), tile.jacobian.blocks, strict=True):
         direction[at] *= np.sqrt(np.mean(np.square(point.weights[path], dtype=float))) or 0.1
         moves[path] = block.take(rows).push(direction[None, at])[..., 0]

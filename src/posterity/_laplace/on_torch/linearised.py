@@ -79,6 +79,16 @@ class OnTorch(Linearised):
     def weights(self) -> dict[str, Array]:
         return {path: to_numpy(self.module.tensors[path]) for path in self.module.trainable}
 
+    @property
+    def fixed_rows(self) -> dict[str, int]:
+        paths = {id(tensor): path for path, tensor in self.module.tensors.items()}
+        return {
+            paths[id(part.weight)]: part.padding_idx
+            for part in self.module.own.modules()
+            if getattr(part, "padding_idx", None) is not None
+            and id(getattr(part, "weight", None)) in paths
+        }
+
     def output_shape(self, inputs: Tree) -> tuple[int, ...]:
         return self._measure(inputs).shape
 
