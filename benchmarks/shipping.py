@@ -25,7 +25,9 @@ EXPLAINED, BACKGROUND = 10, 100
 
 
 def table(name):
-    return split(next(one for one in listed_tables() if one["name"] == name))
+    X, y, new, truth = split(next(one for one in listed_tables() if one["name"] == name))
+    text = dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "empty")  # for CatBoost
+    return X.fillna(text), y, new.fillna(text), truth
 
 
 def catboost(X, y, **options):

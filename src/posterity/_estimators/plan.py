@@ -52,9 +52,9 @@ _PLAIN = {"mixture": "gaussian", "positive_mixture": "gamma"}
 
 # The network. `_model/table/sizing.py` gives it its curves and the sizes of its weights.
 _LAYERS = 2
-# The kernel works in whole sets of 16 lanes. By effort, the rows from which a second set pays: on
-# fewer, it does no better than the same time spent on longer chains.
-_LANES, _ROWS_FOR_MORE_LANES = 16, (math.inf, 8000, 1500)
+# The kernel works in whole sets of 16 lanes. By effort, the rows from which a second set pays. It
+# needs long chains: in the default's time, a wider network has not settled when sampling starts.
+_LANES, _ROWS_FOR_MORE_LANES = 16, (math.inf, math.inf, 1500)
 # How far a long-tailed column's raw line goes on beyond its values, in ranges of them. Through a
 # logarithm, a long line would grow exponentially.
 _REACH, _REACH_THROUGH_A_LINK = 10.0, 0.3
@@ -70,7 +70,7 @@ _PROCESS_SUPPORTS = (Support.REAL, Support.POSITIVE, Support.UNIT)
 _EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
 _CHAINS, _STEPS, _WARM_START = (2, 4, 8), (2400, 3000, 12_000), (1000, 1200, 2400)
 _DRAWS = 200
-_VERY_MANY_ROWS = 100_000
+_MANY_ROWS = 8000
 _REHEARSAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=300, draws=30)
 
 
@@ -228,11 +228,11 @@ def method_for(settings: Settings, rows: int) -> Method:
         work = cast(MCLMC, at_effort("mclmc", level))
         exploring = replace(_EXPLORING, chains=work.chains, steps=work.steps)
         return exploring if name == "mclmc" else Auto(exploring, (2, 4, 12)[level])
-    # A wider network takes fewer steps, so that the time of a fit has no cliff.
+    # A wider network takes fewer steps, and fewer chains take more, so that the time of a fit has
+    # no cliff. Many rows leave chains little to disagree about, but take each longer to settle.
     chains, share = _CHAINS[level], _LANES / lanes_for(settings, rows)
-    if rows > _VERY_MANY_ROWS:  # They leave chains little to disagree about, but are slow to fit.
-        fewer = max(2, chains // 2)
-        chains, share = fewer, share * chains / fewer * (_VERY_MANY_ROWS / rows) ** 0.18
+    if rows > _MANY_ROWS and chains > 2:
+        chains, share = chains // 2, 2 * share * (_MANY_ROWS / rows) ** 0.05
     return replace(
         _EXPLORING,
         chains=chains,
