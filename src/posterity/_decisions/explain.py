@@ -17,7 +17,7 @@ from posterity._predictive.means import expectations, output_draws
 from posterity._specs import check_count
 
 _MADE_UP_ROWS = 4096
-_ROUGH_DRAWS = 12
+_ROUGH_DRAWS = 24
 
 Columns = Mapping[Any, pd.Series]
 

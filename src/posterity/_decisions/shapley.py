@@ -16,7 +16,7 @@ from scipy import special
 
 # Every subset is tried for up to six columns, and for more where the background is small.
 _MOST_ENUMERATED_ROWS, _ALWAYS_ENUMERATED_COLUMNS = 2**13, 6
-_LEAST_PATHS, _PATHS_OF_EVERY_DRAW = 200, 48
+_LEAST_PATHS, _PATHS_OF_EVERY_DRAW = 100, 24
 _ROWS_A_CALL, _CELLS_A_CALL = 2**14, 2**22
 _MOST_BALANCED_COLUMNS, _ROWS_A_BALANCED_COLUMN = 50, 4
 # In rows. It keeps the weights moderate where the sample hardly varies in some column.

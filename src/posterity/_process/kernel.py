@@ -15,6 +15,7 @@ _ROWS_A_BLOCK, _MOST_BLOCKS = 250, 2
 _MOST_EVALUATIONS = 30
 # Of the target's variance. Less would leave the covariance matrix singular to rounding.
 _LEAST_NOISE = 1e-6
+_JITTER = 1e-9
 
 
 class Sample(NamedTuple):
@@ -58,6 +59,8 @@ class Kernel:
             r = np.minimum(np.sqrt(5 * squares), 50)
             decay = np.exp(-r)
             bump, fall = (1 + r + r**2 / 3) * decay, 5 / 3 * (1 + r) * decay
+        # The search may try a huge amplitude, whose rounding errors would swamp the least noise.
+        bump = bump + _JITTER * np.eye(len(bump))
         lines, noise = block.lines @ block.lines.T, self.noise / block.weight
         matrix = self.amplitude * bump + self.slope * lines + 1 + np.diag(noise)
         root = linalg.cholesky(matrix, lower=True, check_finite=False)
