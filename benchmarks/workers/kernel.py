@@ -47,7 +47,11 @@ def one_hot(data, plan):
 
 def operations_a_row(kernel):
     """The network's, forward and backward. The likelihood's are not counted."""
-    width, layers, outputs = kernel.model["width"], kernel.model["layers"], len(kernel.model["knee"])
+    width, layers, outputs = (
+        kernel.model["width"],
+        kernel.model["layers"],
+        len(kernel.model["knee"]),
+    )
     look_ups = 2 * kernel.rows["level"].shape[1] + 8 * kernel.rows["left"].shape[1]
     return width * (look_ups + 6 * (layers * width + outputs) + TANH_OPERATIONS * (layers + 1))
 

@@ -59,3 +59,14 @@ def test_a_constrained_binomial_goes_from_a_file_to_onnx(tmp_path, monkeypatch):
     assert (np.diff(mean) >= 0).all()
     assert upper.max() == 10
     assert "both" in run("fit", "d.csv", *flags, "--falling", "Dose", *QUICK).err
+
+
+def test_totals_of_more_groups_than_one_pass_holds_are_each_groups_own(fitted, new, monkeypatch):
+    monkeypatch.setattr("posterity._cli.totals._GROUPS_A_PASS", 7)
+    new.assign(batch=[f"b{row % 30:02}" for row in range(len(new))]).to_csv("b.csv", index=False)
+    table = pd.read_csv(
+        io.StringIO(run("predict", fitted.model, "b.csv", "--total", "--by", "batch").out)
+    )
+    assert list(table.batch) == [f"b{group:02}" for group in range(30)]
+    means = np.bincount(np.arange(len(new)) % 30, po.load(fitted.model).predict(new))
+    np.testing.assert_allclose(table["mean"], means, atol=1e-5)

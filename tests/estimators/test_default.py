@@ -87,3 +87,21 @@ def test_of_two_likelihoods_that_suit_the_values_the_rows_choose_the_true_one(na
     fit = po.BayesianRegressor(effort="quick").fit(x[:, None], draw(rng, x))
     chosen = found(fit, "chose_likelihood")
     assert (chosen["name"], bool(chosen["over"])) == (name, True)
+
+
+def test_a_column_whose_squares_underflow_is_fitted():
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    fit = po.BayesianRegressor(effort="quick").fit(X[:, :2] * [1e-170, 1], X[:, 0] + X[:, 2] / 10)
+    assert fit.predict([[1e-170, 0]])[0] == pytest.approx(1, abs=0.1)
+
+
+def test_a_failed_default_fit_is_not_told_to_use_the_defaults():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 1))
+    y = X[:, 0] + rng.normal(size=300) * np.where(np.arange(300) < 200, 0.1, 2)
+    diagnosis = (
+        po.BayesianRegressor(effort="quick").fit(X[:200], y[:200]).diagnose(X[200:], y[200:])
+    )
+    assert diagnosis.verdict == "failed"
+    assert "conformal=0.2" in str(diagnosis)
+    assert not {'likelihood="auto".', 'method="mclmc".'} & set(str(diagnosis).split())

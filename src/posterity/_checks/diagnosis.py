@@ -44,6 +44,7 @@ class Diagnosis:
     findings: tuple[Finding, ...] = field(default=(), repr=False)
     backend: str = field(default="jax", repr=False)
     _reader: Interface = field(default="model", repr=False)
+    _taken: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
     _by_chain: Table = field(default_factory=dict, repr=False)
     _mixing: Table = field(default_factory=dict, repr=False)
     _divergent: Table = field(default_factory=dict, repr=False)
@@ -57,7 +58,9 @@ class Diagnosis:
     @property
     def details(self) -> tuple[str, ...]:
         """The sampler's figures that are usual in a sound fit, such as R-hat, in sentences."""
-        return tuple(one.sentence(Reader(self._reader)) for one in self.findings if one.routine)
+        return tuple(
+            one.sentence(Reader(self._reader, self._taken)) for one in self.findings if one.routine
+        )
 
     @property
     def trust(self) -> dict[Use, Status]:
@@ -124,7 +127,7 @@ def judged(diagnosis: Diagnosis, findings: Iterable[Finding]) -> Diagnosis:
         return -list(Severity).index(finding.severity), of_method, finding.routine, not finding.gist
 
     kept.sort(key=rank)
-    reader = Reader(diagnosis._reader)
+    reader = Reader(diagnosis._reader, diagnosis._taken)
     reasons = tuple(filter(None, (f.gist if f.routine else f.sentence(reader) for f in kept)))
     return replace(diagnosis, verdict=verdict, reasons=reasons, findings=tuple(kept))
 

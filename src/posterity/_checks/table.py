@@ -45,7 +45,8 @@ def _summed(columns: Columns, y: np.ndarray) -> list[Finding]:
     if not 1 < len(numbers) <= len(y) / _ROWS_A_TERM or len(np.unique(y)) < _LEAST_ROWS:
         return []
     X = np.column_stack([*numbers.values(), y])
-    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    X = (X - X.mean(axis=0)) / np.ptp(X, axis=0)  # Squares of 1e-170 would leave float64.
+    X /= X.std(axis=0)
     slopes = np.linalg.lstsq(X[:, :-1], X[:, -1])[0]
     # One huge row could be matched alone, and would hide the errors of all the others.
     spread = np.median(np.abs(X[:, -1] - np.median(X[:, -1])))

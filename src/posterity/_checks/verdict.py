@@ -64,7 +64,7 @@ def announce(diagnosis: Diagnosis) -> None:
         warn(f"This fit failed its checks. {diagnosis.reasons[0]}")
     for finding in diagnosis.findings:
         if finding.announced and finding.severity is Severity.WARNING:
-            warn(finding.sentence(Reader(diagnosis._reader)))
+            warn(finding.sentence(Reader(diagnosis._reader, diagnosis._taken)))
 
 
 def announce_cautions(findings: Iterable[Finding]) -> None:

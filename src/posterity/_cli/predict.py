@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -64,6 +63,7 @@ def predict(
 
     from posterity._cli import models
     from posterity._cli.reasons import reason_columns
+    from posterity._cli.totals import totals
 
     fitted = models.open_model(model)
     failed = models.warn_if_failed(fitted)
@@ -85,7 +85,8 @@ def predict(
     chunks = models.read_chunks(fitted, data, reading, weight)
     with writer, closing(chunks), closing(batches(chunks)) as predicted:
         if total:
-            writer.write(_totals(predicted, by, weight, level))
+            for frame in totals(fitted, (table for table, _ in predicted), by, weight, level):
+                writer.write(frame)
         else:
             for table, pred in predicted:
                 frame = _by_row(table, pred, ids or [], level)
@@ -121,26 +122,6 @@ def _by_row(table: "Table", pred: "Predictive", ids: list[str], level: float) ->
         ]
     frame = pred.to_frame(level).reset_index(drop=True)
     return pd.concat([frame, pd.DataFrame(more, frame.index, dtype=object)], axis=1)
-
-
-def _totals(
-    predicted: Iterator[tuple["Table", "Predictive"]],
-    by: str | None,
-    weight: str | None,
-    level: float,
-) -> "pd.DataFrame":
-    from posterity._cli import cells
-    from posterity._predictive import total_of
-
-    first = next(predicted)
-    batches = (
-        (pred, cells.weights(table, weight) if weight else None, table.text(by) if by else None)
-        for table, pred in chain([first], predicted)
-    )
-    frame = total_of(batches, len(first[1])).to_frame(level)
-    if by:
-        frame.insert(0, by, frame.index, allow_duplicates=True)
-    return frame.reset_index(drop=True)
 
 
 @contextmanager

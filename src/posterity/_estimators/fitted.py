@@ -7,7 +7,7 @@ Decisions, explanations, evaluation, the command line and the report use only th
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Self
@@ -130,8 +130,19 @@ class Fitted(ABC):
         diagnosis = self.posterior.diagnose()
         # The table's findings judge the total on more rows, and in the target's own units.
         kept = [f for f in diagnosis.findings if not totals.is_of_training(f)]
-        diagnosis = judged(diagnosis, [*kept, *self.findings])
+        diagnosis = judged(replace(diagnosis, _taken=self._taken), [*kept, *self.findings])
         return verdict.for_reader(diagnosis, "estimator")
+
+    @property
+    def _taken(self) -> tuple[str, ...]:
+        """The options that this fit has already, and that no remedy should suggest."""
+        own = self.settings
+        return (
+            *(f"{name}={getattr(own, name)}" for name in ("likelihood", "effort")),
+            f"method={self.posterior.method}",
+            *([f"likelihood={self.plan.family.name}"] if self.plan else []),
+            *(["conformal=0.2"] if own.conformal else []),
+        )
 
     def to_onnx(
         self, path: str | os.PathLike[str], level: float | None, levels_from: pd.DataFrame | None

@@ -27,7 +27,6 @@ from posterity._findings.tables import Drift
 from posterity._io.tables.names import counted
 from posterity._posterior.posterior import Posterior
 
-_CLI = Reader("cli")
 _SURVIVAL_ROWS, _SURVIVAL_DRAWS = 3000, 40
 
 
@@ -124,7 +123,7 @@ def scored(fitted: Fitted, table: Labelled, seed: int = 0) -> tuple[Tree, pd.Dat
 
 def said(diagnosis: Diagnosis) -> Tree:
     """The verdict and its words, for a reader at the command line."""
-    diagnosis = verdict.for_reader(diagnosis, "cli")
+    diagnosis, reader = verdict.for_reader(diagnosis, "cli"), Reader("cli", diagnosis._taken)
     return {
         "verdict": diagnosis.verdict,
         "headline": diagnosis.headline,
@@ -134,7 +133,7 @@ def said(diagnosis: Diagnosis) -> Tree:
         ],
         "reasons": list(diagnosis.reasons),
         "details": list(diagnosis.details),
-        "findings": [one.as_dict() | {"text": one.sentence(_CLI)} for one in diagnosis.findings],
+        "findings": [one.as_dict() | {"text": one.sentence(reader)} for one in diagnosis.findings],
     }
 
 

@@ -221,6 +221,10 @@ class Categorical(Component):
         return 0.0, np.maximum(probs * (1 - probs), 0)
 
     def sample(self, rng: np.random.Generator, draws: Array) -> Array:
-        cumulative = self._by_row(self.expectation().cumsum(axis=-1), draws)
-        u = rng.random((*cumulative.shape[:2], 1)) * cumulative[..., -1:]
-        return (cumulative[..., :-1] <= u).sum(axis=-1, keepdims=True)
+        # Cell k's cumulative probabilities are moved to [k, k + 1], so one search serves them all.
+        cumulative, (count, rows, classes) = self.expectation().cumsum(axis=-1), self.shape
+        cells = np.arange(count * rows).reshape(rows, count)
+        ends = cells[..., None] + (cumulative / cumulative[..., -1:]).swapaxes(0, 1)
+        own = cells[:, draws, None]
+        found = np.searchsorted(ends.ravel(), own + rng.random(own.shape), side="right")
+        return np.minimum(found - own * classes, classes - 1)

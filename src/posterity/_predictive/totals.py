@@ -75,11 +75,17 @@ class Sums:
         weights, groups = _weights(weights, joint.rows), self._groups(by, joint.rows)
         self._add("exact", mean, weights, groups)
         gaussian = all(isinstance(part, Normal) for part in joint.first)
-        repeats = 0 if gaussian else -(-self._simulations // len(joint.weights))
+        # Many classes or targets share the budget.
+        simulations = max(_FEWEST, self._simulations // max(1, (joint.width or 1) // 4))
+        repeats = 0 if gaussian else -(-simulations // len(joint.weights))
         for rows, parts in joint.components():
             w, g = weights[rows], groups[rows]
             self._add("mean", by_row(parts, expected), w, g)
             self._add("noise", by_row(parts, _noise), w**2, g)
+            if isinstance(parts[0], Categorical):
+                present, counts = _class_counts(parts, w, g, repeats, self._rng)
+                self._add("samples", counts, np.ones(len(present)), present)
+                continue
             step = max(1, chunks.ELEMENTS // sum(int(np.prod(part.shape)) for part in parts))
             for start in range(0, repeats, step):
                 which = slice(start, min(start + step, repeats))
@@ -150,7 +156,18 @@ def _noise(part: Component) -> Array:
 
 
 def _simulated(part: Component, repeats: int, rng: np.random.Generator) -> Array:
-    """``(rows, repeats, draws, targets)``; a class counts one towards its own sum."""
-    draws, rows, width = part.shape
-    values = part.sample(rng, np.tile(np.arange(draws), repeats)).reshape(rows, repeats, draws, -1)
-    return values == np.arange(width) if isinstance(part, Categorical) else values
+    """``(rows, repeats, draws, targets)``"""
+    draws, rows, _ = part.shape
+    return part.sample(rng, np.tile(np.arange(draws), repeats)).reshape(rows, repeats, draws, -1)
+
+
+def _class_counts(
+    parts: list[Component], weights: Array, groups: Array, repeats: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The groups that are present, and their counts, ``(groups, repeats, draws, classes)``."""
+    present, places = np.unique(groups, return_inverse=True)
+    labels = np.concatenate([_simulated(part, repeats, rng)[..., 0] for part in parts], axis=2)
+    shape = (len(present), *labels.shape[1:], parts[0].shape[2])
+    cells = np.ravel_multi_index((places[:, None, None], *np.indices(shape[1:3]), labels), shape)
+    each = np.repeat(weights, labels[0].size)
+    return present, np.bincount(cells.ravel(), each, int(np.prod(shape))).reshape(shape)
