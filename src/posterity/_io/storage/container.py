@@ -1,4 +1,4 @@
-"""A tree of plain values and arrays in one safetensors file. See docs/file-format.md."""
+"""A tree of plain values and arrays in one safetensors file. CONTRIBUTING.md has its layout."""
 
 import hashlib
 import json
