@@ -47,6 +47,10 @@ EFFORTS = {"quick": 0, "default": 1, "thorough": 2}
 
 # The likelihood. With fewer rows than this, held-out rows could not tell two likelihoods apart.
 _LEAST_ROWS_TO_CHOOSE = 40
+# With fewer rows a level, a chain can pin each level to one of its rows, and the mixture's
+# narrowest part to those rows. It does not leave that state, so the noise there gets one part.
+_LEAST_ROWS_A_LEVEL = 5
+_ONE_PART = {"mixture": "student_t", "positive_mixture": "gamma"}
 # What a method that settles on one optimum fits in place of a mixture.
 _PLAIN = {"mixture": "gaussian", "positive_mixture": "gamma"}
 
@@ -201,7 +205,7 @@ def plans_for(
             layers,
             ProcessPlan() if may_mix and family.support in _PROCESS_SUPPORTS else None,
         )
-        for name, family in _families(settings, rows, classes).items()
+        for name, family in _families(settings, rows, classes, encoder).items()
     }
 
 
@@ -247,7 +251,9 @@ def lanes_for(settings: Settings, rows: int) -> int:
     return _LANES * (2 if rows >= _ROWS_FOR_MORE_LANES[level] else 1)
 
 
-def _families(settings: Settings, rows: Rows, classes: np.ndarray | None) -> dict[str, Family]:
+def _families(
+    settings: Settings, rows: Rows, classes: np.ndarray | None, encoder: Encoder
+) -> dict[str, Family]:
     if classes is not None:
         kind = Categorical if settings.order is None else Ordinal
         family = as_family(Bernoulli() if len(classes) == 2 else kind(len(classes)))
@@ -259,7 +265,7 @@ def _families(settings: Settings, rows: Rows, classes: np.ndarray | None) -> dic
                 "likelihood out, or name that column as the exposure."
             )
     elif settings.likelihood == "auto":
-        names, coarse = _suitable(settings, rows), any(map(targets.is_coarse, rows.y.T))
+        names, coarse = _suitable(settings, rows, encoder), any(map(targets.is_coarse, rows.y.T))
         return {
             name: as_family(Gaussian()) if coarse and name == "gaussian" else _named(settings, name)
             for name in names
@@ -283,7 +289,7 @@ def _named(settings: Settings, choice: Likelihood | str) -> Family:
     return as_family(choice).flexible()
 
 
-def _suitable(settings: Settings, rows: Rows) -> tuple[str, ...]:
+def _suitable(settings: Settings, rows: Rows, encoder: Encoder) -> tuple[str, ...]:
     names, one_optimum = targets.candidates(rows), traits_of(settings.method).one_optimum
     if settings.has_own_network and rows.offset is None and rows.censoring is None:
         # The user's module has a fixed number of outputs: a mean and a log sd, or a mean alone.
@@ -292,4 +298,6 @@ def _suitable(settings: Settings, rows: Rows) -> tuple[str, ...]:
         )
     if one_optimum or settings.has_own_network:
         return (_PLAIN.get(names[0], names[0]),)
+    if names[0] in _ONE_PART and len(rows) < _LEAST_ROWS_A_LEVEL * max(encoder.levels):
+        return (_ONE_PART[names[0]],)
     return names if len(rows) >= _LEAST_ROWS_TO_CHOOSE else names[:1]

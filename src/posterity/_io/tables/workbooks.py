@@ -103,7 +103,7 @@ def _other_sheets(source: Source, notes: list[str]) -> list[_Sheet]:
         notes.append("A cell merged downwards fills only its first row. As xlsx it fills them all.")
 
     def survey(sheet: Any) -> tuple[Places, Places]:
-        ranges = sheet.merged_cell_ranges or ()
+        ranges = () if source.format == "ods" else sheet.merged_cell_ranges or ()
         return _merged((left, top + 1, bottom + 1) for (top, left), (bottom, _) in ranges), {}
 
     return [
