@@ -12,7 +12,7 @@ import posterity as po
 from posterity._methods import METHODS
 from posterity._methods.registry import as_method
 
-PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
+PAGE = Path(__file__).parents[2] / "CONTRIBUTING.md"
 
 
 @pytest.mark.parametrize("name", METHODS)
