@@ -62,7 +62,6 @@ def predict(
     writer = tables.TableWriter(out, "json" if as_json else None)
 
     from posterity._cli import models
-    from posterity._cli.reasons import reason_columns
     from posterity._cli.totals import totals
 
     fitted = models.open_model(model)
@@ -91,6 +90,8 @@ def predict(
             for table, pred in predicted:
                 frame = _by_row(table, pred, ids or [], level)
                 if explain:
+                    from posterity._cli.reasons import reason_columns
+
                     rows = models.inputs(fitted, table, others)
                     frame = frame.join(reason_columns(fitted, rows, explain, level), rsuffix=".1")
                 writer.write(frame)

@@ -28,7 +28,7 @@ _HASHES = 2**24 - 2  # Each is a whole number in float32.
 _HEAVY_RATIO = 2.0
 _HEAVY_MIN_ROWS = 30
 _LARGEST = float(np.finfo(float).max)
-_EPOCH = np.datetime64("1970-01-01", "us")
+EPOCH = np.datetime64("1970-01-01", "us")
 _DAY = np.timedelta64(1, "D")
 PERIOD_DAYS = {"season": 365.2425, "weekday": 7.0, "hour": 1.0}
 
@@ -38,7 +38,7 @@ class _Numbers:
         raise NotImplementedError
 
     def values(self, column: str, series: pd.Series) -> np.ndarray:
-        return _floats(series)
+        return floats_of(series)
 
     def level_counts(self) -> list[int]:
         """For each feature, the levels that it numbers; 0 if it is a quantity."""
@@ -65,7 +65,7 @@ class NumberCoder(_Numbers):
     @classmethod
     def fit(cls, series: pd.Series, *, even: bool = False) -> "NumberCoder":
         """`even` keeps equal steps equal, as time needs."""
-        return cls(**_summarise(_floats(series), may_squash=not even))
+        return cls(**_summarise(floats_of(series), may_squash=not even))
 
     def names(self, column: str) -> list[str]:
         return [column] * (self.sd > 0) + [f"{column} (missing)"] * (self.missing > 0)
@@ -114,7 +114,7 @@ class DateCoder(NumberCoder):
 
     @classmethod
     def fit(cls, series: pd.Series, *, even: bool = True) -> "DateCoder":
-        days = _days(series)
+        days = days_of(series)
         present = days[~np.isnan(days)]
         span, dates = np.ptp(present), np.unique(np.floor(present))
         months = len(
@@ -135,11 +135,11 @@ class DateCoder(NumberCoder):
         return [f"{column} ({part})" for part in parts + ["missing"] * (self.missing > 0)]
 
     def values(self, column: str, series: pd.Series) -> np.ndarray:
-        return _days(series)
+        return days_of(series)
 
     def plain_value(self, cell: object) -> float | None:
         if isinstance(cell, pd.Timestamp) and cell.tz is None:
-            return float((cell.to_datetime64().astype("datetime64[us]") - _EPOCH) / _DAY)
+            return float((cell.to_datetime64().astype("datetime64[us]") - EPOCH) / _DAY)
         return None
 
     def encode(self, column: str, days: np.ndarray) -> Iterator[np.ndarray]:
@@ -154,7 +154,7 @@ class DateCoder(NumberCoder):
 
     def grid(self, n: int) -> np.ndarray:
         seconds = np.round(np.linspace(self.low, self.high, n) * 86_400)
-        return _EPOCH + seconds.astype("timedelta64[s]")
+        return EPOCH + seconds.astype("timedelta64[s]")
 
     def notes(self, column: str) -> Iterator[str]:
         yield f"{shown(column)} is a date, used for its {', '.join(['trend', *self.cycles])}."
@@ -172,7 +172,7 @@ class BooleanCoder(_Numbers):
 
     @classmethod
     def fit(cls, series: pd.Series) -> "BooleanCoder":
-        values = _floats(series)
+        values = floats_of(series)
         return cls(float(np.nanmean(values)), int(np.isnan(values).sum()))
 
     def names(self, column: str) -> list[str]:
@@ -220,7 +220,7 @@ class CategoryCoder(_Numbers):
         named = ranked
         if len(levels) > _POOL_ABOVE_LEVELS:
             named = ranked[: int((counts >= _MIN_LEVEL_ROWS).sum())][: cls.most_named]
-        rare = np.unique(np.array([_hash(level) for level in ranked[len(named) :]], np.uint32))
+        rare = np.unique(np.array([level_hash(level) for level in ranked[len(named) :]], np.uint32))
         order = order and [level for level in order if level in named]
         return cls(named, rare, int((codes < 0).sum()), order, rare=ranked[len(named) :])
 
@@ -247,12 +247,12 @@ class CategoryCoder(_Numbers):
 
     def known_number(self, level: str) -> int | None:
         """The number of a training level, spelt exactly: the named ones first, then the rare."""
-        return self._numbers.get(level, self._numbers.get(_hash(level)))
+        return self._numbers.get(level, self._numbers.get(level_hash(level)))
 
     def _number(self, level: str) -> int:
         if (number := self.known_number(level)) is not None:
             return number
-        return self._in_any_case.get(level.casefold(), _EMPTY - 1 - _hash(level) % _HASHES)
+        return self._in_any_case.get(level.casefold(), _EMPTY - 1 - level_hash(level) % _HASHES)
 
     @cached_property
     def _numbers(self) -> dict[str | int, int]:
@@ -340,16 +340,16 @@ CODERS: dict[str, type[Coder]] = {
 """For each kind of column but the categories."""
 
 
-def _hash(level: str) -> int:
+def level_hash(level: str) -> int:
     return zlib.crc32(level.encode(errors="replace"))
 
 
-def _floats(series: pd.Series) -> np.ndarray:
+def floats_of(series: pd.Series) -> np.ndarray:
     return series.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
-def _days(series: pd.Series) -> np.ndarray:
-    return (series.to_numpy() - _EPOCH) / _DAY
+def days_of(series: pd.Series) -> np.ndarray:
+    return (series.to_numpy() - EPOCH) / _DAY
 
 
 def _summarise(values: np.ndarray, *, may_squash: bool) -> dict:

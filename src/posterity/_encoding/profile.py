@@ -3,7 +3,6 @@
 It is the default background of `explain`, and what `drift` compares new rows with.
 """
 
-import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
@@ -11,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from posterity._codec import saved_as
+from posterity._encoding.features import EPOCH, days_of, floats_of, level_hash
 from posterity._io.tables.cells import kind_of
 from posterity._io.tables.text import levels_of
 
 _BINS = 100
 # A bin of one row would give that row's value away.
 _LEAST_ROWS_A_BIN = 3
-_EPOCH = np.datetime64("1970-01-01", "us")
-_DAY = np.timedelta64(1, "D")
 
 
 @saved_as("profile.Bins")
@@ -66,7 +64,7 @@ class Bins:
         """The cells at these points of the cumulative distribution, which ends with empty ones."""
         values = np.append(self.values, np.nan)[_slots(self.counts, self.empty, shares)]
         if self.kind == "date":
-            return pd.Series(_EPOCH + np.round(values * 86_400).astype("timedelta64[s]"))
+            return pd.Series(EPOCH + np.round(values * 86_400).astype("timedelta64[s]"))
         return pd.Series(values, dtype="boolean" if self.kind == "boolean" else float)
 
 
@@ -140,13 +138,11 @@ class Profile:
 
 def as_numbers(column: pd.Series) -> np.ndarray:
     """A typed column that is no category, with NaN for an empty cell."""
-    if kind_of(column) == "date":
-        return (column.to_numpy() - _EPOCH) / _DAY
-    return column.to_numpy(dtype=float, na_value=np.nan)
+    return days_of(column) if kind_of(column) == "date" else floats_of(column)
 
 
 def level_hashes(levels: Collection[str]) -> np.ndarray:
-    return np.array([zlib.crc32(level.encode(errors="replace")) for level in levels], np.uint32)
+    return np.array([level_hash(level) for level in levels], np.uint32)
 
 
 def independence(cells: np.ndarray, groups: Collection[np.ndarray]) -> float:
