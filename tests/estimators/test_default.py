@@ -105,3 +105,14 @@ def test_a_failed_default_fit_is_not_told_to_use_the_defaults():
     assert diagnosis.verdict == "failed"
     assert "conformal=0.2" in str(diagnosis)
     assert not {'likelihood="auto".', 'method="mclmc".'} & set(str(diagnosis).split())
+
+
+def test_a_level_spelt_na_stays_that_level_in_reasons_and_drift():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"land": pd.Categorical(rng.choice(["NA", "ZA", "BW"], 200))})
+    X["x"] = rng.normal(size=200)
+    fit = po.BayesianRegressor(effort="quick").fit(X, 9 * (X.land == "NA") + X.x + rng.random(200))
+    as_text = X.astype({"land": str})
+    assert fit.drift(as_text).loc["land", "empty"] == 0
+    why = po.interpret.explain(fit, as_text[X.land == "NA"][:1])
+    assert why.lower["land"].item() == pytest.approx(6, abs=1)

@@ -22,7 +22,7 @@ from posterity._estimators.single import SingleFit
 from posterity._findings import Finding
 from posterity._findings.rows import Bias
 from posterity._findings.tables import FarInputs, WithoutRole
-from posterity._io.tables.cells import CellTyper, by_label, typed_column
+from posterity._io.tables.cells import typed_column
 from posterity._posterior.facades import posterior_of
 
 _MOST_ROWS, _ROWS_A_RUN = 5000, 50
@@ -146,10 +146,7 @@ def placed(fitted: Fitted, found: Measurements, frame: pd.DataFrame) -> Measurem
 
 def inputs_of(encoder: Encoder, frame: pd.DataFrame) -> dict[str, Any]:
     """The fields of `Measurements` that describe these rows' inputs."""
-    cells = {name: frame.iloc[:, at] for name, at in encoder.positions(frame).items()}
     with held_warnings():  # Predicting them says it.
-        typer = CellTyper(conventions=encoder.conventions)
-        converted = typer.convert(cells, encoder.kinds, by_label(frame.index))
-        features = encoder.transform(frame)
+        converted, features = encoder.typed(frame), encoder.transform(frame)
     columns = {name: plain_values(column) for name, column in converted.items()}
     return {"X": features, "levels": encoder.levels, "columns": columns}

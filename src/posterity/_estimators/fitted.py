@@ -109,7 +109,7 @@ class Fitted(ABC):
     def typed(self, frame: pd.DataFrame) -> dict[str, pd.Series]:
         """Those columns, each read as its kind."""
         cells = {name: frame.iloc[:, at] for name, at in self.positions(frame).items()}
-        typer = CellTyper(conventions=self.encoder.conventions)
+        typer = CellTyper(conventions=self.encoder.reading)
         return typer.convert(cells, self.kinds, by_label(frame.index))
 
     def _position(self, frame: pd.DataFrame, name: str) -> int:
