@@ -34,7 +34,8 @@ def by_kernel(kernel, position):
     position = np.pad(position, (0, kernel.size - len(position)))
     arrays = {name: position.copy() for name in ("anchor", "position", "free")}
     arrays |= {name: np.zeros_like(position) for name in ("mean", "square")}
-    return lambda: kernel.call("ascend", arrays | {"first": 0, "count": CALLS, "total": CALLS})
+    steps = {"first": 0, "count": CALLS, "total": CALLS, "batch": len(kernel.rows["level"])}
+    return lambda: kernel.call("ascend", arrays | steps)
 
 
 def one_hot(data, plan):

@@ -35,6 +35,7 @@ from posterity._families import (
 from posterity._methods.auto import Auto
 from posterity._methods.base import Method
 from posterity._methods.mclmc import MCLMC
+from posterity._methods.native_steps import MANY_ROWS
 from posterity._methods.registry import at_effort, traits_of
 from posterity._model.model import Model
 from posterity._model.networks import MLP, Linear
@@ -72,10 +73,12 @@ _PROCESS_SUPPORTS = (Support.REAL, Support.POSITIVE, Support.UNIT)
 
 # The work: chains, their steps and their Adam steps, by effort.
 _EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
-_CHAINS, _STEPS, _WARM_START = (2, 4, 8), (2400, 3000, 12_000), (1000, 1200, 2400)
+_CHAINS, _STEPS, _WARM_START = (2, 4, 8), (3600, 4400, 14_000), (1200, 1500, 3000)
 _DRAWS = 200
-_MANY_ROWS = 8000
-_REHEARSAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=300, draws=30)
+# Long steps run hot. Around a number, the learned noise takes up that heat; classes have no such
+# slack, and their probabilities blur.
+_ERROR_FOR_CLASSES = 0.0004
+_REHEARSAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=500, draws=30)
 
 
 @saved_as("table.ProcessPlan")
@@ -191,7 +194,7 @@ def plans_for(
 
     `rows` are encoded, with the target in its own units, or as places among `classes`.
     """
-    method = method_for(settings, size)
+    method = method_for(settings, size, classifies=classes is not None)
     layers = 0 if isinstance(settings.network, Straight) else _LAYERS
     if constrained := monotone.directions(settings, encoder):
         monotone.check_possible(settings, classes, method._name)
@@ -222,7 +225,7 @@ def linear(settings: Settings) -> Settings:
     return replace(settings, network=Straight(), method="auto", effort="quick")
 
 
-def method_for(settings: Settings, rows: int) -> Method:
+def method_for(settings: Settings, rows: int, *, classifies: bool = False) -> Method:
     level, name = specs.choose("effort", settings.effort, EFFORTS), settings.method
     if isinstance(name, Method):
         return name
@@ -232,17 +235,17 @@ def method_for(settings: Settings, rows: int) -> Method:
         work = cast(MCLMC, at_effort("mclmc", level))
         exploring = replace(_EXPLORING, chains=work.chains, steps=work.steps)
         return exploring if name == "mclmc" else Auto(exploring, (2, 4, 12)[level])
-    # A wider network takes fewer steps, and fewer chains take more, so that the time of a fit has
-    # no cliff. Many rows leave chains little to disagree about, but take each longer to settle.
+    # A wider network takes fewer steps, so that the time of a fit has no cliff. On many rows the
+    # warm start, whose steps see only a batch each, takes over some of the chain's work.
     chains, share = _CHAINS[level], _LANES / lanes_for(settings, rows)
-    if rows > _MANY_ROWS and chains > 2:
-        chains, share = chains // 2, 2 * share * (_MANY_ROWS / rows) ** 0.05
+    many = max(1, rows / MANY_ROWS)
     return replace(
         _EXPLORING,
         chains=chains,
-        steps=round(_STEPS[level] * share),
-        warm_start=round(_WARM_START[level] * share),
+        steps=round(_STEPS[level] * share / many ** (1 / 3)),
+        warm_start=round(_WARM_START[level] * many ** (1 / 4)),
         draws=max(_EXPLORING.draws, _DRAWS // chains),
+        energy_error=_ERROR_FOR_CLASSES if classifies else _EXPLORING.energy_error,
     )
 
 

@@ -68,16 +68,18 @@ class _Chains(Program):
         if kernel is None:
             feeder = Feeder.of_all_rows(problem)
             backend, data = JaxBackend(), feeder.data
-            warm = adam.warm_start(problem, feeder, options.warm_start, anchored=True, spare=spare)
+            warm = [adam.warm_start(problem, feeder, options.warm_start, anchored=True, spare=spare)]
+            capacity = feeder.capacity
             sample = Stage(leapfrog.kernel, density, blocks, 0)
         else:
             backend, data = native_steps.NativeBackend(), kernel
             warm = native_steps.warm_start(problem, kernel, options.warm_start)
+            capacity = native_steps.steps_a_segment(problem.dataset.rows, kernel)
             sample = Stage(native_steps.blocks, size, blocks, 0)
         whitened = density.network._whitened and density.prior is None
         sample = replace(
             sample,
-            capacity=int(np.clip(warm.capacity // BLOCK, 1, _MOST_BLOCKS_A_SEGMENT)),
+            capacity=int(np.clip(capacity // BLOCK, 1, _MOST_BLOCKS_A_SEGMENT)),
             settings={
                 "memory": np.exp(-BLOCK / options.decoherence),
                 "least_curvature": 1.0 if whitened else 1e-20,
@@ -85,7 +87,7 @@ class _Chains(Program):
             schedule=self._schedule,
             recorded=self.warmup + thin(self.sampling, wanted),
         )
-        super().__init__(backend, data, [warm, sample])
+        super().__init__(backend, data, [*warm, sample])
 
     def start(self, rng: np.random.Generator) -> State:
         size = self.dimension
@@ -132,7 +134,7 @@ class MCLMC(Method):
         energy_error: The energy error's variance a step and dimension, to which the step size is
             tuned. Posterior variances are biased by up to about its cube root.
         decoherence: The steps over which the velocity forgets its direction.
-        warm_start: Adam steps before sampling.
+        warm_start: Adam steps before sampling. The native kernel takes them on batches of rows.
         explore: Go on adapting the step size and the preconditioner after warm-up. A deep
             network's chains then cover far more ground, at the price of a bias that
             `energy_error` does not bound. The estimators use it.

@@ -1,8 +1,8 @@
-"""MCLMC's two stages on the native kernel. A segment is one call, which needs no Python."""
+"""MCLMC's stages on the native kernel. A segment is one call, which needs no Python."""
 
 import hashlib
 import pickle
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -15,9 +15,14 @@ from posterity._methods.leapfrog import Dynamics, State
 from posterity._methods.preconditioner import Curvature
 from posterity._native import library
 from posterity._native.kernel import Kernel
+from posterity._native.structures import TILE
 
 # About a fifth of a second, after which Ctrl-C is heard.
 _ROW_STEPS_A_SEGMENT = 2_000_000
+MANY_ROWS = 8000
+_LEAST_TILES_A_BATCH = 4
+_CLIMBING_RATE, _SETTLING_RATE = 0.1, 0.015
+_SETTLING_STEPS = 6  # for each step of climbing
 
 
 @dataclass(frozen=True)
@@ -38,19 +43,41 @@ class NativeBackend(Backend):
         return f"{segment.kernel.__name__} {hashlib.sha256(pickle.dumps(fields)).hexdigest()}"
 
 
-def warm_start(problem: Problem, kernel: Kernel, steps: int) -> Stage:
-    """As `adam.warm_start`, anchored."""
-    held = problem.density.held_in_warm_start()
+def steps_a_segment(rows: int, kernel: Kernel) -> int:
+    return max(1, _ROW_STEPS_A_SEGMENT // (rows + kernel.size // 4))
+
+
+def warm_start(problem: Problem, kernel: Kernel, steps: int) -> list[Stage]:
+    """As `adam.warm_start`, anchored, but on batches of rows.
+
+    That leaves the noise and the scales where they began. On many rows, full gradients would take
+    far too long to find them, so noisy steps on batches go on with every unknown free.
+    """
+    rows, held = problem.dataset.rows, problem.density.held_in_warm_start()
+    batch = max(_LEAST_TILES_A_BATCH, round((rows / TILE) ** (1 / 3)))
+    capacity = steps_a_segment(min(rows, batch * TILE), kernel)
     free = 1.0 - np.pad(held, (0, kernel.size - len(held)))
-    capacity = max(1, _ROW_STEPS_A_SEGMENT // (problem.dataset.rows + kernel.size // 4))
-    return Stage(_ascent, None, steps, capacity, {"free": free})
+    climbing = Stage(_ascent, (batch, _CLIMBING_RATE), steps, capacity, {"free": free})
+    if rows <= MANY_ROWS:
+        return [climbing]
+    settings = {"free": np.ones(kernel.size), "anchor": np.zeros(kernel.size)}
+    settling = Stage(_ascent, (batch, _SETTLING_RATE), _SETTLING_STEPS * steps, capacity, settings)
+    return [climbing, replace(settling, schedule=_seeds)]
 
 
-def _ascent(_: None, state: State, inputs: Inputs, kernel: Kernel) -> tuple[State, Record]:
+def _seeds(numbers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    return {"seeds": rng.integers(2**32, size=len(numbers), dtype=np.uint32)}
+
+
+def _ascent(
+    pace: tuple[int, float], state: State, inputs: Inputs, kernel: Kernel
+) -> tuple[State, Record]:
     position, mean, square = map(np.array, (state.position, *state.moments))
     arrays = {"position": position, "mean": mean, "square": square, "anchor": state.anchor}
-    steps = {"first": inputs.first, "count": inputs.steps, "total": inputs.total, "rate": adam.RATE}
-    kernel.call("ascend", arrays | steps | inputs.settings)
+    steps = {"first": inputs.first, "count": inputs.steps, "total": inputs.total}
+    seeds = {name: values[: int(inputs.steps)] for name, values in inputs.schedule.items()}
+    job = arrays | steps | seeds | inputs.settings | {"batch": pace[0], "rate": pace[1]}
+    kernel.for_batches().call("ascend", job)
     if not np.isfinite(position).all():  # The sampler then starts from here, with short steps.
         return state, {}
     return state._replace(position=position, moments=adam.Moments(mean, square)), {}

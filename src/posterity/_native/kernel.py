@@ -1,6 +1,6 @@
 """One model on one set of rows, ready for the kernel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,12 +48,22 @@ class Kernel:
     threads: int = 1
     instructions: str | None = None
     """By default the best that the processor has."""
+    shuffled: Members | None = None
+    """The same rows in a random order, where any few tiles can stand for all."""
 
     @classmethod
     def of(cls, bound: BoundModel, rows: Rows, threads: int = 1) -> "Kernel":
         plan = plan_for(bound)
         assert plan is not None
-        return cls(lowering.model_members(bound, plan), lowering.row_members(plan, rows), threads)
+        orders = (
+            lowering.alike_together(plan, rows),
+            rows.take(np.random.default_rng(0).permutation(len(rows))),
+        )
+        alike, shuffled = (lowering.row_members(plan, order) for order in orders)
+        return cls(lowering.model_members(bound, plan), alike, threads, shuffled=shuffled)
+
+    def for_batches(self) -> "Kernel":
+        return replace(self, rows=self.shuffled or self.rows)
 
     @property
     def size(self) -> int:

@@ -206,7 +206,7 @@ def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def row_members(plan: Plan, rows: Rows) -> Members:
     """The shards depend on the rows alone, so that no sum depends on the number of threads."""
     shards = min(2 ** int(math.log2(max(1, len(rows) / _ROWS_A_SHARD))), structures.MOST_SHARDS)
-    rows = _alike_together(plan, rows).padded(math.ceil(len(rows) / TILE) * TILE)
+    rows = rows.padded(math.ceil(len(rows) / TILE) * TILE)
     given = {"y": rows.y, "weight": rows.weight, "offset": rows.offset, "side": rows.censoring}
     arrays = {
         name: np.ascontiguousarray(array.T, np.float32).reshape(*array.shape[1:], -1, TILE)
@@ -222,7 +222,7 @@ def row_members(plan: Plan, rows: Rows) -> Members:
     return inputs | arrays | readers | {"shards": shards, "total_weight": total}
 
 
-def _alike_together(plan: Plan, rows: Rows) -> Rows:
+def alike_together(plan: Plan, rows: Rows) -> Rows:
     """The rows of a tile then look up fewer places, which stay in the cache."""
     places = {i: c.count for i, c in plan.levels.items()}
     places |= {i: len(c.knots) for i, c in plan.curves.items()}
@@ -247,7 +247,9 @@ def _readers(places: np.ndarray, shares: np.ndarray | None = None) -> tuple[np.n
         part["row"][at] = order.ravel()
         if shares is not None:
             part["share"][at] = np.take_along_axis(shares[some], order, -1).ravel()
-        parts.append(part)
+        # Columns take turns, so that no reader waits for the one before it to write the same place.
+        tile, turn = np.nonzero(slot == 0)[0], np.cumsum(slot == 0, axis=-1)[slot == 0]
+        parts.append(part[np.argsort(tile * (TILE + 1) + turn, kind="stable")])
         counts.append(np.count_nonzero(slot == 0, axis=(1, 2)))
     edges = np.cumsum(np.concatenate([[0], *counts]), dtype=np.int64)
     return np.concatenate(parts), np.column_stack([edges[:-1], edges[1:]])

@@ -12,9 +12,14 @@ import numpy as np
 
 from posterity._errors import PosterityError
 
-VERSION = 4
+VERSION = 5
 TILE, LANES, MOST_LAYERS, MOST_SHARDS, MOST_RANK, STEPS = 64, 16, 4, 16, 32, 20
-_BOUNDS = {"layers": (0, MOST_LAYERS), "shards": (1, MOST_SHARDS), "rank": (0, MOST_RANK)}
+_BOUNDS = {
+    "layers": (0, MOST_LAYERS),
+    "shards": (1, MOST_SHARDS),
+    "rank": (0, MOST_RANK),
+    "batch": (1, 2**31),
+}
 
 Members = dict[str, Any]
 """The members of a structure by name: arrays, numbers, and None for a null pointer."""
@@ -153,8 +158,9 @@ JOBS = {
     ),
     "ascend": _structure(
         "Ascent",
-        ("first count total", _SIZE),
+        ("first count total batch", _SIZE),
         ("rate", _REAL),
+        ("seeds", _Array("count", np.uint32, optional=True)),
         ("anchor free", _Array("size")),
         ("position mean square", _Array("size", written=True)),
     ),

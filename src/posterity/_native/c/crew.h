@@ -52,13 +52,13 @@ static void hire(Crew *crew, Network *n, Size threads) {
     pthread_mutex_init(&crew->lock, NULL);
     pthread_cond_init(&crew->posted, NULL), pthread_cond_init(&crew->finished, NULL);
     // A thread that cannot start leaves its shards to the others.
-    for (Size i = 1; i < threads && i < n->rows->shards; i++)
+    for (Size i = 1; i < threads && i < n->shard_count; i++)
         crew->helper_count += !pthread_create(crew->helpers + crew->helper_count, NULL, help, crew);
 }
 
 static void run_shards(Crew *crew) {
     pthread_mutex_lock(&crew->lock);
-    crew->untaken = crew->unfinished = crew->network->rows->shards;
+    crew->untaken = crew->unfinished = crew->network->shard_count;
     pthread_cond_broadcast(&crew->posted);
     take_shards(crew);
     while (crew->unfinished) pthread_cond_wait(&crew->finished, &crew->lock);

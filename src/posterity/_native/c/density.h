@@ -13,12 +13,13 @@ static double log_likelihood(Crew *crew, const float *position, float *gradient)
     run_shards(crew);
     float *sum = n->shards[0].gradient;
     double value = n->shards[0].log_likelihood;
-    for (const Shard *s = n->shards + 1; s < n->shards + n->rows->shards; s++) {
+    for (const Shard *s = n->shards + 1; s < n->shards + n->shard_count; s++) {
         value += s->log_likelihood;
         for (Size i = -n->before; i < n->length - n->before; i += WIDTH)
             AT(sum + i) += AT(s->gradient + i);
     }
-    value += shared_log_likelihood(m, n->rows, n->weights + m->output_bias, sum + m->output_bias);
+    const double weight = n->rows->total_weight * n->tile_count / n->rows->tiles;
+    value += shared_log_likelihood(m, weight, n->weights + m->output_bias, sum + m->output_bias);
     pull_back(n, sum, position, gradient);
     return value;
 }

@@ -43,24 +43,36 @@ EXPORT(predict)(Work *work, Prediction *job) {
 
 // Adam on the likelihood, with a unit normal round the anchor in place of the prior. As
 // `_engine/adam.py`.
+//
+// With seeds, a step of stride h adds noise of variance 2 h. That is Langevin's dynamics with Adam's
+// preconditioner (Li et al. 2016), which spreads over the density and does not climb to its mode.
 EXPORT(ascend)(Work *work, Ascent *job) {
     Arena arena = {work->scratch, 0};
     Network n = new_network(work, &arena);
-    const Size size = work->model->size;
+    const Size size = work->model->size, tiles = work->rows->tiles;
     float *position = job->position, *gradient = take(&arena, size);
     if (only_counting(work, &arena)) return;
+    if (job->batch < tiles) n.tile_count = job->batch, n.shard_count = 1;
+    const float batches = (float)tiles / n.tile_count;
+    // No sd is more than the prior's 1, so a noisy step need never be longer than the rate.
+    const float least_square = job->seeds ? 1 : 1e-16f;
     Crew crew;
     hire(&crew, &n, work->threads);
-    for (Size step = job->first; step < job->first + job->count; step++) {
+    for (Size done = 0, step = job->first; done < job->count; done++, step++) {
+        n.first_tile = step * n.tile_count % tiles;
         log_likelihood(&crew, position, gradient);
         float rate =
             (float)(job->rate * (1 - (double)step / job->total) / (1 - pow(0.9, step + 1)));
         float unbias = (float)(1 / (1 - pow(0.99, step + 1)));
         for (Size i = 0; i < size; i += WIDTH) {
-            V g = AT(job->free + i) * (AT(gradient + i) - AT(position + i) + AT(job->anchor + i));
+            V g = batches * AT(gradient + i) - AT(position + i) + AT(job->anchor + i);
+            g *= AT(job->free + i);
             V mean = AT(job->mean + i) = 0.9f * AT(job->mean + i) + 0.1f * g;
             V square = AT(job->square + i) = 0.99f * AT(job->square + i) + 0.01f * g * g;
-            AT(position + i) += rate * mean / (root(unbias * square) + 1e-8f);
+            V stride = AT(job->free + i) * rate / root(unbias * square + least_square);
+            AT(position + i) += stride * mean;
+            if (job->seeds)
+                AT(position + i) += root(2 * stride) * coin_flips(job->seeds[done] + (uint32_t)i);
         }
     }
     dismiss(&crew);

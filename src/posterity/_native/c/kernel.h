@@ -7,7 +7,7 @@
 
 // Raise it, here and in `structures.py`, whenever the meaning of anything that Python passes
 // changes. Python refuses a binary of another version.
-enum { VERSION = 4 };
+enum { VERSION = 5 };
 
 enum { TILE = 64, LANES = 16, MOST_LAYERS = 4, MOST_SHARDS = 16, MOST_RANK = 32, STEPS = 20 };
 
@@ -124,7 +124,9 @@ typedef struct {
 // Steps `first` to `first + count` of `total`, at a rate that falls to zero.
 typedef struct {
     Size first, count, total;
+    Size batch; // tiles a step, which must then be in a random order; or all, if there are no more
     double rate;
+    const uint32_t *seeds; // (count): of the noise that makes each step Langevin's; or null
     const float *anchor, *free;
     float *position, *mean, *square;
 } Ascent;

@@ -33,15 +33,15 @@ static float tile_log_likelihood(const Model *m, const Tiles *rows, size_t first
 
 // The terms that are the same for every row. `biases` holds each output's bias, which for a
 // constant output is its value. The derivatives by them are added to `slopes`.
-static double shared_log_likelihood(const Model *m, const Tiles *rows, const float *biases,
+static double shared_log_likelihood(const Model *m, double weight, const float *biases,
                                     float *slopes) {
     double value = 0;
     if (m->family == STUDENT_T || m->family == MIXTURE)
         for (int t = 0; t < m->targets; t++) {
             int df = m->argument[t * m->arguments + LOG_SHAPE];
             double u = biases[df], rise = student_constant(u + 1e-4) - student_constant(u - 1e-4);
-            value += rows->total_weight * student_constant(u);
-            slopes[df] += (float)(rows->total_weight * rise / 2e-4);
+            value += weight * student_constant(u);
+            slopes[df] += (float)(weight * rise / 2e-4);
         }
     return value;
 }

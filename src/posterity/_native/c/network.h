@@ -169,11 +169,12 @@ static void run_shard(Network *n, Size index) {
     for (Size o = m->outputs; o < m->outputs + m->constants; o++)
         for (Size i = o * TILE; i < (o + 1) * TILE; i += WIDTH)
             AT(s->outputs + i) = all(n->weights[m->output_bias + o]), AT(s->slopes + i) = all(0);
-    const Size begin = rows->tiles * index / rows->shards;
-    const Size end = rows->tiles * (index + 1) / rows->shards;
+    const Size begin = n->first_tile + n->tile_count * index / n->shard_count;
+    const Size end = n->first_tile + n->tile_count * (index + 1) / n->shard_count;
     memset(s->units[0] + TILE * m->width, 0, sizeof(float) * m->width);
     double sum = 0;
-    for (Size tile = begin; tile < end; tile++) {
+    for (Size number = begin; number < end; number++) {
+        const Size tile = number % rows->tiles;
         forward(n, s, tile, NULL);
         sum += tile_log_likelihood(m, rows, tile * TILE, s->outputs, s->slopes);
         backward(n, s, tile);

@@ -35,6 +35,8 @@ typedef struct {
     float *weights, *scales, *scale_slopes;
     float *entries, *entry_slopes; // the position once its signs are enforced, if it has any
     float *turned_dense;           // the transpose of each dense layer's weights
+    // A gradient is of these tiles, which go on from the last to the first. Usually it is of all.
+    Size first_tile, tile_count, shard_count;
     Shard shards[MOST_SHARDS];
 } Network;
 
@@ -48,6 +50,7 @@ static Network new_network(const Work *work, Arena *arena) {
     const Size width = m->width, all_outputs = m->outputs + m->constants;
     Network n = {.model = m, .rows = work->rows, .before = work->rows->pair_count * width};
     n.length = n.before + rounded_up(m->weights, LANES);
+    n.tile_count = work->rows->tiles, n.shard_count = work->rows->shards;
     n.weights = take_buffer(arena, &n);
     n.scales = take(arena, m->scale_count + 1), n.scale_slopes = take(arena, m->scale_count + 1);
     if (m->sign) n.entries = take(arena, m->size), n.entry_slopes = take(arena, m->size);

@@ -151,3 +151,11 @@ INLINE Sloped log_normal_tail(V z) {
     return (Sloped){where(z > 0, vlog(scaled) - 0.5f * z * z, vlog1p(-beyond)),
                     -0.398942280f * where(z > 0, 1 / scaled, bell / (1 - beyond))};
 }
+
+// Each lane is 1 or -1, by a hash (Wellons's lowbias32) of its number, counting from `first`.
+INLINE V coin_flips(uint32_t first) {
+    Bits x;
+    for (int i = 0; i < WIDTH; i++) x[i] = first + i;
+    x = (x ^ x >> 16) * 0x7feb352du, x = (x ^ x >> 15) * 0x846ca68bu;
+    return (V)((x & 0x80000000u) | (Bits)all(1));
+}
