@@ -23,6 +23,10 @@ _BY_DISTANCE = 0.5
 _LEAST_KNOTS, _MOST_KNOTS = 12, 48
 _LONG_RAMPS, _RAMPS_HEIGHT = 5, 2.5
 _WIDE_GAP = 1 / 12
+# Rows are often absent from a stretch because something differs there, so the curve may stray twice
+# as far in a gap as its course elsewhere suggests. This is the factor on the variance.
+_GAP_DOUBT = 4.0
+_NO_SHARE = 1e-7
 _MOST_SORTED_ROWS = 50_000
 
 
@@ -136,8 +140,8 @@ def _standardised(all_knots: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def _basis(all_knots: np.ndarray, shares: np.ndarray, terms: int, role: Role) -> np.ndarray:
-    """The first term is a line. The second is zero among the training values, and beyond them grows
-    as a random walk's sd does. The rest are the smoothest cosines of a random walk over the knots.
+    """The first term is a line. The second is zero at the training values, and beyond them and in
+    their gaps grows as a random walk's sd does. The rest are that walk's smoothest cosines.
 
     `shares` are those of the training rows, at each knot within their range.
     """
@@ -162,9 +166,17 @@ def _basis(all_knots: np.ndarray, shares: np.ndarray, terms: int, role: Role) ->
     weighted = inner.T * shares
     walk -= inner @ np.linalg.solve(weighted @ inner, weighted @ walk)
     walk = np.pad(walk, ((len(_BEYOND),) * 2, (0, 0)), mode="edge")
-    outside = np.r_[_BEYOND[::-1], np.zeros(len(knots)), _BEYOND]
+    outside = np.r_[_BEYOND[::-1], _GAP_DOUBT * _from_rows(knots, shares), _BEYOND]
     # cos(πkt) / k times standard normals is a walk of variance π²/2 in unit time.
     return np.column_stack([line, np.pi * np.sqrt(outside / 2), walk])
+
+
+def _from_rows(knots: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The variance at each knot of a walk that is tied down wherever there are rows."""
+    held = knots[shares > _NO_SHARE]
+    after = np.searchsorted(held, knots).clip(1, len(held) - 1)
+    low, high = held[after - 1], held[after]
+    return np.maximum((knots - low) * (high - knots), 0) / (high - low) / np.ptp(knots)
 
 
 def _rising(
@@ -180,7 +192,8 @@ def _rising(
         steps = ((places[:, None] - edges[:-1]) / np.diff(edges)).clip(0, 1)
         ramps.append((steps - shares @ steps) * _RAMPS_HEIGHT / np.sqrt(count))
     inner = np.pad(np.hstack(ramps), ((len(_BEYOND),) * 2, (0, 0)), mode="edge")
-    outside = basis[:, 1] * np.where(np.arange(len(basis)) < len(_BEYOND), -1, 1)
+    ways = np.repeat([-1, 0, 1], [len(_BEYOND), len(shares), len(_BEYOND)])
+    outside = basis[:, 1] * ways
     hidden = 1 if hidden == 1 else 2 + ramps[0].shape[1]
     return np.column_stack([basis[:, 0], outside, inner]), hidden
 
@@ -200,7 +213,7 @@ def _knots(
         knots = np.unique(np.quantile(values, np.linspace(0, 1, wanted), method="nearest"))
     # A wide gap gets knots at its ends and inside, where only the prior then speaks.
     gaps = np.diff(distinct)
-    wide = np.flatnonzero((gaps > np.ptp(distinct) * _WIDE_GAP) & (gaps > 2.5 * np.median(gaps)))
+    wide = np.flatnonzero((gaps > np.ptp(distinct) * _WIDE_GAP) & (gaps > 1.5 * np.median(gaps)))
     inside = [np.linspace(distinct[i], distinct[i + 1], 5) for i in wide]
     if squash is not None and len(knots) < len(distinct):
         # A long tail has few quantiles, and needs more knots to follow the squashed value.
