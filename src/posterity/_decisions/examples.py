@@ -5,6 +5,7 @@ and only the best are drawn jointly.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from posterity._laplace.tiled import Tiled
 
 _DRAWS = 128
+_LIKELIEST = 8
 _MOST_POSITIONS = 64
 """An example with more pixels or tokens than this is judged by a random sample of them."""
 _LEAST_SHORTLIST, _SHORTLIST_A_CHOICE = 32, 8
@@ -34,8 +36,13 @@ def choose(
     tiled, shares = _sampled(tiled, rng)
     sizes = np.concatenate([wanted.sum(axis=1) for wanted in tiled.wanted])
     pred = prediction.linearised(belief.covariance, belief.link(), tiled)
-    mean, variance = np.moveaxis(by_chunk(pred, _moments), -1, 0)
-    kept = acquisition.wanted_outputs(pred, mean.shape[1], target, sign)
+    if belief.point.sketched:  # Its draws are joint already, and only a few classes' are kept.
+        asked = acquisition.wanted_outputs(pred, belief.point.heads.width, target, sign)
+        joint = by_chunk(pred, partial(_of_likeliest, np.array(asked)))
+        mean, variance, kept = joint.mean(axis=1), joint.var(axis=1), list(range(joint.shape[2]))
+    else:
+        mean, variance = np.moveaxis(by_chunk(pred, _moments), -1, 0)
+        kept = acquisition.wanted_outputs(pred, mean.shape[1], target, sign)
     noise = np.maximum(
         np.sqrt(mean) if pred.classes is not None else acquisition.noise_of(pred), 1e-12
     )
@@ -50,11 +57,14 @@ def choose(
     best = np.argsort(-alone, kind="stable")[: max(_LEAST_SHORTLIST, _SHORTLIST_A_CHOICE * n)]
     best = np.sort(best)
 
-    drawn = prediction.Drawn(belief.covariance, belief.link(), _DRAWS, int(rng.integers(2**63)))
-    draws = draw_means(drawn.at(tiled.only(best)))[..., kept]
+    if belief.point.sketched:
+        draws = joint[np.isin(np.repeat(np.arange(len(sizes)), sizes), best)].swapaxes(0, 1)
+    else:
+        drawn = prediction.Drawn(belief.covariance, belief.link(), _DRAWS, int(rng.integers(2**63)))
+        draws = draw_means(drawn.at(tiled.only(best)))[..., kept]
     # Each example's positions lie side by side, padded with places that teach nothing.
     real = np.arange(sizes[best].max()) < sizes[best, None]
-    by_example = np.zeros((_DRAWS, *real.shape, len(kept)))
+    by_example = np.zeros((len(draws), *real.shape, len(kept)))
     by_example[:, real] = draws
     averages = by_example.sum(axis=2) / sizes[best, None]
     batch: acquisition.Batch
@@ -63,7 +73,7 @@ def choose(
     else:
         scale = np.ones(by_example.shape[1:])
         scale[real] = noise[(starts[best, None] + np.arange(real.shape[1]))[real]]
-        flat = by_example.reshape(_DRAWS, len(best), -1)
+        flat = by_example.reshape(len(draws), len(best), -1)
         batch = acquisition.Information(flat, scale.reshape(len(best), -1))
     # Two examples are near-copies if every draw of the function treats them alike.
     features = averages[:16].swapaxes(0, 1).reshape(len(best), -1)
@@ -79,6 +89,14 @@ def _moments(chunk: Marginals, rows: slice) -> np.ndarray:
         return np.stack(chunk.moments[:2], axis=-1)
     mean = chunk.mean()
     return np.stack([mean, chunk.average(lambda part: (part.expectation() - mean) ** 2)], axis=-1)
+
+
+def _of_likeliest(among: np.ndarray, chunk: Marginals, rows: slice) -> np.ndarray:
+    """(rows, draws, classes): the probabilities of each row's likeliest few among these classes."""
+    probs = chunk.parts[0].expectation()[..., among]
+    count = min(_LIKELIEST, len(among))
+    likeliest = np.argpartition(-probs.mean(axis=0), count - 1)[:, :count]
+    return np.take_along_axis(probs, likeliest[None], axis=2).swapaxes(0, 1)
 
 
 def _sampled(tiled: "Tiled", rng: np.random.Generator) -> tuple["Tiled", np.ndarray]:

@@ -43,6 +43,19 @@ class CurvatureChosen(Finding, code="curvature_chosen"):
     remedy = for_own('Check it on held-out rows, or use subset="last_layer".'), USE_SAMPLER
 
 
+class Sketched(Finding, code="sketched"):
+    classes: int
+    vectors: int
+    draws: int
+    announced = True
+    fact = (
+        "The Jacobian of {classes:,} logits is beyond the memory budget. So the curvature is "
+        "estimated from {vectors} random backward passes for each example, and predictions average "
+        "at most {draws} draws."
+    )
+    remedy = "For exact results, wrap the network to return only the logits that matter."
+
+
 class KfacDiagonal(_OfWeights, code="kfac_diagonal"):
     announced = True
     fact = (

@@ -34,6 +34,7 @@ IGNORED = -100
 _MOST_KEPT_BYTES = 2**27
 # This many pixels or tokens measure a 90% interval's coverage to a third of a point.
 _MOST_POSITIONS = 8192
+_LEAST_EXAMPLES, _LEAST_COSTLY_EXAMPLES = 32, 8
 
 
 class Pair(NamedTuple):
@@ -162,6 +163,8 @@ class Labelling:
     likelihood: Family
     ignore_index: int | None
     layout: Layout
+    most_scored: int | None = None
+    """A limit on the rows that are scored together, where each takes much memory."""
 
     def batch(self, pair: Pair) -> Batch:
         inputs, y, classifies = pair.inputs, pair.y, self.likelihood.classifies
@@ -303,25 +306,37 @@ class Batches(Dataset):
             if pending:
                 yield Batch.join(pending)
 
+    def largest(self) -> Tree:
+        """The inputs of an example with the most positions."""
+        return take(max(self, key=lambda batch: batch.positions).inputs, slice(1))
+
     def some(self, most: int) -> "Batches":
-        """About `most` labels, from at least 32 examples, and always the same ones."""
-        wanted = max(32, most * self.examples // self.rows)
+        """About `most` labels, from enough examples to be typical, and always the same ones."""
+        return self._of_examples(most, _LEAST_EXAMPLES).thinned()
+
+    def thinned(self) -> "Batches":
+        """Every example, but only a random share of the positions if those are very many."""
+        if most := self.labelling and self.labelling.most_scored:
+            return self._of_examples(most, _LEAST_COSTLY_EXAMPLES)._of_positions(most)
+        return self if self.rows <= self.examples else self._of_positions(_MOST_POSITIONS)
+
+    def _of_examples(self, rows: int, least: int) -> "Batches":
+        wanted = max(least, rows * self.examples // self.rows)
         if self.examples <= wanted:
-            return self.thinned()
+            return self
         chosen = np.zeros(self.examples, bool)
         chosen[np.random.default_rng(0).choice(self.examples, wanted, replace=False)] = True
         parts, start = [], 0
         for batch in self:
             parts.append(batch.take(chosen[start : (start := start + len(batch))]))
-        return self._holding(parts).thinned()
+        return self._holding(parts)
 
-    def thinned(self) -> "Batches":
-        """Every example, but only a random share of the positions if those are very many."""
-        if self.rows <= max(_MOST_POSITIONS, self.examples):
+    def _of_positions(self, rows: int) -> "Batches":
+        if self.rows <= rows:
             return self
-        rng, share, parts = np.random.default_rng(0), _MOST_POSITIONS / self.rows, []
+        rng, parts = np.random.default_rng(0), []
         for batch in self:
-            weight = batch.rows.weight * (rng.random(len(batch.rows)) < share)
+            weight = batch.rows.weight * (rng.random(len(batch.rows)) < rows / self.rows)
             parts.append(Batch(batch.inputs, replace(batch.rows, weight=weight)))
         return self._holding(parts)
 

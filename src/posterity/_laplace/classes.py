@@ -63,6 +63,8 @@ def _log_probs(seen: Observation, logits: Array) -> Array:
 
 def _drawn(belief: LaplaceBelief, scored: Scored) -> tuple[Array, Array]:
     """The trained logits (1, rows, outputs) and draws of them, at a temperature of one."""
+    if belief.point.sketched:
+        return scored.sketched(belief)
     link = replace(rough_link(belief, len(scored.rows)), temperature=1.0)
     mean, root = link.summary(*scored.moments(belief))
     return mean[None], link.outputs(mean, root)

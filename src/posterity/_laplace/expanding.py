@@ -60,7 +60,7 @@ def score_sum(operator: Operator) -> Array:
     gradient = np.zeros(operator.size)
     for tile in operator._sweep.tiles():
         score = operator._observation.terms(tile.outputs, tile.rows).score
-        gradient += tile.jacobian.pull(score * tile.rows.weight[:, None])
+        gradient += operator._sweep.pulled(tile, score)
     check_finite(gradient)
     return gradient
 

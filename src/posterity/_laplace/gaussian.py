@@ -13,7 +13,7 @@ from posterity._errors import PosterityError
 from posterity._families import LocationScale, as_family
 from posterity._families.base import saved_likelihood
 from posterity._findings import Finding
-from posterity._laplace import prediction
+from posterity._laplace import prediction, sketch
 from posterity._laplace.batches import IGNORED, Batches, GivenData, Labelling
 from posterity._laplace.covariance import Covariance
 from posterity._laplace.evidence import Array, Whitened
@@ -33,7 +33,9 @@ def labelled(
     """Held-out arrays or batches, read as the training rows were."""
     each = partial(positions, point, point.heads.width)
     how = Labelling(point.form, each, seen.targets, seen.likelihood, ignore_index, point.layout)
-    batches = Batches.labelled(GivenData.of(X, y), how)
+    batches = Batches.labelled(
+        GivenData.of(X, y), replace(how, most_scored=sketch.most_scored(point))
+    )
     for batch in batches:
         point.check(batch.inputs)
         seen.likelihood.check_rows(batches.keyed(batch))
@@ -91,6 +93,11 @@ class LaplaceBelief(Belief):
         """Ready for the linearised evidence, which takes further passes over the training rows."""
         if self.whitened.expansion.gradient is not None:
             return self
+        if self.point.sketched:
+            raise PosterityError(
+                "With so many classes there is no linearised evidence, and so no tuning by layer. "
+                "Use log_evidence, or calibrate(X, y) on held-out rows."
+            )
         if sweep is None:
             raise PosterityError(
                 "The linearised evidence needs the training rows, which this posterior no longer "
@@ -141,6 +148,10 @@ class LaplaceBelief(Belief):
         return sum(weight.size for weight in self.point.weights.values())
 
     def link(self, name: str = "mc", draws: int = 512, seed: int = 0) -> Pushforward:
+        if self.point.sketched:
+            if name != "mc":
+                raise PosterityError(f'With so many classes there is no link="{name}". Use "mc".')
+            draws = min(draws, sketch.MOST_DRAWS)
         return Pushforward(self.observation, name, draws, seed, self.temperature)
 
     def tiled(self, X: Any) -> Tiled:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from posterity._encoding.rows import Rows
-from posterity._laplace import memory
+from posterity._laplace import memory, sketch
 from posterity._laplace.batches import Batch, Batches
 from posterity._laplace.covariance import Rotated
 from posterity._laplace.evidence import Array
 from posterity._laplace.gaussian import LaplaceBelief
 from posterity._laplace.linearised import Linearised
 from posterity._laplace.links import Pushforward
+from posterity._laplace.prediction import Drawn
 from posterity._laplace.structure import Structure
 from posterity._laplace.sweep import check_outputs
 from posterity._laplace.tiled import Tiled
@@ -73,7 +74,24 @@ class Scored:
             [self.point.outputs(p.inputs, still)[0][p.complete] for p in self.parts]
         )
 
+    def sketched(self, belief: LaplaceBelief) -> tuple[Array, Array]:
+        """The trained logits (1, rows, classes) and draws of them, where there are no `moments`."""
+        draws = Drawn(belief.covariance, belief.link(), sketch.SCORING_DRAWS, 0)
+        logits, moves = zip(
+            *(draws.moves(self.tiled, i) for i in range(len(self.parts))), strict=True
+        )
+        trained = np.concatenate(logits)
+        return trained[None], sketch.drawn(
+            trained, [*map(np.concatenate, zip(*moves, strict=True))]
+        )
+
     def predict(self, belief: LaplaceBelief, link: Pushforward) -> Predictive:
+        if self.point.sketched:
+            logits = self.sketched(belief)[1]
+            weights, width = np.full(len(logits), 1 / len(logits)), logits.shape[2]
+            return Predictive(
+                partial(_of_logits, link, logits), logits.shape[1], weights, width=width
+            )
         return predictive(link, *link.summary(*self.moments(belief)))
 
     def _tiles(self, belief: LaplaceBelief) -> Iterable[Rotated]:
@@ -101,6 +119,10 @@ def predictive(link: Pushforward, mean: Array, spread: Array) -> Predictive:
 
 def _components(link: Pushforward, mean: Array, spread: Array, rows: slice) -> list[Component]:
     return [link.component(mean[rows], spread[rows])]
+
+
+def _of_logits(link: Pushforward, logits: Array, rows: slice) -> list[Component]:
+    return [link.observation.law(logits[:, rows] / link.temperature)]
 
 
 def anchor(start: LaplaceBelief, trial: LaplaceBelief, rows: int) -> float:

@@ -19,6 +19,10 @@ from posterity._laplace.subset import Subset
 
 Array = np.ndarray
 
+PASSES_AT_ONCE = 4
+"""Where the Jacobian is sketched."""
+_LEAST_SKETCHED_CLASSES = 256
+
 
 class Cost(NamedTuple):
     numbers: int
@@ -43,6 +47,8 @@ class Linearised(ABC):
     memory_gb: float = memory.DEFAULT_GB
     saves_frozen: bool = True
     """Whether a model file is to hold the weights that have no posterior."""
+    sketched: bool = False
+    """Whether it has too many classes for a Jacobian, so that `sketch.py` must stand in for it."""
     _costs: dict[Any, Cost] = field(default_factory=dict, init=False, repr=False)
 
     xp: ClassVar[Any]
@@ -51,25 +57,44 @@ class Linearised(ABC):
     def cost(self, inputs: Tree) -> Cost:
         if (key := signature(inputs)) not in self._costs:
             width, routes = self.heads.width, None
-            if (each := positions(self, width, inputs)) == 1:
+            if self.sketched:
+                numbers = self.footprint(inputs, list(self.subset.shapes), PASSES_AT_ONCE)
+                numbers += PASSES_AT_ONCE * width * positions(self, width, inputs)
+            elif (each := positions(self, width, inputs)) == 1:
                 numbers = self.footprint(inputs, list(self.subset.shapes), width)
             else:
                 routes, numbers = dense.plan(self, take(inputs, slice(1)), each)
             self._costs[key] = Cost(numbers, self._tile(numbers), routes)
         return self._costs[key]
 
+    def needs_sketch(self, inputs: Tree) -> bool:
+        """For the logits of a softmax: whether they are many, and their Jacobian is too large."""
+        if (width := self.heads.width) < _LEAST_SKETCHED_CLASSES:
+            return False
+        covariances = positions(self, width, inputs) * width**2
+        numbers = max(covariances, self.footprint(inputs, list(self.subset.shapes), width))
+        return memory.gigabytes(3 * numbers) > self.memory_gb
+
     def check_memory(self, numbers: int) -> None:
-        """Refuse to differentiate an example that takes this many numbers."""
-        width, alternative = self.heads.width, 'Use subset="last_layer" or smaller examples'
-        what = f"The covariance of {width:,} outputs at one position"
-        fewer = (
-            "Wrap the network to return only the outputs that matter, such as some tokens' logits"
-        )
-        memory.check(what, 3 * width**2, self.memory_gb, fewer)
+        """Refuse to form a Jacobian whose example takes this many numbers."""
+        what = f"The covariance of {self.heads.width:,} outputs at one position"
+        fewer = "Wrap the network to return only the outputs that matter"
+        memory.check(what, 3 * self.heads.width**2, self.memory_gb, fewer)
+        alternative = 'Use subset="last_layer" or smaller examples'
         memory.check("One row's Jacobian", 3 * numbers, self.memory_gb, alternative)
+
+    def check_passes(self, numbers: int) -> None:
+        """The same for a sketch."""
+        alternative = "Use shorter examples or a smaller subset, such as an adapter's weights"
+        memory.check("Differentiating one example", 3 * numbers, self.memory_gb, alternative)
 
     def jacobian(self, inputs: Tree) -> tuple[Array, Jacobian]:
         """The outputs (rows, width) and their Jacobian."""
+        if self.sketched:
+            raise PosterityError(
+                f"This needs the Jacobian of all {self.heads.width:,} logits, which is beyond the "
+                "memory budget. Use predict, or wrap the network to return fewer logits."
+            )
         cost, paths = self.cost(inputs), list(self.subset.shapes)
         self.check_memory(cost.numbers)
         if cost.routes is None:
@@ -85,8 +110,8 @@ class Linearised(ABC):
         values, found = self.factors(inputs, paths, np.eye(outputs, dtype=np.float32), tile)
         return values, {path: self.block(path, found[path]) for path in paths}
 
-    def block(self, path: str, factors: Factors) -> JacobianBlock:
-        whole = factors.block(self.heads.width, math.prod(self.subset.shapes[path]))
+    def block(self, path: str, factors: Factors, width: int | None = None) -> JacobianBlock:
+        whole = factors.block(width or self.heads.width, math.prod(self.subset.shapes[path]))
         return whole.columns(self.subset.indices[path]) if path in self.subset.indices else whole
 
     def function(self, shift: Array, mean: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -11,7 +11,7 @@ import numpy as np
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
 from posterity._findings import Finding
-from posterity._laplace import memory
+from posterity._laplace import memory, sketch
 from posterity._laplace.inputs import Tree
 from posterity._laplace.jacobian import Jacobian, Summed
 from posterity._laplace.roots import Root
@@ -43,6 +43,10 @@ class Operator:
     _seed: int = 0
     _findings: list[Finding] = field(default_factory=list)
     """What the structures built from it had to leave out."""
+
+    def __post_init__(self) -> None:
+        if self._sweep.point.sketched and self.kind not in ("ggn", "mc_fisher"):
+            raise PosterityError(f'With so many classes there is no "{self.kind}". Use the "ggn".')
 
     def __repr__(self) -> str:
         return f"<Operator {self.kind}: {self.size:,} weights, {self._sweep.batches.rows:,} rows>"
@@ -129,6 +133,8 @@ class Operator:
     def _most_rank(self) -> int:
         if self.kind == "hessian":
             return self.size
+        if self._sweep.point.sketched:
+            return min(self.size, self._sweep.batches.examples * sketch.PASSES)
         columns = 1 if self.kind == "empirical_fisher" else self._observation.heads.width
         return min(self.size, self._sweep.batches.rows * columns)
 
@@ -145,7 +151,10 @@ class Operator:
     def _rooted(self) -> Iterator[tuple[Tile, Root]]:
         """The operator is Σ Jᵀ R Rᵀ J. Not for the Hessian."""
         for index, tile in enumerate(self._sweep.tiles()):
-            yield tile, self._root(index, tile.rows, tile.outputs)
+            if self._sweep.point.sketched:  # The sketch has R in it already.
+                yield tile, Root(np.ones((tile.jacobian.shape[0], 1, 1)))
+            else:
+                yield tile, self._root(index, tile.rows, tile.outputs)
 
     def _roots(self) -> Iterator[Jacobian]:
         """B = Rᵀ J, with the operator equal to Σ BᵀB."""
@@ -179,6 +188,10 @@ class Operator:
     def _times(self, vectors: np.ndarray) -> np.ndarray:
         """Products with the rows of `vectors`."""
         sweep, result = self._sweep, np.zeros(vectors.shape)
+        if sweep.point.sketched:
+            for root in self._roots():
+                result += [root.pull(move) for move in root.push(vectors).transpose(2, 0, 1)]
+            return result
         slow = self.kind == "hessian" or any(isinstance(block, Summed) for block in sweep.blocks)
         if slow or sweep.kept is None:
             for inputs, middle, slope in self._kept or self._stream():

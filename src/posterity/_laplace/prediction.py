@@ -7,7 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from posterity._beliefs.base import Belief
-from posterity._errors import warn
+from posterity._errors import PosterityError, warn
+from posterity._laplace import sketch
 from posterity._laplace.covariance import Covariance
 from posterity._laplace.inputs import Tree, take
 from posterity._laplace.links import Pushforward
@@ -22,6 +23,8 @@ _MOST_STRAY = 2.0
 
 def linearised(covariance: Covariance, link: Pushforward, tiled: Tiled) -> Predictive:
     """Each row's own law; joint draws come from the same Jacobians when they are asked for."""
+    if covariance.point.sketched:
+        return Drawn(covariance, link, link.draws, link.seed).at(tiled)
     source, joint = _Marginals(covariance, link, tiled), partial(_jointly, covariance, link, tiled)
     return Predictive(source, len(tiled), link.weights, joint=joint, **tiled.labels())
 
@@ -34,6 +37,8 @@ def _jointly(
 
 def sampled(covariance: Covariance, link: Pushforward, tiled: Tiled) -> Predictive:
     """Through the network itself, at draws of the weights."""
+    if covariance.point.sketched:
+        raise PosterityError("With so many classes, only linearized=True fits in memory.")
     probe = tiled.tiles[0]
     few = Drawn(covariance, link, min(link.draws, 32), link.seed, linear=False)
     mean, linear = covariance.at(probe)
@@ -90,7 +95,14 @@ class Drawn(Belief):
 
     def at(self, tiled: Tiled) -> Predictive:
         weights = np.full(self.count, 1 / self.count)
-        return Predictive(partial(self._components, tiled), len(tiled), weights, **tiled.labels())
+        point = self.covariance.point
+        source = _OfSketch(self, tiled) if point.sketched else partial(self._components, tiled)
+        return Predictive(source, len(tiled), weights, width=point.heads.width, **tiled.labels())
+
+    def moves(self, tiled: Tiled, tile: int) -> tuple[Array, list[Array]]:
+        """As `sketch.moves`, at the wanted rows of a tile."""
+        rows, shifts = np.flatnonzero(tiled.wanted[tile]), self._kept or self._shifts()
+        return sketch.moves(self.covariance.point, tiled.tiles[tile], shifts, rows)
 
     def outputs(self, inputs: Tree) -> Array:
         """(draws, rows, outputs)"""
@@ -120,3 +132,21 @@ class Drawn(Belief):
     def _kept(self) -> list[Array] | None:
         few = self.count * self.covariance.point.subset.size <= 8 * WORKING_NUMBERS
         return list(self._shifts()) if few else None
+
+
+@dataclass(eq=False)
+class _OfSketch:
+    draws: Drawn
+    tiled: Tiled
+    last: tuple[int, Array, list[Array]] | None = None
+    """The moves of the latest tile, which has many chunks of rows."""
+
+    def __call__(self, rows: slice) -> list[Component]:
+        parts, link = [], self.draws.link
+        for tile, at in self.tiled.parts(rows):
+            if self.last is None or self.last[0] != tile:
+                self.last = None  # Its memory is freed first.
+                self.last = tile, *self.draws.moves(self.tiled, tile)
+            among_wanted = np.searchsorted(np.flatnonzero(self.tiled.wanted[tile]), at)
+            parts.append(sketch.drawn(*self.last[1:], among_wanted)[: self.draws.count])
+        return [link.observation.law(np.concatenate(parts, 1) / link.temperature)]

@@ -8,10 +8,11 @@ from posterity._families import Family, Link
 from posterity._families.gaussian import GaussianFamily
 from posterity._findings import Finding
 from posterity._findings.laplace import LabelsShifted, LossDiffers
+from posterity._laplace import sketch
 from posterity._laplace.batches import GivenData
-from posterity._laplace.inputs import count, leaves, take
+from posterity._laplace.inputs import leaves, take
 from posterity._laplace.linearised import Linearised
-from posterity._laplace.sweep import Tile
+from posterity._laplace.sweep import Sweep
 
 Array = np.ndarray
 
@@ -22,10 +23,21 @@ _ALL_TOGETHER, _ONE_ALONE = 0.02, 0.1
 """The share by which the outputs' move may differ from the Jacobian's."""
 
 
-def check_jacobian(point: Linearised, tile: Tile) -> None:
+def check_jacobian(sweep: Sweep) -> None:
     """Move the weights a little, and refuse unless the outputs move as the Jacobian says."""
-    inputs = take(tile.batch.inputs, slice(_EXAMPLES))
-    rows, subset = slice(count(inputs) * tile.batch.positions), point.subset
+    point, tile = sweep.point, sweep.first
+    batch, subset = tile.batch.take(slice(_EXAMPLES)), point.subset
+    trained = tile.outputs[: len(batch.rows)]
+    rows, seeds, blur = slice(len(trained)), None, 1.0
+    if point.sketched:  # A sketch tells of the moves along its seeds alone.
+        seeds = np.concatenate(list(sketch.seeds(batch, trained, sweep.seed)), axis=1)
+        rows, blur = slice(len(batch) * sketch.PASSES), np.linalg.norm(seeds) / trained.size**0.5
+
+    def as_seen(move: Array) -> Array:
+        if seeds is None:
+            return move
+        return (seeds @ move.reshape(len(seeds), -1, 1).astype(seeds.dtype)).reshape(-1, 1)
+
     direction = _STEP * np.random.default_rng(0).standard_normal(subset.size)
     moves, free = {}, {path: np.ones(shape) for path, shape in subset.shapes.items()}
     for path in free.keys() & point.fixed_rows.keys():
@@ -40,10 +52,10 @@ def check_jacobian(point: Linearised, tile: Tile) -> None:
         for path, share in shares.items():
             shift[subset.slices[path]] = share * direction[subset.slices[path]]
         expected = sum(share * moves[path] for path, share in shares.items())
-        ahead, behind = point.outputs(inputs, np.stack([shift, -shift]))
+        ahead, behind = point.outputs(batch.inputs, np.stack([shift, -shift]))
         # The second difference shows what a bend or a kink adds, which no Jacobian can tell.
-        moved, bend = (ahead - behind) / 2, (ahead + behind) / 2 - tile.outputs[rows]
-        rounding = 8 * np.finfo(np.float32).eps * np.linalg.norm(ahead)
+        moved, bend = as_seen((ahead - behind) / 2), as_seen((ahead + behind) / 2 - trained)
+        rounding = 8 * np.finfo(np.float32).eps * np.linalg.norm(ahead) * blur
         allowed = tolerance * np.linalg.norm(moved) + 3 * np.linalg.norm(bend) + rounding
         return bool(np.linalg.norm(moved - expected) > allowed)
 

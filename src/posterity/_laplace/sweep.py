@@ -10,7 +10,7 @@ import numpy as np
 
 from posterity._encoding.rows import Rows
 from posterity._errors import PosterityError
-from posterity._laplace import memory
+from posterity._laplace import memory, sketch
 from posterity._laplace.batches import Batch, Batches
 from posterity._laplace.jacobian import Jacobian, JacobianBlock
 from posterity._laplace.linearised import Linearised
@@ -21,6 +21,7 @@ class Tile(NamedTuple):
     outputs: np.ndarray
     """(rows, outputs), at the rows' exposure"""
     jacobian: Jacobian
+    """Or its sketch, whose rows are not those of the batch."""
 
     @property
     def rows(self) -> Rows:
@@ -34,6 +35,8 @@ class Sweep:
     point: Linearised
     batches: Batches
     memory_gb: float
+    seed: int = 0
+    """Of a sketch."""
     _outputs: list[tuple[Batch, np.ndarray]] = field(default_factory=list, init=False)
     """Noted by the first whole pass."""
 
@@ -43,7 +46,7 @@ class Sweep:
         tiles = map(self._tile, self._regrouped()) if self.batches.streamed else None
         for tile in tiles or self.kept or chain([self.first], rest):
             yield tile
-            if not self.batches.streamed:
+            if not (self.batches.streamed or self.point.sketched):
                 noted.append((tile.batch, tile.outputs))
         self._outputs[:] = noted
 
@@ -51,11 +54,7 @@ class Sweep:
         """The same without the Jacobians."""
         if self._outputs or self.kept:
             return iter(self._outputs or [tile[:2] for tile in self.tiles()])
-        point, still = self.point, np.zeros((1, self.point.subset.size))
-        return (
-            (batch, exposed(point, batch, point.outputs(batch.inputs, still)[0]))
-            for batch in self._regrouped()
-        )
+        return ((batch, self._trained(batch)) for batch in self._regrouped())
 
     @property
     def blocks(self) -> tuple[JacobianBlock, ...]:
@@ -64,7 +63,8 @@ class Sweep:
 
     @cached_property
     def kept(self) -> list[Tile] | None:
-        numbers = self.first.jacobian.stored * self.batches.examples / len(self.first.batch)
+        stored = self.first.jacobian.stored + self.first.outputs.size * self.point.sketched
+        numbers = stored * self.batches.examples / len(self.first.batch)
         if memory.gigabytes(numbers) > self.memory_gb / 16 or self.batches.streamed:
             return None
         return [self.first, *map(self._tile, islice(self._regrouped(), 1, None))]
@@ -78,8 +78,27 @@ class Sweep:
 
     def _tile(self, batch: Batch) -> Tile:
         self.point.check(batch.inputs)
-        outputs, jacobian = self.point.jacobian(batch.inputs)
-        return Tile(batch, exposed(self.point, batch, outputs), jacobian)
+        if (point := self.point).sketched:
+            point.check_passes(point.cost(batch.inputs).numbers)
+            logits = self._trained(batch)
+            seeds = sketch.seeds(batch, logits, self.seed)
+            return Tile(batch, logits, sketch.gradients(point, batch.inputs, seeds))
+        outputs, jacobian = point.jacobian(batch.inputs)
+        return Tile(batch, exposed(point, batch, outputs), jacobian)
+
+    def _trained(self, batch: Batch) -> np.ndarray:
+        still = np.zeros((1, self.point.subset.size))
+        return exposed(self.point, batch, self.point.outputs(batch.inputs, still)[0])
+
+    def pulled(self, tile: Tile, slopes: np.ndarray) -> np.ndarray:
+        """Σ w Jᵀ u over a tile's rows, for their weights w and `slopes` u, (rows, outputs)."""
+        slopes = slopes * tile.rows.weight[:, None]
+        if not self.point.sketched:
+            return tile.jacobian.pull(slopes)
+        seeds = slopes.reshape(len(tile.batch), 1, -1)
+        return sketch.gradients(self.point, tile.batch.inputs, [seeds]).pull(
+            np.ones((len(seeds), 1))
+        )
 
 
 def check_outputs(outputs: np.ndarray) -> None:

@@ -12,11 +12,11 @@ from scipy import optimize
 
 from posterity._encoding.rows import Rows, float_dtype
 from posterity._errors import PosterityError, warn
-from posterity._families import Family, Likelihood, LocationScale, as_family
+from posterity._families import Family, Likelihood, Link, LocationScale, as_family
 from posterity._families.categorical import CategoricalFamily
 from posterity._findings import Finding, Reader
-from posterity._findings.laplace import TargetsMasked
-from posterity._laplace import layout, self_check
+from posterity._findings.laplace import Sketched, TargetsMasked
+from posterity._laplace import layout, self_check, sketch
 from posterity._laplace.batches import IGNORED, Batches, GivenData, Labelling
 from posterity._laplace.layout import Layout
 from posterity._laplace.linearised import Linearised, positions
@@ -39,6 +39,7 @@ def bind(
     memory_gb: float,
     ignore_index: int | None,
     channel_axis: int | None,
+    seed: int,
 ) -> tuple[Sweep, Observation, list[Finding]]:
     """The network on its rows, the likelihood with each unknown at its typical value, and what the
     user should know of how they were read."""
@@ -80,14 +81,18 @@ def bind(
     if bad := [path for path, value in point.weights.items() if not np.isfinite(value).all()]:
         raise PosterityError(f"The weights {', '.join(bad)} are NaN or infinite. Train them again.")
     shifted, of_loss = self_check.against_own_loss(point, likelihood, given, ignore_index)
-    if shifted:
-        point = replace(point, layout=replace(how, shifted=True))
-        batches = Batches.labelled(given, replace(labelling, layout=point.layout))
+    sketched = likelihood.link is Link.SOFTMAX and point.needs_sketch(batches.largest())
+    if shifted or sketched:
+        point = replace(point, layout=replace(how, shifted=shifted), sketched=sketched)
+        labelling = replace(labelling, layout=point.layout, most_scored=sketch.most_scored(point))
+        batches = Batches.labelled(given, labelling)
+    if sketched:
+        findings.append(Sketched(classes=width, vectors=sketch.PASSES, draws=sketch.MOST_DRAWS))
     if not likelihood.classifies:
         findings += _masked(given, ignore_index)
     known = likelihood.constants(targets) | likelihood.typical(targets)
     seen = Observation(likelihood, known, targets)
-    return Sweep(point, batches, memory_gb), seen, [*findings, *of_loss]
+    return Sweep(point, batches, memory_gb, seed), seen, [*findings, *of_loss]
 
 
 def _read(
@@ -223,7 +228,16 @@ def operator(
     check_count("seed", seed, least=0)
     given = GivenData.of(X, y, sample_weight)
     sweep, seen, findings = bind(
-        network, params, given, likelihood, noise_sd, subset, memory_gb, ignore_index, channel_axis
+        network,
+        params,
+        given,
+        likelihood,
+        noise_sd,
+        subset,
+        memory_gb,
+        ignore_index,
+        channel_axis,
+        seed,
     )
     for finding in findings:
         if finding.announced or finding.severity == "warning":

@@ -28,4 +28,4 @@ class TrainingRows:
     def completed(self, belief: LaplaceBelief) -> LaplaceBelief:
         if belief.base.classifies and belief.least_precision is None:
             belief = replace(belief, least_precision=least_precision(belief, self.sample))
-        return belief.with_modes(self.sweep)
+        return belief if belief.point.sketched else belief.with_modes(self.sweep)

@@ -76,9 +76,10 @@ def _pull_on_mode(belief: LaplaceBelief, sweep: Sweep) -> list[Finding]:
     seen, rng = belief.observation, np.random.default_rng(0)
     gradients = np.zeros((1 + _SIMULATIONS, sweep.point.subset.size))
     for tile in sweep.tiles():
-        terms = seen.terms(seen.rescaled(tile.outputs), tile.rows)
-        gradients[0] += tile.jacobian.pull(terms.score * tile.rows.weight[:, None])
-        root = tile.jacobian.mixed(terms.root.weighted(tile.rows.weight))
+        terms, root = seen.terms(seen.rescaled(tile.outputs), tile.rows), tile.jacobian
+        gradients[0] += sweep.pulled(tile, terms.score)
+        if not sweep.point.sketched:
+            root = root.mixed(terms.root.weighted(tile.rows.weight))
         for gradient in gradients[1:]:
             gradient += root.pull(rng.standard_normal(root.shape[:2]))
     found, *noise = (gradients * belief.covariance.times(gradients)).sum(axis=1)

@@ -68,7 +68,9 @@ class _Chains(Program):
         if kernel is None:
             feeder = Feeder.of_all_rows(problem)
             backend, data = JaxBackend(), feeder.data
-            warm = [adam.warm_start(problem, feeder, options.warm_start, anchored=True, spare=spare)]
+            warm = [
+                adam.warm_start(problem, feeder, options.warm_start, anchored=True, spare=spare)
+            ]
             capacity = feeder.capacity
             sample = Stage(leapfrog.kernel, density, blocks, 0)
         else:

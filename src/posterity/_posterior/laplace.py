@@ -95,7 +95,8 @@ class LaplacePosterior(Posterior):
                 they stray far from the trained one.
             link: How Gaussian logits become class probabilities: `"mc"`, `"probit"`, `"bridge"`,
                 `"pairwise"` or `"pairwise_diagonal"`. Only `"mc"` gives mutual information.
-            draws: Where there is no closed form. Every row uses the same ones.
+            draws: Where there is no closed form. Every row uses the same ones. For a sketched
+                vocabulary they are at most 32.
         """
         belief, how = self._belief, self._belief.link(link, draws, seed)
         if not linearized and link != "mc":
@@ -242,7 +243,9 @@ class LaplacePosterior(Posterior):
         Predicted means therefore stay, and it warns if the rows would move the mode.
         """
         started, belief, earlier = time.perf_counter(), self._belief, self._passes()
-        new = Sweep(belief.point, belief.labelled(X, y), belief.recipe.memory_gb)
+        new = Sweep(
+            belief.point, belief.labelled(X, y), belief.recipe.memory_gb, belief.recipe.seed
+        )
         belief = updating.updated(belief, new)
         verdict.announce_cautions(
             f
@@ -250,7 +253,7 @@ class LaplacePosterior(Posterior):
             if f not in self._belief.findings or f.code == "mode_would_move"
         )
         if earlier is not None:
-            new = Sweep(new.point, earlier.sweep.batches.followed_by(new.batches), new.memory_gb)
+            new = replace(new, batches=earlier.sweep.batches.followed_by(new.batches))
         found = [
             f for f in self._run.findings if f.code in ("validation", "noise_rescaled", "narrowed")
         ]
@@ -294,7 +297,9 @@ class LaplacePosterior(Posterior):
         if self._training is None:
             return None
         batches, belief = Batches.viewing(self._training), self._belief
-        return TrainingRows(Sweep(belief.point, batches, belief.recipe.memory_gb))
+        return TrainingRows(
+            Sweep(belief.point, batches, belief.recipe.memory_gb, belief.recipe.seed)
+        )
 
     @cached_property
     def _completed(self) -> LaplaceBelief:

@@ -30,10 +30,11 @@ def chosen_draws(weights: Array, count: int, rng: np.random.Generator) -> Array:
 class Chunks:
     """Checked components by chunk. The first chunk is kept, and all of them if they fit."""
 
-    def __init__(self, source: Source, rows: int, weights: Array) -> None:
+    def __init__(self, source: Source, rows: int, weights: Array, width: int = 1) -> None:
+        """`width` is the number of targets or classes, where the caller knows it."""
         self.source, self.rows, self.weights = source, rows, weights
         self._kept: dict[int, list[Component]] = {}
-        room = max(1, ELEMENTS // (_ASSUMED_WIDTH * len(weights)))
+        room = max(1, ELEMENTS // (max(width, _ASSUMED_WIDTH) * len(weights)))
         self._first_rows = min(rows, room, _FIRST_ROWS)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -49,10 +49,11 @@ class Predictive:
         target_names: Sequence[Any] | None = None,
         joint: Joint | None = None,
         unflatten: Callable[[Array], Any] | None = None,
+        width: int = 1,
     ) -> None:
         if rows < 1:
             raise PosterityError("There are no rows to predict. Pass at least one.")
-        self._chunks = Chunks(source, int(rows), checks.simplex(weights))
+        self._chunks = Chunks(source, int(rows), checks.simplex(weights), width)
         self._classes = None if classes is None else np.asarray(classes)
         self._outside = outside
         self._index = index

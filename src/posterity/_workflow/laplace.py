@@ -64,7 +64,7 @@ def laplace(
         operator: `"ggn"`, `"hessian"`, `"empirical_fisher"` or `"mc_fisher"`.
         sample_weight: Multiplies each row's log likelihood.
         memory_gb: The budget for the curvature. More than this is refused before it is allocated.
-        seed: For the low-rank solvers and the Monte Carlo Fisher.
+        seed: For the low-rank solvers, the Monte Carlo Fisher and the sketch of many classes.
         validation: Held-out `(X, y)`, or a loader. They tune the precision, together with the
             noise or, for classes, a temperature.
         ignore_index: The label of a position that has none, or of a missing target.
@@ -76,7 +76,16 @@ def laplace(
     recipe = Recipe(curvature, rank, operator, memory_gb, seed)
     given = GivenData.of(X, y, sample_weight)
     sweep, seen, findings = trained.bind(
-        network, params, given, likelihood, noise_sd, subset, memory_gb, ignore_index, channel_axis
+        network,
+        params,
+        given,
+        likelihood,
+        noise_sd,
+        subset,
+        memory_gb,
+        ignore_index,
+        channel_axis,
+        seed,
     )
     # Mistakes are refused before the long passes.
     calibration.fixed_prior(prior_precision, sweep.point.subset)
@@ -85,7 +94,7 @@ def laplace(
         unseen = labelled(sweep.point, seen, ignore_index, *_pair(validation))
         held_out = Scored(sweep.point, unseen.thinned())
     findings += classes.check_logits(seen, sweep.first.outputs)
-    self_check.check_jacobian(sweep.point, sweep.first)
+    self_check.check_jacobian(sweep)
     belief = LaplaceBelief.of(sweep, trained.estimated(sweep, seen), recipe)
     learned = seen.likelihood.learned()
     if learned and not seen.quadratic:

@@ -128,11 +128,11 @@ class OnTorch(Linearised):
         (shape, largest, _), width = self._measure(inputs), self.heads.width
         with self.module.running():
             graph = self._graph(take(inputs, np.array([0, 0])), paths)
-        numbers = 4 * largest + math.prod(shape) * width
+        numbers = 4 * largest + math.prod(shape) * width * (not self.sketched)
         for path, weight in graph.weights.items():
             if path not in self.factored or path not in graph.layers or path in self.subset.indices:
                 numbers += seeds * weight.numel()
-            elif not graph.gives_outputs(path, width):
+            elif self.sketched or not graph.gives_outputs(path, width):
                 results = sum(use.shape.numel() for use in graph.layers[path]) // 2
                 numbers += results * (seeds + 4 + 9 * (weight.ndim > 2))
         return numbers

@@ -44,8 +44,9 @@ EXPORT(predict)(Work *work, Prediction *job) {
 // Adam on the likelihood, with a unit normal round the anchor in place of the prior. As
 // `_engine/adam.py`.
 //
-// With seeds, a step of stride h adds noise of variance 2 h. That is Langevin's dynamics with Adam's
-// preconditioner (Li et al. 2016), which spreads over the density and does not climb to its mode.
+// With seeds, a step of stride h adds noise of variance 2 h. That is Langevin's dynamics with
+// Adam's preconditioner (Li et al. 2016), which spreads over the density and does not climb to its
+// mode.
 EXPORT(ascend)(Work *work, Ascent *job) {
     Arena arena = {work->scratch, 0};
     Network n = new_network(work, &arena);
