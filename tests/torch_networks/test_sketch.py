@@ -47,7 +47,8 @@ def test_the_sketch_is_the_curvature_within_its_monte_carlo_error():
     sketches = np.array([curvature(seed=seed, **SMALL, **weight).dense() for seed in range(12)])
     error = sketches.std(axis=0, ddof=1) / np.sqrt(len(sketches))
     assert 0.3 < np.mean(((sketches.mean(axis=0) - exact) / error) ** 2) < 2.5
-    # For normal seeds an example's H adds (tr(H)² + |H|²) / passes to the squared error. Signs add less.
+    # For normal seeds an example's H adds (tr(H)² + |H|²) / passes to the squared error.
+    # Random signs add less.
     each = [w * curvature(slice(i, i + 1)).dense() for i, w in enumerate(weight["sample_weight"])]
     most = sum(np.trace(one) ** 2 + np.sum(one**2) for one in each) / PASSES
     squares = np.sum((sketches - exact) ** 2, axis=(1, 2))

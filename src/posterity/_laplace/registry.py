@@ -77,6 +77,9 @@ def _automatic(operator: Operator) -> str:
     def fits(name: str) -> bool:
         return memory.gigabytes(_STRUCTURES[name].numbers(operator)) <= operator._memory_gb
 
+    # A sketch of fewer vectors than weights would leave most directions without any curvature.
+    if operator._sweep.point.sketched and operator._most_rank < operator.size:
+        return "kfac" if fits("kfac") else "diagonal"
     if fits("full"):
         return "full"
     name = "lanczos" if operator.kind == "hessian" else "kfac" if fits("kfac") else "diagonal"

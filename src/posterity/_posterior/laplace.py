@@ -347,7 +347,10 @@ def _after_tuning(diagnosis: Diagnosis, run: Run, held_out: Scored | None) -> Di
 
 
 def _tested(diagnosis: Diagnosis, belief: LaplaceBelief, run: Run, held_out: Scored) -> Diagnosis:
-    pred = prediction.linearised(belief.covariance, belief.link(), held_out.tiled)
+    if belief.point.sketched:  # The checks read the draws many times, so these are few and kept.
+        pred = held_out.predict(belief, belief.link())
+    else:
+        pred = prediction.linearised(belief.covariance, belief.link(), held_out.tiled)
     diagnosis = verdict.on_held_out(diagnosis, belief, run, held_out.rows, pred)
     diagnosis = _for_positions(diagnosis, held_out.batches)
     return verdict.with_findings(diagnosis, classes.harm(belief, held_out, pred, "held_out"))
