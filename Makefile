@@ -82,7 +82,7 @@ $(BIN)/python:
 	touch $@ .venv/.runtime
 
 .venv/.torch: .venv/.dev
-	$(BIN)/python -m pip install --quiet torch==2.13.0 transformers accelerate transformers accelerate
+	$(BIN)/python -m pip install --quiet torch==2.13.0 transformers accelerate
 	touch $@
 
 .venv/.bench: .venv/.dev

@@ -1,5 +1,7 @@
 """The kernel's Adam and its block of leapfrog steps go where JAX's do in float64."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from posterity._engine import adam
 from posterity._engine.program import segment_of
 from posterity._methods import leapfrog
 from posterity._native import library
+from posterity._native.structures import TILE
 
 NAME, ROWS = "gaussian, one learned sd", 100
 DEEP = "one number"
@@ -46,6 +49,37 @@ def test_adam_takes_the_same_steps_in_two_segments(instructions):
     assert_near(found.position - start.position, expected.position - start.position, 1e-3)
     for ours, theirs in zip(found.moments, expected.moments, strict=True):
         assert_near(ours, theirs, 1e-3)
+
+
+def ascended(kernel, position, **job):
+    zeros = np.zeros(kernel.size, np.float32)
+    arrays = {"position": position.copy(), "mean": zeros.copy(), "square": zeros.copy()}
+    kernel.call("ascend", {"anchor": zeros, "free": zeros + 1, "total": 2**40} | arrays | job)
+    return arrays
+
+
+@pytest.mark.parametrize("instructions", library.installed())
+def test_the_batches_of_one_pass_average_to_the_whole_gradient(instructions):
+    program, _ = sampler(DEEP, 6 * TILE - 9, instructions)
+    kernel, position = program.data, chain_after(program, 0).state.position
+    whole = ascended(kernel, position, first=0, count=1, batch=6)["mean"]
+    steps = [ascended(kernel.for_batches(), position, first=i, count=1, batch=4) for i in range(3)]
+    assert_near(np.mean([step["mean"] for step in steps], axis=0), whole, 1e-4)
+    assert np.linalg.norm(steps[0]["mean"] - whole) > 1e-2 * np.linalg.norm(whole)
+
+
+@pytest.mark.parametrize("instructions", library.installed())
+def test_noisy_steps_spread_over_the_prior_where_rows_have_no_weight(instructions):
+    kernel = sampler("bernoulli", TILE, instructions)[0].data
+    kernel = replace(
+        kernel, rows=kernel.rows | {"weight": 0 * kernel.rows["weight"], "total_weight": 0}
+    )
+    seeds = np.random.default_rng(0).integers(2**32, size=3000, dtype=np.uint32)
+    start = np.zeros(kernel.size, np.float32)
+    end = ascended(kernel, start, first=0, batch=1, rate=0.002, seeds=seeds)["position"]
+    # Adam's stride shrinks where the slope is steep, which is far out, so they linger there a little.
+    assert end.var() == pytest.approx(1.15, abs=0.15 + 4 * np.sqrt(2 / kernel.size))
+    assert abs(end.mean()) < 4 / np.sqrt(kernel.size)
 
 
 @pytest.mark.parametrize("instructions", library.installed())

@@ -78,7 +78,7 @@ _DRAWS = 200
 # Long steps run hot. Around a number, the learned noise takes up that heat; classes have no such
 # slack, and their probabilities blur.
 _ERROR_FOR_CLASSES = 0.0004
-_REHEARSAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=500, draws=30)
+_REHEARSAL = replace(_EXPLORING, chains=1, steps=1200, warm_start=300, draws=30)
 
 
 @saved_as("table.ProcessPlan")

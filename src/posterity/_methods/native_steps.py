@@ -21,7 +21,11 @@ from posterity._native.structures import TILE
 _ROW_STEPS_A_SEGMENT = 2_000_000
 MANY_ROWS = 8000
 _LEAST_TILES_A_BATCH = 4
-_CLIMBING_RATE, _SETTLING_RATE = 0.1, 0.015
+# Long steps find a table's detail sooner. They need enough rows not to overfit, and enough steps to
+# calm down again. These many of each are what Adam's usual rate needs.
+_ROWS_A_COLUMN, _CALMING_STEPS = 16, 300
+_MOST_CLIMBING_RATE = 0.1
+_SETTLING_RATE = 0.015
 _SETTLING_STEPS = 6  # for each step of climbing
 
 
@@ -57,7 +61,9 @@ def warm_start(problem: Problem, kernel: Kernel, steps: int) -> list[Stage]:
     batch = max(_LEAST_TILES_A_BATCH, round((rows / TILE) ** (1 / 3)))
     capacity = steps_a_segment(min(rows, batch * TILE), kernel)
     free = 1.0 - np.pad(held, (0, kernel.size - len(held)))
-    climbing = Stage(_ascent, (batch, _CLIMBING_RATE), steps, capacity, {"free": free})
+    plenty = min(rows / problem.density.input_shape[0] / _ROWS_A_COLUMN, steps / _CALMING_STEPS)
+    rate = min(adam.RATE * max(1, plenty), _MOST_CLIMBING_RATE)
+    climbing = Stage(_ascent, (batch, rate), steps, capacity, {"free": free})
     if rows <= MANY_ROWS:
         return [climbing]
     settings = {"free": np.ones(kernel.size), "anchor": np.zeros(kernel.size)}
