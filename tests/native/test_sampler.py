@@ -77,7 +77,7 @@ def test_noisy_steps_spread_over_the_prior_where_rows_have_no_weight(instruction
     seeds = np.random.default_rng(0).integers(2**32, size=3000, dtype=np.uint32)
     start = np.zeros(kernel.size, np.float32)
     end = ascended(kernel, start, first=0, batch=1, rate=0.002, seeds=seeds)["position"]
-    # Adam's stride shrinks where the slope is steep, which is far out, so they linger there a little.
+    # The stride shrinks far out, where the slope is steep, so the steps linger there a little.
     assert end.var() == pytest.approx(1.15, abs=0.15 + 4 * np.sqrt(2 / kernel.size))
     assert abs(end.mean()) < 4 / np.sqrt(kernel.size)
 

@@ -73,7 +73,7 @@ _PROCESS_SUPPORTS = (Support.REAL, Support.POSITIVE, Support.UNIT)
 
 # The work: chains, their steps and their Adam steps, by effort.
 _EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
-_CHAINS, _STEPS, _WARM_START = (2, 4, 8), (3600, 4400, 14_000), (1200, 1500, 3000)
+_CHAINS, _STEPS, _WARM_START = (2, 4, 8), (3400, 4200, 14_000), (1200, 1500, 3000)
 _DRAWS = 200
 # Long steps run hot. Around a number, the learned noise takes up that heat; classes have no such
 # slack, and their probabilities blur.

@@ -20,7 +20,7 @@ from posterity._native.structures import TILE
 # About a fifth of a second, after which Ctrl-C is heard.
 _ROW_STEPS_A_SEGMENT = 2_000_000
 MANY_ROWS = 8000
-_LEAST_TILES_A_BATCH = 4
+_LEAST_TILES_A_BATCH = 8
 # Long steps find a table's detail sooner. They need enough rows not to overfit, and enough steps to
 # calm down again. These many of each are what Adam's usual rate needs.
 _ROWS_A_COLUMN, _CALMING_STEPS = 16, 300
