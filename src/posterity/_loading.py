@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 HOMES = {
     "Posterior": ("_posterior.facades", "_beliefs.draws", "_beliefs.stacked"),
     "Sentence": ("_migrations.sentences",),
+    "likelihood": ("_migrations.hurdle",),
     "network": ("_model.hsgp", "_migrations.first_table_network"),
     "table": ("_estimators.single", "_estimators.stacked", "_migrations.widening"),
     "laplace": ("_posterior.laplace", "_laplace.on_jax.linearised"),

@@ -116,3 +116,12 @@ def test_a_level_spelt_na_stays_that_level_in_reasons_and_drift():
     assert fit.drift(as_text).loc["land", "empty"] == 0
     why = po.interpret.explain(fit, as_text[X.land == "NA"][:1])
     assert why.lower["land"].item() == pytest.approx(6, abs=1)
+
+
+def test_a_level_spelt_na_is_an_arm_of_its_own_and_not_the_empty_cells():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"land": pd.Categorical(rng.choice(["NA", "ZA", None], 300))})
+    y = 9 * (X.land == "NA") - 9 * X.land.isna() + rng.normal(size=300)
+    fit = po.BayesianRegressor(effort="quick").fit(X, y)
+    found = po.interpret.contrast(fit, X, "land", "ZA", "NA", y)
+    assert found["mean"].item() == pytest.approx(9, abs=0.6)

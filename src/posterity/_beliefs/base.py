@@ -40,10 +40,6 @@ class Belief(ABC):
         """The same without repeats, where this is already that few equally weighted draws."""
         return self.thinned(count, rng)
 
-    def predict_jointly(self, X: np.ndarray, count: int, rng: np.random.Generator) -> Predictive:
-        """The `joint` source of a `Predictive` whose own holds only each row's law."""
-        return self.thinned(count, rng).predict(X)
-
     def check_takes(self, *, exposure: bool = False, censoring: bool = False) -> None:
         """Refuse what its likelihood has no use for."""
         raise NotImplementedError

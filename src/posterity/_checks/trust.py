@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from posterity._findings import Finding, Severity, Use
+from posterity._findings.base import joined
 from posterity._findings.tables import WithoutRole
 
 Status = Literal["holds", "doubtful", "fails", "untested"]
@@ -49,8 +50,7 @@ def headline(findings: Sequence[Finding]) -> str:
     clauses = []
     for status, words in _STATUSES.items():
         if uses := [_USES[use] for use, (own, _) in statuses.items() if own == status]:
-            listed = " and ".join(filter(None, [", ".join(uses[:-1]), uses[-1]]))
-            clauses.append(f"{words} for {listed}")
+            clauses.append(f"{words} for {joined(uses)}")
     uses_said = f"It {'; it '.join(clauses)}."
     if list(statuses.values()) == [("untested", None)] * 2:
         uses_said = "It has not been tested on new rows."

@@ -210,7 +210,7 @@ class _Estimator(Subject):
 
     def typed_values(self, name: Any) -> pd.Series:
         cells = self.values(name).rename(name)
-        return typed_column(cells, self.model.kinds[name], self.model.encoder.conventions)
+        return typed_column(cells, self.model.kinds[name], self.model.encoder.reading)
 
     @property
     def groups(self) -> list[Any]:

@@ -162,13 +162,16 @@ class Encoder:
         return marked
 
     def typed(
-        self, frame: pd.DataFrame, positions: Mapping[str, int] | None = None
+        self,
+        frame: pd.DataFrame,
+        positions: Mapping[str, int] | None = None,
+        kinds: Mapping[str, str] | None = None,
     ) -> dict[str, pd.Series]:
         """The used columns, or those in `positions`, each read as the kind it had in training."""
         positions = self.positions(frame) if positions is None else positions
         cells = {name: frame.iloc[:, at] for name, at in positions.items()}
         typer = CellTyper(conventions=self.reading)
-        return typer.convert(cells, self.kinds, by_label(frame.index))
+        return typer.convert(cells, kinds or self.kinds, by_label(frame.index))
 
     @cached_property
     def reading(self) -> dict[str, Any]:

@@ -117,9 +117,6 @@ class TableEstimator(BaseEstimator):
             self.classes_ = record.classes
         return self
 
-    def _network_alone(self) -> Self:
-        return self._around(replace(self._record, process=None))  # type: ignore[call-arg]
-
     def _settings(self) -> Settings:
         arguments = self.get_params(deep=False)
         seed = arguments.pop("random_state")

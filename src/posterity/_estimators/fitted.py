@@ -9,7 +9,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
@@ -22,13 +21,12 @@ from posterity._codec import to_tree
 from posterity._encoding.encoder import Encoder, column_names
 from posterity._encoding.profile import Profile
 from posterity._encoding.rows import float_dtype
-from posterity._errors import PosterityError
+from posterity._errors import require
 from posterity._estimators.plan import FitPlan
 from posterity._estimators.roles import Roles, log_exposure, typed
 from posterity._estimators.settings import Settings
 from posterity._findings import Finding
 from posterity._io import storage
-from posterity._io.tables.cells import CellTyper, by_label
 from posterity._io.tables.names import find_column
 from posterity._posterior.posterior import Posterior
 from posterity._predictive import Predictive
@@ -108,9 +106,7 @@ class Fitted(ABC):
 
     def typed(self, frame: pd.DataFrame) -> dict[str, pd.Series]:
         """Those columns, each read as its kind."""
-        cells = {name: frame.iloc[:, at] for name, at in self.positions(frame).items()}
-        typer = CellTyper(conventions=self.encoder.reading)
-        return typer.convert(cells, self.kinds, by_label(frame.index))
+        return self.encoder.typed(frame, self.positions(frame), self.kinds)
 
     def _position(self, frame: pd.DataFrame, name: str) -> int:
         """Of a column that has a role, and that the encoder therefore leaves out."""
@@ -147,8 +143,7 @@ class Fitted(ABC):
     def to_onnx(
         self, path: str | os.PathLike[str], level: float | None, levels_from: pd.DataFrame | None
     ) -> None:
-        if find_spec("onnx") is None:
-            raise PosterityError('An export needs onnx: pip install "posterity[onnx]".')
+        require("onnx", extra="onnx", purpose="An export")
         # By name, since the export builds on every kind of fit and so lies above them.
         import_module("posterity._export.model").export(self, path, level, levels_from)
 

@@ -46,7 +46,7 @@ def fit_table(
     classes = labels.classes_of(table, settings.order) if table.classifies else None
     remarks = check_classes(table.target) if table.classifies and settings.order is None else []
     fitted = _fit(settings, table, classes, None, checkpoint, executor, sized_for)
-    profile = profile_of(fitted, table.X.iloc[table.weights > 0])
+    profile = profile_of(fitted, table.counted().X)
     fitted = replace(fitted, notes=(*fitted.notes, *remarks), profile=profile)
     return checking.with_training(fitted, table)
 

@@ -10,9 +10,10 @@ from pandas.api.types import is_list_like
 
 from posterity._codec import saved_as
 from posterity._encoding.encoder import column_names
+from posterity._encoding.features import floats_of
 from posterity._errors import PosterityError
 from posterity._estimators.settings import Column, Settings
-from posterity._io.tables.cells import CellTyper, by_label, kind_of
+from posterity._io.tables.cells import kind_of, typed_column
 from posterity._io.tables.names import find_column, shown
 from posterity._io.tables.text import levels_of
 
@@ -73,14 +74,13 @@ def typed(
     """A column as numbers, dates, booleans or categories, whichever it holds."""
     names = column_names(frame)[0]
     cells = frame.iloc[:, names.index(find_column(names, name))]
-    typer = CellTyper(conventions=conventions)
-    return typer.convert({name: cells}, {}, by_label(frame.index))[name].set_axis(frame.index)
+    return typed_column(cells.rename(name), None, conventions)
 
 
 def plain_values(column: pd.Series) -> np.ndarray:
     """A typed column as floats, dates, or objects that name its levels."""
     if kind_of(column) == "number":
-        return column.to_numpy(float, na_value=np.nan)
+        return floats_of(column)
     if kind_of(column) == "date":
         return column.to_numpy()
     codes, levels = levels_of(column)
@@ -91,7 +91,7 @@ def log_exposure(column: pd.Series) -> np.ndarray:
     subject = f"The column {shown(column.name)}, as an exposure or trials,"
     if kind_of(column) != "number":
         raise PosterityError(f"{subject} must hold numbers, such as years at risk. Choose another.")
-    values = column.to_numpy(float, na_value=np.nan)
+    values = floats_of(column)
     if len(bad := np.flatnonzero(~(np.isfinite(values) & (values > 0)))):
         found = "empty" if np.isnan(values[bad[0]]) else f"{values[bad[0]]:g}"
         raise PosterityError(

@@ -146,3 +146,8 @@ class _Words(string.Formatter):
         if format_spec == "n":
             return ", ".join(map(readable, value if isinstance(value, list) else [value]))
         return ", ".join(map(repr, value)) if format_spec == "q" else format(value, format_spec)
+
+
+def joined(words: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -6,7 +6,7 @@ implied. The other files here hold classes that only old files have.
 
 from typing import Any
 
-from posterity._migrations import format_1, format_2, hurdle  # noqa: F401 (it registers its tag)
+from posterity._migrations import format_1, format_2
 
 _STEPS = (format_1.upgraded, format_2.upgraded)
 

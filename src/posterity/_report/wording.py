@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from posterity._findings.base import joined
+
 Tree = Mapping[str, Any]
 
 VERDICTS = {
@@ -104,9 +106,7 @@ def against_baselines(held_out: Tree) -> list[str]:
         # An older model file knows only the log density's standing.
         by_score = gain.get("by_score", {"log_density": gain["standing"]})
         better, worse, level = (
-            _joined(
-                [_SCORE_NAMES.get(score, score) for score in by_score if by_score[score] == one]
-            )
+            joined([_SCORE_NAMES.get(score, score) for score in by_score if by_score[score] == one])
             for one in ("better", "worse", "level")
         )
         rival = _BASELINES.get(name, name)
@@ -122,10 +122,6 @@ def against_baselines(held_out: Tree) -> list[str]:
         elif level:
             sentences.append(f"These rows cannot tell the network from {rival}.")
     return sentences
-
-
-def _joined(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def drift(summary: Tree) -> list[str]:

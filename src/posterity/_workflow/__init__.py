@@ -1,1 +1,1 @@
-"""The verbs: fit, laplace, compare and stack."""
+"""The verbs: fit, laplace and prior_check."""

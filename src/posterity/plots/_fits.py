@@ -1,5 +1,6 @@
 """Figures of fits as a whole: their scores, their chains and their curvature."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from posterity._beliefs.draws import Draws
 from posterity._decisions.subject import posterior_in
 from posterity._encoding.rows import inputs
 from posterity._errors import PosterityError
+from posterity._estimators.fitted import record_of
+from posterity._estimators.single import SingleFit
+from posterity._io.tables import as_frame
 from posterity._predictive import draw_means
 from posterity.plots import _style
 from posterity.plots._style import BLUE, GREY, RED
@@ -46,8 +50,8 @@ def chains(posterior: Any, /, X: Any, *, ax: Axes | None = None) -> Axes:
     belief = posterior_in(posterior)._belief
     if not isinstance(belief, Draws):
         raise PosterityError("This fit has no chains of one model. Fit it with a sampler.")
-    if hasattr(posterior, "predict_dist"):
-        means = draw_means(posterior._network_alone().predict_dist(X))
+    if isinstance(record := record_of(posterior), SingleFit):
+        means = draw_means(replace(record, process=None).predict(as_frame(X)))
     else:
         means = draw_means(belief.predict(inputs(X, belief.input_shape)))
     series = means.reshape(*belief.positions.shape[:2], -1)
