@@ -281,7 +281,9 @@ class Bias(OnRows, _OfTarget):
             return f"the mean is {abs(self.bias):.2f} ± {self.error:.2f} sds of y too {way}"
         count = "count of one class" if self.label is None else f"count of class {self.label!r}"
         what = count if self.classes else "total"
-        return f"the predicted {what} is {self.bias:+.0%} ± {self.error:.0%} from the actual one"
+        digits = 1 if self.error < 0.01 else 0
+        gap = f"{self.bias:+z.{digits}%} ± {self.error:.{digits}%}"
+        return f"the predicted {what} is {gap} from the actual one"
 
 
 class Total(Bias, code="total"):
