@@ -66,8 +66,14 @@ def fit(side, table, reuse, checkout=None):
     )
 
 
+def is_published(arguments):
+    return not (arguments.tables or arguments.others or arguments.quick)
+
+
 def compare(table, arguments):
-    theirs = fit("catboost", table, reuse=not arguments.refresh)
+    # A machine's speed drifts, so a published ratio of times needs both sides from one run.
+    afresh = arguments.refresh or (is_published(arguments) and not arguments.resume)
+    theirs = fit("catboost", table, reuse=not afresh)
     ours = fit("quick" if arguments.quick else "posterity", table, reuse=arguments.resume)
     released = table.get("released_score", np.nan)
     if arguments.release:
@@ -141,7 +147,7 @@ def main():
         note=note,
         packages=("jax", "catboost"),
         run_by="python -m benchmarks.suite" + " --data DIR" * bool(arguments.data),
-        publish=not (arguments.tables or arguments.others or arguments.quick),
+        publish=is_published(arguments),
     )
     print_misses(results)
 
