@@ -115,7 +115,7 @@ class _Chains(Program):
             # Blocks of one fixed length would resonate with some directions.
             "jitter": np.where(numbers == 0, 0.0, rng.uniform(0.9, 1.1, len(numbers))),
             "target": self.error * slack,
-            "tolerance": _DIVERGENCE_FACTOR * (_SLACK / slack if explore else np.ones(len(slack))),
+            "tolerance": np.full(len(numbers), _DIVERGENCE_FACTOR),
             "searching": fraction < 0.5,
             "step_rate": step_rate * (numbers > 0),
             "scale_rate": (numbers > 0) * (fraction < 0.9) * np.minimum(4 / (numbers + 1), 0.2),

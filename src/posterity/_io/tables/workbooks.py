@@ -91,7 +91,10 @@ def _other_sheets(source: Source, notes: list[str]) -> list[_Sheet]:
     try:
         book = calamine.load_workbook(source.file)
         sheets = [
-            (book.get_sheet_by_name(about.name), about.visible == calamine.SheetVisibleEnum.Visible)
+            (
+                book.get_sheet_by_name(about.name, load_merged_cells=source.format != "ods"),
+                about.visible == calamine.SheetVisibleEnum.Visible,
+            )
             for about in book.sheets_metadata
             if about.typ == calamine.SheetTypeEnum.WorkSheet
         ]
