@@ -47,7 +47,9 @@ def _for_one(y: np.ndarray, rows: Rows) -> tuple[str, ...]:
         typical = np.median(y[y > 0])
         inflated = ["zero_inflated"] if np.mean(y == 0) >= _MANY_ZEROS else []
         if typical >= _HUGE_COUNT:
-            return ("negative_binomial", amounts, *inflated)
+            # Counts this large are never zero themselves, so extra zeros are a hurdle by another
+            # name. The two differ only in how their zeros follow an exposure.
+            return ("negative_binomial", amounts, *(inflated if rows.offset is not None else ()))
         rounded = [amounts] if y.min() > 0 or typical >= _LARGE_COUNT else []
         return ("negative_binomial", *inflated, *rounded)
     if is_coarse(y) and (y.min() < 0 or y.mean() > 2 * y.std() or not several_amounts):
