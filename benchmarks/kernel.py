@@ -25,9 +25,13 @@ def main():
     tables = {table["name"]: table for table in listed_tables()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=tables, help="only these; not published")
-    names, peak, rows, gains = parser.parse_args().tables, peak_operations(), [], []
+    names, peak, runs = parser.parse_args().tables, peak_operations(), {}
     for name in names or TABLES:
-        run = run_worker("benchmarks/workers/kernel.py", {"table": tables[name]}, cores=1)
+        runs[name] = run_worker("benchmarks/workers/kernel.py", {"table": tables[name]}, cores=1)
+        # A peak that was measured in a slow moment would flatter the kernel.
+        peak = max(peak, peak_operations())
+    rows, gains = [], []
+    for name, run in runs.items():
         gains.append(min(run["look_ups"], run["dense"]) / run["kernel"])
         share = run["operations"] / run["kernel"] / peak
         rows.append([name, f"{1e6 * run['kernel']:.0f}", f"{gains[-1]:.1f}×", f"{share:.0%}"])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import posterity as po
+from posterity._estimators import rehearsal
 
 
 def branin(u):
@@ -125,3 +126,17 @@ def test_a_level_spelt_na_is_an_arm_of_its_own_and_not_the_empty_cells():
     fit = po.BayesianRegressor(effort="quick").fit(X, y)
     found = po.interpret.contrast(fit, X, "land", "ZA", "NA", y)
     assert found["mean"].item() == pytest.approx(9, abs=0.6)
+
+
+@pytest.mark.parametrize("rows", [200, 300, 301, 450, 599, 600])
+def test_a_rehearsal_is_judged_on_120_rows_or_more_at_any_size(rows, monkeypatch):
+    tested, real = [], rehearsal._weighed
+
+    def weighed(stage, *rest):
+        tested.append(len(stage.tested))
+        return real(stage, *rest)
+
+    monkeypatch.setattr(rehearsal, "_weighed", weighed)
+    x, noise = np.random.default_rng(0).normal(size=(2, rows))
+    po.BayesianRegressor(effort="quick").fit(x[:, None], x + noise)
+    assert tested[0] >= 120

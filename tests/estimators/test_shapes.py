@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cli.cli_cases import NOISE_SD, sine_table
 
 import posterity as po
 
@@ -76,3 +77,13 @@ def test_one_mistyped_target_is_named_and_does_no_harm(low):
     error, _ = error_and_coverage(regressor, X[100:], X[100:].sum(axis=1))
     assert error < 0.1
     assert "far_targets" in {finding.code for finding in regressor.diagnose().findings}
+
+
+def test_no_overheated_draw_inflates_a_small_noise():
+    """A block with a huge energy error, if kept, throws a chain far off for a few draws."""
+    X = sine_table().drop(columns="id")
+    y = X.pop("y")
+    for seed in range(8):
+        regressor = po.BayesianRegressor(effort="quick", likelihood="mixture", random_state=seed)
+        noise = regressor.fit(X, y).predict_dist(X).aleatoric_std
+        assert np.median(noise) == pytest.approx(NOISE_SD, rel=0.2)

@@ -100,7 +100,7 @@ def test_a_block_ends_in_the_same_state_with_the_same_energy_error(name, explore
         lp = _block(density, state, doubled(inputs._replace(schedule=still)), data)[0].own.lp
         # The reference alone picks the step: the shortest whose error is well above the rounding
         # of single precision, which a long step would magnify. The kernel then gets one try.
-        for step in np.geomspace(0.01, 10, 50):
+        for step in np.geomspace(0.01, 10, 200):
             tuning = {"step_size": np.asarray(step), "caution": np.asarray(1.0)}
             state = state._replace(own=state.own._replace(lp=np.asarray(lp), **tuning))
             expected = jax.device_get(_block(density, state, doubled(inputs), data)[0])

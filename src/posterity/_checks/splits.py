@@ -14,7 +14,7 @@ from posterity._io.tables.names import counted, listed, shown
 
 _LEAST_ROWS = 10
 _PARTS = 5
-_MOST_ROWS_FOR_FOLDS = 300
+MOST_ROWS_FOR_FOLDS = 300
 _ENOUGH_GROUPS = 60
 _MOST_TRAINED, _MOST_TESTED = 20_000, 5000
 _LEAST_DISTINCT_ROWS = 20
@@ -56,9 +56,17 @@ def of_parts(part: np.ndarray) -> Split:
 
 
 def at_random(
-    features: np.ndarray, y: np.ndarray, labels: np.ndarray | None, seed: int, *, folds: bool = True
+    features: np.ndarray,
+    y: np.ndarray,
+    labels: np.ndarray | None,
+    seed: int,
+    *,
+    folds_up_to: int = MOST_ROWS_FOR_FOLDS,
 ) -> Split:
-    """A fifth of the rows; all five fifths in turn on a small table; a sample of a large one."""
+    """A fifth of the rows, or a sample of a large table.
+
+    A table of at most `folds_up_to` rows gives all five fifths in turn.
+    """
     rows = _enough(len(y))
     units = _copies(features, y)
     codes = np.zeros(rows, int) if labels is None else pd.factorize(labels)[0]
@@ -67,7 +75,7 @@ def at_random(
         raise PosterityError("Every class occurs only once, so no row can test the fit.")
     parts = _parts(rows)
     part = dealt(units, codes, parts, seed)
-    every_fold = folds and rows <= _MOST_ROWS_FOR_FOLDS
+    every_fold = rows <= folds_up_to
     pairs = []
     for fold in np.unique(part[~lone])[: None if every_fold else 1]:
         test = (part == fold) & ~lone

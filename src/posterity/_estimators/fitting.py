@@ -166,7 +166,9 @@ def _settled(
     plan, others, notes = replace(first, process=None), [], list[Finding]()
     if len(plans) > 1 or first.process is not None:
         try:
-            split = splitting.splits_for(roles, table, rows.X, settings.seed)[0]()
+            split = splitting.splits_for(
+                roles, table, rows.X, settings.seed, folds_up_to=rehearsal.ROWS_FOR_ONE_FOLD
+            )[0]()
         except PosterityError:  # Too few rows or groups to spare any.
             pass
         else:

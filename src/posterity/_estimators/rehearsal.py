@@ -21,7 +21,7 @@ from posterity._predictive import Predictive, transform
 
 _MOST_TRAINED, _MOST_TESTED = 3000, 1000
 # Few rows need every fold to tell anything, and their folds cost little.
-_ROWS_FOR_ONE_FOLD = 600
+ROWS_FOR_ONE_FOLD = 600
 _SAMPLES = 100
 # On real tables the whole fit's CRPS is 0.8 to 1 of one short chain's, and mostly about this.
 _SHORT_CHAIN_DISCOUNT = 0.88
@@ -78,7 +78,7 @@ def _shortened(split: Split, seed: int) -> Split:
     rng, rows = np.random.default_rng(seed), sum(map(len, split.pairs[0]))
     pairs = [
         (rng.permutation(train)[:_MOST_TRAINED], rng.permutation(test)[:_MOST_TESTED])
-        for train, test in split.pairs[: -(-_ROWS_FOR_ONE_FOLD // rows)]
+        for train, test in split.pairs[: -(-ROWS_FOR_ONE_FOLD // rows)]
     ]
     return replace(split, pairs=pairs)
 

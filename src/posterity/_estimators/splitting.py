@@ -27,8 +27,14 @@ def by_roles(roles: Roles, table: Labelled, seed: int, folds: int | None = None)
 
 
 def splits_for(
-    roles: Roles, table: Labelled, features: np.ndarray, seed: int, *, folds: bool = True
+    roles: Roles,
+    table: Labelled,
+    features: np.ndarray,
+    seed: int,
+    *,
+    folds_up_to: int = splits.MOST_ROWS_FOR_FOLDS,
 ) -> list[MakeSplit]:
     """Those of the roles, or else one on random rows, which takes every fold of a small table."""
     rows = features, table.y.to_numpy(), table.labels
-    return by_roles(roles, table, seed) or [partial(splits.at_random, *rows, seed, folds=folds)]
+    at_random = partial(splits.at_random, *rows, seed, folds_up_to=folds_up_to)
+    return by_roles(roles, table, seed) or [at_random]

@@ -36,7 +36,7 @@ def split_for(settings: Settings, table: Labelled) -> Split:
     """Later rows, whole groups or a random fifth, as the roles call for."""
     roles = Roles.of(settings, table.X)
     features = learn_columns(settings, table.X, roles).transform(table.X)
-    return splitting.splits_for(roles, table, features, settings.seed, folds=False)[0]()
+    return splitting.splits_for(roles, table, features, settings.seed, folds_up_to=0)[0]()
 
 
 def run(

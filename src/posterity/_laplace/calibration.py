@@ -330,7 +330,7 @@ def _noise_by_target(belief: LaplaceBelief, sweep: Sweep) -> Array:
     whitened, seen = belief.whitened, belief.observation
     move = (whitened.mode(belief.precision, belief.noise) - whitened.offset) * whitened.unit
     squares, used, count = np.zeros((3, belief.base.targets))
-    for batch, outputs, jacobian in sweep.tiles():
+    for batch, outputs, jacobian, _ in sweep.tiles():
         covariance = belief.covariance.of(outputs, jacobian)
         y, known = batch.rows.y, batch.rows.weight[:, None] * np.isfinite(batch.rows.y)
         residuals = seen.on_output_scale(y) - outputs - jacobian.push(move[None])[..., 0]

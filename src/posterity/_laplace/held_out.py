@@ -122,7 +122,7 @@ def _components(link: Pushforward, mean: Array, spread: Array, rows: slice) -> l
 
 
 def _of_logits(link: Pushforward, logits: Array, rows: slice) -> list[Component]:
-    return [link.observation.law(logits[:, rows] / link.temperature)]
+    return [link.at_draws(logits[:, rows])]
 
 
 def anchor(start: LaplaceBelief, trial: LaplaceBelief, rows: int) -> float:

@@ -192,7 +192,6 @@ def build(operator: Operator, rank: int | None) -> Structure:
     sides = _sides(operator)
     totals: dict[str, list[Array]] = {}
     for tile, root in operator._rooted():
-        weight = np.ones(len(root.array)) if operator._sweep.point.sketched else tile.rows.weight
         for path, block, first in zip(
             sides, tile.jacobian.blocks, operator._sweep.blocks, strict=True
         ):
@@ -201,7 +200,7 @@ def build(operator: Operator, rank: int | None) -> Structure:
                     f"Some batches have too many outputs to give {path} Kronecker factors. Use "
                     'batches of one size, or curvature="full" or "diagonal".'
                 )
-            sums = _sums(block, bool(sides[path]), root, weight)
+            sums = _sums(block, bool(sides[path]), root, tile.weight)
             totals[path] = totals.get(path) or [np.zeros(np.shape(term)) for term in sums]
             for total, term in zip(totals[path], sums, strict=True):
                 total += term

@@ -130,6 +130,10 @@ class Pushforward:
         points = _normal_points(self.draws, mean.shape[1], self.seed)
         return mean + (points @ root.reshape(-1, mean.shape[1]).T).reshape(-1, *mean.shape)
 
+    def at_draws(self, outputs: Array) -> _predictive.Component:
+        """The law under draws of the outputs, (draws, rows, outputs), that were made elsewhere."""
+        return self.observation.law(outputs / self.temperature)
+
     def component(self, mean: Array, spread: Array) -> _predictive.Component:
         if self.observation.likelihood.normal:
             return replace(self.observation.law(mean[None]), loc_sd=spread)  # type: ignore[call-arg]

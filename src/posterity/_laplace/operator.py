@@ -152,7 +152,7 @@ class Operator:
         """The operator is Σ Jᵀ R Rᵀ J. Not for the Hessian."""
         for index, tile in enumerate(self._sweep.tiles()):
             if self._sweep.point.sketched:  # The sketch has R in it already.
-                yield tile, Root(np.ones((tile.jacobian.shape[0], 1, 1)))
+                yield tile, Root(tile.weight[:, None, None])
             else:
                 yield tile, self._root(index, tile.rows, tile.outputs)
 

@@ -121,7 +121,7 @@ class Drawn(Belief):
             examples = slice(at[0] // each, at[-1] // each + 1)
             outputs = self.outputs(take(tiled.tiles[tile], examples))
             parts.append(outputs[:, at - examples.start * each])
-        return [self.link.observation.law(np.concatenate(parts, 1) / self.link.temperature)]
+        return [self.link.at_draws(np.concatenate(parts, 1))]
 
     def _shifts(self) -> Iterator[Array]:
         total, rng = -(-self.count // (1 + self.linear)), np.random.default_rng(self.seed)
@@ -142,11 +142,11 @@ class _OfSketch:
     """The moves of the latest tile, which has many chunks of rows."""
 
     def __call__(self, rows: slice) -> list[Component]:
-        parts, link = [], self.draws.link
+        parts = []
         for tile, at in self.tiled.parts(rows):
             if self.last is None or self.last[0] != tile:
                 self.last = None  # Its memory is freed first.
                 self.last = tile, *self.draws.moves(self.tiled, tile)
             among_wanted = np.searchsorted(np.flatnonzero(self.tiled.wanted[tile]), at)
             parts.append(sketch.drawn(*self.last[1:], among_wanted)[: self.draws.count])
-        return [link.observation.law(np.concatenate(parts, 1) / link.temperature)]
+        return [self.draws.link.at_draws(np.concatenate(parts, 1))]

@@ -22,6 +22,8 @@ class Tile(NamedTuple):
     """(rows, outputs), at the rows' exposure"""
     jacobian: Jacobian
     """Or its sketch, whose rows are not those of the batch."""
+    weight: np.ndarray
+    """Of each row of the Jacobian."""
 
     @property
     def rows(self) -> Rows:
@@ -81,10 +83,10 @@ class Sweep:
         if (point := self.point).sketched:
             point.check_passes(point.cost(batch.inputs).numbers)
             logits = self._trained(batch)
-            seeds = sketch.seeds(batch, logits, self.seed)
-            return Tile(batch, logits, sketch.gradients(point, batch.inputs, seeds))
+            found = sketch.gradients(point, batch.inputs, sketch.seeds(batch, logits, self.seed))
+            return Tile(batch, logits, found, np.ones(found.shape[0]))
         outputs, jacobian = point.jacobian(batch.inputs)
-        return Tile(batch, exposed(point, batch, outputs), jacobian)
+        return Tile(batch, exposed(point, batch, outputs), jacobian, batch.rows.weight)
 
     def _trained(self, batch: Batch) -> np.ndarray:
         still = np.zeros((1, self.point.subset.size))

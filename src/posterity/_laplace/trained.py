@@ -31,8 +31,9 @@ from posterity._specs import check_count, check_positive, choose
 
 def bind(
     network: Any,
-    params: Any,
     given: GivenData,
+    *,
+    params: Any,
     likelihood: Likelihood | str,
     noise_sd: Any,
     subset: Any,
@@ -229,15 +230,15 @@ def operator(
     given = GivenData.of(X, y, sample_weight)
     sweep, seen, findings = bind(
         network,
-        params,
         given,
-        likelihood,
-        noise_sd,
-        subset,
-        memory_gb,
-        ignore_index,
-        channel_axis,
-        seed,
+        params=params,
+        likelihood=likelihood,
+        noise_sd=noise_sd,
+        subset=subset,
+        memory_gb=memory_gb,
+        ignore_index=ignore_index,
+        channel_axis=channel_axis,
+        seed=seed,
     )
     for finding in findings:
         if finding.announced or finding.severity == "warning":

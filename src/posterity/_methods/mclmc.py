@@ -32,7 +32,9 @@ from posterity._specs import check_count, check_positive
 # The dynamics divide by d − 1 and mix badly in few dimensions, so small models get extra
 # standard normal coordinates.
 _LEAST_DIMENSION = 16
-_DIVERGENCE_FACTOR = 1000.0
+# A block with this many times the target's energy error is undone. An exploring chain's target is
+# far higher, and one such block would leave its next few draws with too much noise.
+_DIVERGENCE_FACTOR, _DIVERGENCE_FACTOR_EXPLORING = 1000.0, 100.0
 _SLACK = 10.0
 _RANK = 16
 # Directions that kept up with the chain after warm-up would bias it, even learned from differences.
@@ -100,6 +102,7 @@ class _Chains(Program):
 
     def _schedule(self, numbers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         fraction, explore = numbers / self.warmup, self.options.explore
+        tolerance = _DIVERGENCE_FACTOR_EXPLORING if explore else _DIVERGENCE_FACTOR
         # Warm-up needs no accuracy, so it takes longer steps and tightens toward its end.
         if explore:
             slack = _SLACK ** np.clip((1 - fraction) / 0.3, 0, 1)
@@ -115,7 +118,7 @@ class _Chains(Program):
             # Blocks of one fixed length would resonate with some directions.
             "jitter": np.where(numbers == 0, 0.0, rng.uniform(0.9, 1.1, len(numbers))),
             "target": self.error * slack,
-            "tolerance": np.full(len(numbers), _DIVERGENCE_FACTOR),
+            "tolerance": np.full(len(numbers), tolerance),
             "searching": fraction < 0.5,
             "step_rate": step_rate * (numbers > 0),
             "scale_rate": (numbers > 0) * (fraction < 0.9) * np.minimum(4 / (numbers + 1), 0.2),

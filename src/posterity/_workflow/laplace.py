@@ -77,15 +77,15 @@ def laplace(
     given = GivenData.of(X, y, sample_weight)
     sweep, seen, findings = trained.bind(
         network,
-        params,
         given,
-        likelihood,
-        noise_sd,
-        subset,
-        memory_gb,
-        ignore_index,
-        channel_axis,
-        seed,
+        params=params,
+        likelihood=likelihood,
+        noise_sd=noise_sd,
+        subset=subset,
+        memory_gb=memory_gb,
+        ignore_index=ignore_index,
+        channel_axis=channel_axis,
+        seed=seed,
     )
     # Mistakes are refused before the long passes.
     calibration.fixed_prior(prior_precision, sweep.point.subset)
