@@ -235,3 +235,8 @@ def test_a_forest_plot_has_a_line_for_each_segment(coin):
     assert [label.get_text() for label in ax.get_yticklabels()] == ["left", "right"]
     assert_allclose(np.array(ax.collections[0].get_segments())[..., 0], found[ENDS[1:]])
     assert (ax.get_xscale(), ax.get_xlabel()) == ("log", "t: 1 over 0")
+
+
+def test_one_huge_outcome_does_not_tilt_the_interval_of_a_difference(coin):
+    outcomes = Y.where(X.index != X.t.idxmax(), 1000)
+    assert_is_welchs(contrast(BLIND, X, "t", 0, 1, outcomes).iloc[0], outcomes, X.t)

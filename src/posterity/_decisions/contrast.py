@@ -141,7 +141,7 @@ def compared(
     findings: list[Finding] = [effects.OwnView()]
     if y is not None:
         few = subject.with_draws(min(draws, _DRAWS_TO_CORRECT), rng)
-        means, findings = _corrected(few, name, values, y, segments, quantity, seed)
+        means, findings = _corrected(few, name, values, y, segments, quantity, ratio, seed)
     corrected = means is not None
     if means is None:
         means = _own_view(subject.with_draws(draws, rng), name, values, segments, quantity)
@@ -205,6 +205,7 @@ def _corrected(
     y: Any,
     segments: Segments,
     quantity: Quantity,
+    ratio: bool,
     seed: int,
 ) -> tuple[Means | None, list[Finding]]:
     """The corrected means; or None, with the finding that says why they cannot be had."""
@@ -226,13 +227,14 @@ def _corrected(
         subject.take(used), name, values, arm[used], segments.take(used), quantity, y[used], classes
     )
     chances, findings = study.own_chances(seed)
-    found, fitted_on = correction(study, chances, of_draws(study), seed), subject.was_fitted_on()
+    found = correction(study, chances, of_draws(study), seed, ratio=ratio)
+    fitted_on = subject.was_fitted_on()
     untold = len(draw_weights(pred)) < _LEAST_DRAWS_TO_TELL
     if fitted_on and (found.leverage > _MEMORISED or untold):
         if (rows := int(np.bincount(study.arm)[:2].min())) < _LEAST_ROWS_TO_HOLD_OUT:
             return None, [effects.TooFewToCorrect(rows=rows)]
         held_out = of_values(held_out_predictions(study, seed))
-        found, fitted_on = correction(study, chances, held_out, seed), False
+        found, fitted_on = correction(study, chances, held_out, seed, ratio=ratio), False
         findings.append(effects.CrossFitted(folds=FOLDS))
     means = found.means(of_training_rows=fitted_on)
     if len(lone := np.flatnonzero(np.isnan(means.draws).any(axis=(0, 2, 3)))):

@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import fft
 
 from posterity._decisions.means import Means
 from posterity._decisions.study import Study
@@ -113,7 +114,9 @@ class Correction(NamedTuple):
         return Means(centre.mean(axis=2), centre + np.sqrt(1 / (1 - h) - h) * self.spread)
 
 
-def correction(study: Study, chances: np.ndarray, sums: Sums, seed: int) -> Correction:
+def correction(
+    study: Study, chances: np.ndarray, sums: Sums, seed: int, *, ratio: bool
+) -> Correction:
     pooled, rng = study.dealt(_MOST_UNITS, seed), np.random.default_rng([seed, 1])
     # A unit has the same weights in every segment, so differences between segments are right.
     bootstrap = rng.standard_exponential((pooled.max() + 1, REPLICATES))
@@ -128,6 +131,8 @@ def correction(study: Study, chances: np.ndarray, sums: Sums, seed: int) -> Corr
         )
         centre = np.stack([arm.mean(np.ones((draws, 1, len(present)))) for arm in arms])
         spread = np.stack([arm.mean(weights) for arm in arms]) - centre
+        if not ratio:  # A ratio needs the skew, which keeps a small mean above zero.
+            spread = _unskewed(spread)
         spread *= _small_sample_stretch(arms, weights.shape[:2], rng)[..., None]
         parts = np.broadcast_to(centre, spread.shape), spread, np.stack([a.missed for a in arms])
         size = np.average(study.sizes[rows], weights=study.segments.weights[rows])
@@ -138,6 +143,17 @@ def correction(study: Study, chances: np.ndarray, sums: Sums, seed: int) -> Corr
     shares = np.divide(between, whole, out=np.zeros(whole.shape), where=whole > 0)
     centre, spread, missed = (np.stack(part, axis=1) for part in zip(*by_segment, strict=True))
     return Correction(centre, spread, missed, float(shares.mean()))
+
+
+def _unskewed(spread: np.ndarray) -> np.ndarray:
+    """Gaussian replicates, with the covariance of these between arms and segments.
+
+    On long-tailed outcomes the bootstrap leans toward whichever arm drew the largest values, and so
+    away from the true difference. Any rotation that mixes all the replicates removes that lean,
+    and the cosine transform is a fast one.
+    """
+    replicates = spread.reshape(len(spread), -1, spread.shape[-1])
+    return fft.dct(replicates, type=4, axis=1, norm="ortho").reshape(spread.shape)
 
 
 def _summed(
