@@ -58,6 +58,36 @@ def test_the_process_keeps_a_positive_target_above_zero():
     assert (fit.predict_dist(3 * rng.random((100, 2))).sample(200) >= 0).all()
 
 
+def test_on_few_rows_a_search_goes_by_the_process_even_if_predictions_do_not(monkeypatch, tmp_path):
+    monkeypatch.setattr(rehearsal, "_LEAST_WEIGHT", 2)
+    rng = np.random.default_rng(0)
+    X, candidates = rng.random((30, 2)), rng.random((500, 2))
+    fit = po.BayesianRegressor(effort="quick").fit(X, branin(X))
+    assert not found(fit, "members_weighed")
+    network = fit._record.posterior._belief
+    assert fit._record.members == [(network, 1.0)]
+    assert [weight for one, weight in fit._record.for_a_search().members if one is network] == []
+
+    fit.save(tmp_path / "m")
+    chosen = po.suggest(po.load(tmp_path / "m"), candidates, 3, "min")
+    assert branin(candidates[chosen.index]).min() < np.quantile(branin(candidates), 0.05)
+    np.testing.assert_allclose(chosen["mean"], fit.predict(candidates[chosen.index]), rtol=1e-5)
+
+
+def test_the_process_takes_no_weight_where_the_noise_spans_orders_of_magnitude():
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 3))
+    y = np.exp(8 * X[:, 0] + 0.3 * X[:, 1] + 0.02 * rng.normal(size=300))
+    assert not found(po.BayesianRegressor(effort="quick").fit(X, y), "members_weighed")
+
+
+def test_a_likelihood_is_refuted_only_if_several_rows_should_have_been_negative():
+    noise = np.random.default_rng(0).normal(size=(100, 300, 1))
+    assert rehearsal._expects_negatives(1.5 + noise)  # 7% of 300 rows
+    assert not rehearsal._expects_negatives(1.5 + noise[:, :20])
+    assert not rehearsal._expects_negatives(3 + noise)
+
+
 def test_the_process_takes_no_weight_from_steps_or_where_there_is_a_role():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=600), "t": rng.uniform(1, 2, 600)})

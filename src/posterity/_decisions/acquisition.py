@@ -10,8 +10,8 @@ from posterity._predictive import Predictive
 
 # Rows closer than this share of the typical distance between candidates are near-copies.
 _NEAR = 0.1
-# In sds. On few rows a network is so unsure at the edges that a whole sd sends every run there.
-_OPTIMISM = 0.4
+# In sds. On few rows a model is so unsure at the edges that a whole sd sends every run there.
+_OPTIMISM = 0.3
 
 
 class Batch(Protocol):

@@ -59,6 +59,10 @@ class Subject:
         check_count("draws", most, least=2)
         return replace(self, model=self.model.at_most(most, rng))
 
+    def for_a_search(self) -> Self:
+        """The model as it best finds the highest or lowest row."""
+        return self
+
     @cached_property
     def positions(self) -> dict[Any, int]:
         """Of each column that the model uses."""
@@ -181,6 +185,9 @@ class _Estimator(Subject):
     """An estimator takes raw columns."""
 
     model: Fitted
+
+    def for_a_search(self) -> Self:
+        return replace(self, model=self.model.for_a_search())
 
     @cached_property
     def positions(self) -> dict[Any, int]:

@@ -57,7 +57,8 @@ def suggest(
         return examples.choose(fitted._belief, tiled, n, sign, target, level, seed)
     box = Box(candidates, seed) if is_box(candidates) else None
     subject = Subject.of(fitted, box.filled() if box else candidates, "candidates")
-    drawn, frame = subject.with_draws(_DRAWS, np.random.default_rng(seed)), subject.frame
+    chooser = subject.for_a_search() if sign else subject
+    drawn, frame = chooser.with_draws(_DRAWS, np.random.default_rng(seed)), subject.frame
     _check_enough(n, len(frame))
     chosen = _chosen(drawn, frame, n, sign, target)
     if box:

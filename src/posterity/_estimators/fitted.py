@@ -74,6 +74,10 @@ class Fitted(ABC):
         """The same without repeats, where the model is that few equally weighted draws already."""
         return self.thinned(count, rng)
 
+    def for_a_search(self) -> Self:
+        """With its members weighted to find the best row, and not to predict the typical one."""
+        return self
+
     @property
     @abstractmethod
     def holds_draws(self) -> bool:

@@ -176,6 +176,6 @@ def _settled(
             others = [name for name in plans if name != plan.family.name]
     if not table.classifies and settings.likelihood == "auto":
         notes.append(ChoseLikelihood(name=plan.family.name, over=others))
-    if plan.process is not None:
+    if plan.process is not None and plan.process.weight:
         notes.append(MembersWeighed(process=plan.process.weight))
     return plan, notes

@@ -70,6 +70,8 @@ _FIXED_SD = 1.5
 
 # The Gaussian process serves the targets whose range it can respect.
 _PROCESS_SUPPORTS = (Support.REAL, Support.POSITIVE, Support.UNIT)
+# Up to this many rows it alone chooses the next experiment. Its extra weight is gone at twice that.
+_ROWS_SEARCHED_BY_PROCESS = 50
 
 # The work: chains, their steps and their Adam steps, by effort.
 _EXPLORING = MCLMC(explore=True, energy_error=0.002, draws=50)
@@ -119,6 +121,14 @@ class FitPlan:
     @property
     def family(self) -> Family:
         return as_family(self.likelihood)
+
+    @property
+    def weight_in_a_search(self) -> float:
+        """The least weight of the process when `suggest` seeks the best row.
+
+        On few rows the network takes one outstanding result for noise, and looks elsewhere.
+        """
+        return float(np.clip(2 - self.rows / _ROWS_SEARCHED_BY_PROCESS, 0, 1))
 
     def shortened(self, rows: int) -> Self:
         """One short chain, for a rehearsal on that many rows."""

@@ -26,6 +26,8 @@ _SAMPLES = 100
 # On real tables the whole fit's CRPS is 0.8 to 1 of one short chain's, and mostly about this.
 _SHORT_CHAIN_DISCOUNT = 0.88
 _RESAMPLES = 200
+# The standard errors by which a likelihood with negative values must win, if the noise is unclear.
+_UNDECIDED = 2.0
 # A member with less would cost its whole time and space, for no gain that could be measured.
 _LEAST_WEIGHT = 0.08
 
@@ -97,11 +99,22 @@ def _better(
         power, error = _power_of_noise(samples, tested.y)
         if power - 2 * error > 0.5:
             return plan, samples
-        doubt = -1.0 if power + error < 0.5 else 2.0
+        doubt = -1.0 if power + error < 0.5 else _UNDECIDED
     rivals = stage.samples(partial(stage.network, other))
+    if doubt == _UNDECIDED and _expects_negatives(rivals):
+        return plan, samples
     gains = tested.weight * np.sum(_crps(samples, tested.y) - _crps(rivals, tested.y), axis=1)
     wins = gains.mean() > doubt * gains.std() / np.sqrt(len(gains))
     return (other, rivals) if wins else (plan, samples)
+
+
+def _expects_negatives(samples: np.ndarray) -> bool:
+    """Whether so many rows should be negative that having none refutes the likelihood.
+
+    The CRPS hardly notices that. Where noise truly adds, under 1% of the samples are below zero.
+    """
+    chances = (samples < 0).mean(axis=0)
+    return bool(chances.mean() > 0.02 and chances.sum() >= 3)
 
 
 def _power_of_noise(samples: np.ndarray, y: np.ndarray) -> tuple[float, float]:
@@ -132,15 +145,20 @@ def _weighed(stage: _Stage, plan: FitPlan, network: np.ndarray) -> ProcessPlan |
     process = mean + widening * (process - mean)
 
     lead = (_SHORT_CHAIN_DISCOUNT * _crps(network, tested.y) - _crps(process, tested.y))[:, 0]
-    both = _spread(np.concatenate([network, process]))
-    distance = (2 * both - _spread(network) - _spread(process))[:, 0]
+    of_network, of_process = _spread(network)[:, 0], _spread(process)[:, 0]
+    distance = 2 * _spread(np.concatenate([network, process]))[:, 0] - of_network - of_process
+    # Each row is scored in units of its own spread. Otherwise the noisiest rows would decide, and
+    # the process, which has one noise for all rows, would blur the precise ones.
+    counts = tested.weight / np.maximum(of_network, 0.01 * of_process)
     # The average over resampled rows hedges where a few rows would otherwise decide.
-    shares = np.random.default_rng(0).exponential(size=(_RESAMPLES, len(lead))) * tested.weight
+    shares = np.random.default_rng(0).exponential(size=(_RESAMPLES, len(lead))) * counts
     best = 0.5 + shares @ lead / np.maximum(2 * shares @ distance, np.finfo(float).tiny ** 0.5)
     weight = float(best.clip(0, 1).mean())
     # The network gains more from rows that the rehearsal did not use than the process does.
     weight *= min(1.0, (_MOST_TRAINED + _MOST_TESTED) / plan.rows)
-    return ProcessPlan(weight, widening) if weight >= _LEAST_WEIGHT else None
+    if weight >= _LEAST_WEIGHT:
+        return ProcessPlan(weight, widening)
+    return ProcessPlan(0.0, widening) if plan.weight_in_a_search else None
 
 
 def _crps(samples: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -30,11 +30,12 @@ class SingleFit(Fitted):
 
     @property
     def members(self) -> list[tuple[Any, float]]:
-        """The network's belief, and the process if it has any weight, each with its weight."""
-        network, weight = self.posterior._belief, self.process_weight
-        if self.process is None:
-            return [(network, 1.0)]
-        return [(network, 1 - weight)] * (weight < 1) + [(self.process, weight)]
+        """The network's belief, and the process, each with its weight, if it has any."""
+        both = (
+            (self.posterior._belief, 1 - self.process_weight),
+            (self.process, self.process_weight),
+        )
+        return [(member, weight) for member, weight in both if weight > 0]
 
     def predict_encoded(self, frame: pd.DataFrame, features: np.ndarray) -> Predictive:
         pred = transform(
@@ -72,9 +73,17 @@ class SingleFit(Fitted):
         return replace(self.with_belief(network), process=process, process_weight=drawn / count)
 
     def at_most(self, count: int, rng: np.random.Generator) -> Self:
-        if self.process is not None:
+        if self.process_weight:
             return self.thinned(count, rng)
         return self.with_belief(self.posterior._belief.at_most(count, rng))
+
+    def for_a_search(self) -> Self:
+        if self.process is None or self.plan is None or self.plan.process is None:
+            return self
+        # Error bars that were widened to cover the rare large miss would scatter the search.
+        process = self.process.widened(1 / self.plan.process.widening)
+        weight = max(self.process_weight, self.plan.weight_in_a_search)
+        return replace(self, process=process, process_weight=weight)
 
     @property
     def holds_draws(self) -> bool:
