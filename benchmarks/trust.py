@@ -18,7 +18,7 @@ import pandas as pd
 
 import posterity as po
 from benchmarks.harness import kept, write_table
-from benchmarks.trust_problems import PROBLEMS, TRAINED
+from benchmarks.trust_problems import PROBLEMS, TRAINED, WITHOUT_A_MISTAKE
 
 SEEDS, GIVEN = 30, 100
 # Tune the checks with `--first 0`, so that the published seeds stay fresh.
@@ -104,11 +104,12 @@ def main() -> None:
         "broken, and the headline says so": (broken, "said"),
         "sound, but `failed`": (sound, "failed"),
         "sound, but `failed` or warned of": (sound, "warned"),
+        "the same, with no mistake made": (sound[sound.kind.isin(WITHOUT_A_MISTAKE)], "warned"),
     }
     by_kind = {"coverage": runs.groupby("kind").coverage.mean().round(2)}
     by_kind |= {"broken": broken.kind.value_counts(), "sound": sound.kind.value_counts()}
     for stage in STAGES:
-        for part, what in lines.values():
+        for part, what in list(lines.values())[:-1]:
             by_kind[f"{stage} {what}"] = part.groupby("kind")[f"{stage} {what}"].sum()
     print(pd.DataFrame(by_kind).reindex(args.only).fillna(0).to_string(float_format="{:g}".format))
 

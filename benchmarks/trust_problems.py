@@ -117,7 +117,7 @@ def leaked(rng: Generator) -> Problem:
     return Problem(problem.X.assign(later=rest), problem.y)
 
 
-PROBLEMS: dict[str, Callable[[Generator], Problem]] = {
+WITHOUT_A_MISTAKE: dict[str, Callable[[Generator], Problem]] = {
     "a curve": curve,
     "idle columns": lambda rng: curve(rng, 20),
     "skewed noise": skewed,
@@ -127,6 +127,9 @@ PROBLEMS: dict[str, Callable[[Generator], Problem]] = {
     "censoring": lambda rng: lifetimes(rng, named=True),
     "groups": lambda rng: schools(rng, named=True),
     "drift": lambda rng: days(rng, named=True),
+}
+PROBLEMS: dict[str, Callable[[Generator], Problem]] = {
+    **WITHOUT_A_MISTAKE,
     "costs as Student-t": lambda rng: costs(rng, likelihood="student_t"),
     "counts as Poisson": lambda rng: counts(rng, likelihood="poisson"),
     "unnamed censoring": lambda rng: lifetimes(rng, named=False),
