@@ -68,3 +68,4 @@ def test_each_released_format_has_its_files():
     versions = Counter(storage.read_with_version(path)[1] for path in FILES)
     assert versions[1] >= 23
     assert versions[2] >= 48
+    assert versions[3] >= 30
