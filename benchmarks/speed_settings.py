@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from benchmarks.harness import Peer
 
 PEERS = {
-    "pymc": Peer("pymc", ("pymc", "nutpie"), python="3.12"),
+    # Without a bound, installers pair the newest NumPy with an old Numba that cannot import it.
+    "pymc": Peer("pymc", ("pymc", "nutpie", "numba>=0.66"), python="3.12"),
     "numpyro": Peer("numpyro", ("numpyro", "jax")),
 }
 ENVIRONMENTS = {
