@@ -88,13 +88,15 @@ class PositiveMixture(Blended):
         resolution = np.maximum(step, LEAST_RESOLUTION * spread).tolist()
         logs = np.log(positive / self._typical_stretch(rows))
         extent = max(np.nanmax(logs - np.nanmedian(logs, axis=0)), spread.max())
-        widest = np.clip(np.nanstd(logs, axis=0).max(), extent / 4, None).clip(max=1)
+        # A chain can leave a few hard rows at the widest noise allowed, where they would rule the
+        # variance. From this knee, that is one and a half times the sd of all the logs.
+        knee = np.clip(np.nanstd(logs, axis=0).max() / 1.5, extent / 4, None).clip(max=1)
         # The rows of a long tail mostly understate its mean and variance, so the tie to them
         # weakens as the kurtosis passes a Gaussian's.
         centred = rates - np.nanmean(rates, axis=0)
         kurtosis = np.nanmean(centred**4, axis=0) / (np.nanmean(centred**2, axis=0) ** 2 + 1e-300)
         ties = Ties(
-            tie_for(rows) * 3 / float(max(3, *kurtosis)), 1.5 * float(extent), float(np.log(widest))
+            tie_for(rows) * 3 / float(max(3, *kurtosis)), 1.5 * float(extent), float(np.log(knee))
         )
         scaled = replace(self, resolution=resolution, spread=spread.tolist()).tied(ties)
         return Prepared(scaled, Scaling.by(factor), findings)
