@@ -104,15 +104,15 @@ def main() -> None:
         "broken, and the headline says so": (broken, "said"),
         "sound, but `failed`": (sound, "failed"),
         "sound, but `failed` or warned of": (sound, "warned"),
-        "the same, with no mistake made": (sound[sound.kind.isin(WITHOUT_A_MISTAKE)], "warned"),
     }
     by_kind = {"coverage": runs.groupby("kind").coverage.mean().round(2)}
     by_kind |= {"broken": broken.kind.value_counts(), "sound": sound.kind.value_counts()}
     for stage in STAGES:
-        for part, what in list(lines.values())[:-1]:
+        for part, what in lines.values():
             by_kind[f"{stage} {what}"] = part.groupby("kind")[f"{stage} {what}"].sum()
     print(pd.DataFrame(by_kind).reindex(args.only).fillna(0).to_string(float_format="{:g}".format))
 
+    lines["the same, with no mistake made"] = sound[sound.kind.isin(WITHOUT_A_MISTAKE)], "warned"
     missed = broken.kind[~broken["fit said"]].value_counts()
     write_table(
         "trust",

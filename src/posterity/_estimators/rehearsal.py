@@ -26,8 +26,6 @@ _SAMPLES = 100
 # On real tables the whole fit's CRPS is 0.8 to 1 of one short chain's, and mostly about this.
 _SHORT_CHAIN_DISCOUNT = 0.88
 _RESAMPLES = 200
-# The standard errors by which a likelihood with negative values must win, if the noise is unclear.
-_UNDECIDED = 2.0
 # A member with less would cost its whole time and space, for no gain that could be measured.
 _LEAST_WEIGHT = 0.08
 
@@ -94,14 +92,15 @@ def _better(
     mean shows that zero is a bound. Noise that keeps its size shows that nothing holds the target
     above zero, and then it is the first plan that must be clearly better.
     """
-    tested, doubt = stage.tested, 1.0
+    tested, doubt, undecided = stage.tested, 1.0, False
     if plan.family.support is Support.POSITIVE and other.family.support is Support.REAL:
         power, error = _power_of_noise(samples, tested.y)
         if power - 2 * error > 0.5:
             return plan, samples
-        doubt = -1.0 if power + error < 0.5 else _UNDECIDED
+        undecided = not power + error < 0.5
+        doubt = 2.0 if undecided else -1.0
     rivals = stage.samples(partial(stage.network, other))
-    if doubt == _UNDECIDED and _expects_negatives(rivals):
+    if undecided and _expects_negatives(rivals):
         return plan, samples
     gains = tested.weight * np.sum(_crps(samples, tested.y) - _crps(rivals, tested.y), axis=1)
     wins = gains.mean() > doubt * gains.std() / np.sqrt(len(gains))
